@@ -1,0 +1,115 @@
+package quota
+
+// Policy is a resolved policy: presets are filled in and defaults applied, so that replaying
+// it never depends on the release that reads it. A ledger keeps the value; do not change it.
+type Policy struct {
+	Pools   []Pool   `msgpack:"pools,omitempty"`
+	Targets []Target `msgpack:"targets,omitempty"`
+	Routes  []Route  `msgpack:"routes,omitempty"`
+	// Profiles admit agents by name. With none, every name is admitted.
+	Profiles []Profile `msgpack:"profiles,omitempty"`
+}
+
+// Pool is a named set of limits at one scope.
+type Pool struct {
+	Name   string  `msgpack:"name"`
+	Parent string  `msgpack:"parent,omitempty"`
+	Limits []Limit `msgpack:"limits,omitempty"`
+	Rules  Rules   `msgpack:"rules"`
+	// Slack is how long a started call may take to reach the provider.
+	Slack Millis `msgpack:"slack,omitempty"`
+	// Zone is the IANA time zone of the pool's calendar limits.
+	Zone string `msgpack:"zone"`
+}
+
+// Limit is one ceiling of a pool.
+type Limit struct {
+	Kind  Kind  `msgpack:"kind"`
+	Meter Meter `msgpack:"meter"`
+	// Amount is what the ledger enforces: Stated less the pool's headroom. Money is in nano-dollars.
+	Amount int64 `msgpack:"amount"`
+	Stated int64 `msgpack:"stated"`
+}
+
+// UnitWeight is the OutputWeight at which an output token counts once.
+const UnitWeight = 1000
+
+// Rules say what a call costs a pool's token limits.
+type Rules struct {
+	// Name is the preset that the rest came from. It is only shown.
+	Name string `msgpack:"name"`
+	// CountCeiling reserves max_output_tokens instead of the expected output.
+	CountCeiling bool `msgpack:"count_ceiling,omitempty"`
+	// FreeCacheReads leaves cached input out of the settled count, even without Refund.
+	FreeCacheReads bool `msgpack:"free_cache_reads,omitempty"`
+	// InputOnly leaves output out of tpm, tph and tpd.
+	InputOnly bool `msgpack:"input_only,omitempty"`
+	// HoldOutput keeps output on hold until the settle, for a provider that counts it as it is made.
+	HoldOutput bool `msgpack:"hold_output,omitempty"`
+	// Refund returns the unused part of an estimate.
+	Refund bool `msgpack:"refund,omitempty"`
+	// OutputWeight is what an output token counts as, in thousandths.
+	OutputWeight int64 `msgpack:"output_weight"`
+}
+
+// Target is one model on one account.
+type Target struct {
+	Name     string `msgpack:"name"`
+	Provider string `msgpack:"provider,omitempty"`
+	Model    string `msgpack:"model"`
+	// Match lists other names that it answers to, each exact or with one trailing star.
+	Match  []string `msgpack:"match,omitempty"`
+	Pools  []string `msgpack:"pools,omitempty"`
+	Region string   `msgpack:"region,omitempty"`
+	// Price is nil for a target without one, which no spend limit admits.
+	Price *Price `msgpack:"price,omitempty"`
+	// MaxCall is how long a call may still be running after its last sign of life.
+	MaxCall Millis `msgpack:"max_call"`
+}
+
+// Price is what a target bills.
+type Price struct {
+	Base Rates `msgpack:"base"`
+	// Above replaces Base for a whole call with more than AboveInputTokens of input, if that is not 0.
+	AboveInputTokens int64 `msgpack:"above_input_tokens,omitempty"`
+	Above            Rates `msgpack:"above"`
+}
+
+// Rates are prices for a million tokens.
+type Rates struct {
+	Input        Money `msgpack:"input,omitempty"`
+	CachedInput  Money `msgpack:"cached_input,omitempty"`
+	CacheWrite   Money `msgpack:"cache_write,omitempty"`
+	CacheWrite1h Money `msgpack:"cache_write_1h,omitempty"`
+	Output       Money `msgpack:"output,omitempty"`
+}
+
+// Route is a name for targets in order of preference.
+type Route struct {
+	Name  string     `msgpack:"name"`
+	Tiers [][]string `msgpack:"tiers"`
+}
+
+// Profile is what the agents of one name, or of one pattern, may do.
+type Profile struct {
+	// Name is exact, or ends in one star.
+	Name     string   `msgpack:"name"`
+	Priority Priority `msgpack:"priority"`
+	// Pools are charged besides the target's.
+	Pools []string `msgpack:"pools,omitempty"`
+	// Routes lists the routes and targets that may be asked for. With none, all may.
+	Routes []string `msgpack:"routes,omitempty"`
+}
+
+// Priority is an agent's or a call's urgency.
+type Priority string
+
+// The priorities, most urgent first.
+const (
+	Critical Priority = "critical"
+	High     Priority = "high"
+	Normal   Priority = "normal"
+	Low      Priority = "low"
+)
+
+func (p Priority) valid() bool { return p == Critical || p == High || p == Normal || p == Low }

@@ -1,0 +1,129 @@
+package quota
+
+// Result answers one Op. Exactly one field is set.
+type Result struct {
+	Reservation *Reservation `msgpack:"r,omitempty"`
+	Refusal     *Refusal     `msgpack:"x,omitempty"`
+}
+
+// State is where a reservation is in its life.
+type State string
+
+// The states. The first three are open, and the rest have ended.
+const (
+	Reserved State = "reserved"
+	Started  State = "started"
+	Unknown  State = "unknown"
+	Settled  State = "settled"
+	Released State = "released"
+	Expired  State = "expired"
+)
+
+// Reservation is the ledger's account of one call. An id that was released before it was ever
+// reserved has only ID, State and Index.
+type Reservation struct {
+	ID       string `msgpack:"i"`
+	State    State  `msgpack:"s"`
+	Agent    string `msgpack:"a,omitempty"`
+	Run      string `msgpack:"u,omitempty"`
+	Target   string `msgpack:"t,omitempty"`
+	Provider string `msgpack:"v,omitempty"`
+	Model    string `msgpack:"m,omitempty"`
+	Tier     int    `msgpack:"x,omitempty"`
+	// Pools is shared with the ledger; do not change it.
+	Pools    []string `msgpack:"p,omitempty"`
+	Estimate Estimate `msgpack:"e"`
+	// Priced is false when the target has no price, so that money is unknown rather than 0.
+	Priced bool `msgpack:"d,omitempty"`
+	// Ceiling is the price of the input and of MaxOutputTokens: the money that is held.
+	Ceiling   Money   `msgpack:"c,omitempty"`
+	GrantedAt Instant `msgpack:"g,omitempty"`
+	// ExpiresAt is when the TTL or lease passes, or passed. It is 0 once settled or released.
+	ExpiresAt Instant `msgpack:"z,omitempty"`
+	// Index is the log index of its last change.
+	Index uint64 `msgpack:"n"`
+	// Usage is set once it is settled.
+	Usage *Usage `msgpack:"y,omitempty"`
+}
+
+// Estimate is what a call expects to use.
+type Estimate struct {
+	InputTokens     int64 `msgpack:"i,omitempty"`
+	OutputTokens    int64 `msgpack:"o,omitempty"`
+	MaxOutputTokens int64 `msgpack:"m,omitempty"`
+}
+
+// Usage is what a settled call was charged. Its counts nest as those of a Report do.
+type Usage struct {
+	InputTokens        int64   `msgpack:"i,omitempty"`
+	OutputTokens       int64   `msgpack:"o,omitempty"`
+	CachedInputTokens  int64   `msgpack:"c,omitempty"`
+	CacheWriteTokens   int64   `msgpack:"w,omitempty"`
+	CacheWrite1hTokens int64   `msgpack:"h,omitempty"`
+	Cost               Money   `msgpack:"d,omitempty"`
+	Failure            Failure `msgpack:"f,omitempty"`
+	// Assumed marks a call that stayed unknown for a day and settled itself at its estimate.
+	Assumed bool `msgpack:"a,omitempty"`
+}
+
+// Code is the stable name of a kind of refusal.
+type Code string
+
+// The codes.
+const (
+	Invalid         Code = "invalid"
+	Forbidden       Code = "forbidden"
+	NotFound        Code = "not_found"
+	IDConflict      Code = "id_conflict"
+	WrongState      Code = "wrong_state"
+	NeverFits       Code = "never_fits"
+	Unpriced        Code = "unpriced"
+	RateLimited     Code = "rate_limited"
+	BudgetExhausted Code = "budget_exhausted"
+	QueueFull       Code = "queue_full"
+	LedgerFull      Code = "ledger_full"
+)
+
+// Refusal says why an operation had no effect.
+type Refusal struct {
+	Code Code `msgpack:"c"`
+	// Detail is a sentence that says what to do.
+	Detail string `msgpack:"d"`
+	// ID is the operation at fault. In an atomic batch, every result carries the same refusal.
+	ID    string `msgpack:"i,omitempty"`
+	Pool  string `msgpack:"p,omitempty"`
+	Limit Kind   `msgpack:"l,omitempty"`
+	// RetryAfter is 0 where waiting cannot help.
+	RetryAfter Millis `msgpack:"r,omitempty"`
+	// QueuePosition is set when the ledger alone had room, but calls ahead of this one claimed it.
+	QueuePosition int `msgpack:"q,omitempty"`
+}
+
+// Error makes a Refusal usable as an error.
+func (r *Refusal) Error() string { return r.Detail }
+
+// PoolHeadroom is what is left of one pool.
+type PoolHeadroom struct {
+	Name   string
+	Parent string
+	Limits []LimitHeadroom
+}
+
+// LimitHeadroom is what is left of one limit. Money is in nano-dollars.
+type LimitHeadroom struct {
+	Kind  Kind
+	Meter Meter
+	Limit int64
+	// Used is started or settled, and still counted. Held is reserved and not started.
+	Used, Held int64
+	// Available is never below 0.
+	Available int64
+	// ResetsAt is the end of a calendar limit's period, and otherwise 0.
+	ResetsAt Instant
+}
+
+// Filter selects reservations. An empty field selects all.
+type Filter struct {
+	States           []State
+	Agent, Pool, Run string
+}
