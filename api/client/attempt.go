@@ -1,0 +1,101 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+const (
+	// attemptTimeout leaves room for the 3 s in which a node without a quorum says so.
+	attemptTimeout = 5 * time.Second
+	maxReplyBytes  = 32 << 20
+)
+
+// request is what each attempt of one call sends.
+type request struct {
+	method, path string
+	contentType  string
+	body         []byte
+	// id is the operation's, for the problems that the client makes itself.
+	id string
+	// once asks each node one time only.
+	once bool
+}
+
+func get(path string) request { return request{method: http.MethodGet, path: path} }
+
+func post[Body any](path, id string, body Body) request {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		panic(err) // wire's requests hold only strings, integers and booleans
+	}
+	return request{method: http.MethodPost, path: path, contentType: "application/json", body: encoded, id: id}
+}
+
+// attempt is how asking one node ended.
+type attempt[Reply any] struct {
+	node  int
+	reply Reply
+	err   error
+	// decided means that the cluster granted or refused, so that no other node need be asked.
+	decided bool
+	// lost means that the request may have had its effect, or may have it yet.
+	lost bool
+}
+
+func ask[Reply any](ctx context.Context, c *Client, node int, req request) attempt[Reply] {
+	a := attempt[Reply]{node: node}
+	status, body, err := c.roundTrip(ctx, c.nodes[node], req)
+	if err != nil {
+		failed, isNetwork := errors.AsType[*net.OpError](err)
+		a.err, a.lost = err, !isNetwork || failed.Op != "dial"
+		return a
+	}
+	if status == http.StatusOK && json.Unmarshal(body, &a.reply) == nil {
+		a.decided = true
+		return a
+	}
+	problem := new(wire.Problem)
+	if json.Unmarshal(body, problem) != nil || problem.Code == "" || problem.Status != status {
+		a.err = fmt.Errorf("%s answered %d, but not as a Quorate node does: %.80q", c.nodes[node], status, body)
+		a.lost = true
+		return a
+	}
+	a.err = problem
+	if problem.Code != wire.NoQuorum && problem.Code != wire.BodyTimeout {
+		a.lost = status >= http.StatusInternalServerError
+		a.decided = !a.lost
+	}
+	return a
+}
+
+func (c *Client) roundTrip(ctx context.Context, node string, req request) (status int, body []byte, err error) {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	outgoing, err := http.NewRequestWithContext(ctx, req.method, node+req.path, bytes.NewReader(req.body))
+	if err != nil {
+		return 0, nil, err
+	}
+	if req.contentType != "" {
+		outgoing.Header.Set("Content-Type", req.contentType)
+	}
+	response, err := c.http.Do(outgoing)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+	if err != nil {
+		return 0, nil, fmt.Errorf("reading the reply of %s: %w", node, err)
+	}
+	return response.StatusCode, body, nil
+}

@@ -1,0 +1,75 @@
+package client
+
+import (
+	"context"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+// Start turns a reservation's holds into charges. Call it just before calling the provider.
+func (c *Client) Start(ctx context.Context, id string) (wire.Reservation, error) {
+	return call[wire.Reservation](ctx, c, post(reservationPath(id)+"/start", id, struct{}{}))
+}
+
+// Extend renews the lease of a started call.
+func (c *Client) Extend(ctx context.Context, id string, req wire.ExtendRequest) (wire.Reservation, error) {
+	return call[wire.Reservation](ctx, c, post(reservationPath(id)+"/extend", id, req))
+}
+
+// Settle replaces the estimate with what the call used, and returns its slot.
+func (c *Client) Settle(ctx context.Context, id string, req wire.SettleRequest) (wire.Reservation, error) {
+	return call[wire.Reservation](ctx, c, post(reservationPath(id)+"/settle", id, req))
+}
+
+// Release returns a reservation that was never started.
+func (c *Client) Release(ctx context.Context, id string) (wire.Reservation, error) {
+	return call[wire.Reservation](ctx, c, post(reservationPath(id)+"/release", id, struct{}{}))
+}
+
+// Reservation reads one reservation.
+func (c *Client) Reservation(ctx context.Context, id string) (wire.Reservation, error) {
+	req := get(reservationPath(id))
+	req.id = id
+	return call[wire.Reservation](ctx, c, req)
+}
+
+// ReservationQuery selects a page of reservations. An empty field selects all.
+type ReservationQuery struct {
+	States           []wire.State
+	Agent, Pool, Run string
+	// Cursor is the NextCursor of the page before.
+	Cursor string
+	// Limit is the size of a page, from 1 to 1,000. It defaults to 100.
+	Limit int
+}
+
+// Reservations reads one page.
+func (c *Client) Reservations(ctx context.Context, q ReservationQuery) (wire.ReservationPage, error) {
+	states := make([]string, len(q.States))
+	for i, state := range q.States {
+		states[i] = string(state)
+	}
+	query := map[string]string{
+		"state": strings.Join(states, ","), "agent": q.Agent, "pool": q.Pool, "run": q.Run, "cursor": q.Cursor,
+	}
+	if q.Limit != 0 {
+		query["limit"] = strconv.Itoa(q.Limit)
+	}
+	return call[wire.ReservationPage](ctx, c, get(withQuery("/v1/reservations", query)))
+}
+
+func reservationPath(id string) string { return "/v1/reservations/" + url.PathEscape(id) }
+
+// withQuery appends the parameters that are not empty.
+func withQuery(path string, parameters map[string]string) string {
+	query := url.Values{}
+	for name, value := range parameters {
+		if value != "" {
+			query.Set(name, value)
+		}
+	}
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+}

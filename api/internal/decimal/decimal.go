@@ -1,0 +1,56 @@
+// Package decimal reads JSON numbers exactly. The caller chooses how many decimals make one unit.
+package decimal
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+)
+
+// The reasons why a number cannot be read.
+var (
+	ErrSyntax   = errors.New("not a number")
+	ErrFraction = errors.New("not a whole number")
+	ErrRange    = errors.New("out of range")
+)
+
+const maxInt64Digits = 19
+
+// Parse returns number × 10^decimals, which must be whole and fit an int64. Its work is linear in
+// the length of number, whatever the exponent.
+func Parse(number string, decimals int) (int64, error) {
+	mantissa, exponent := number, "0"
+	if at := strings.IndexAny(number, "eE"); at >= 0 {
+		mantissa, exponent = number[:at], number[at+1:]
+	}
+	mantissa, negative := strings.CutPrefix(mantissa, "-")
+	whole, fraction, hasPoint := strings.Cut(mantissa, ".")
+	// ParseInt saturates, and a saturated exponent leads to the same verdict as the true one.
+	power, err := strconv.ParseInt(exponent, 10, 32)
+	if errors.Is(err, strconv.ErrSyntax) || !isDigits(whole) || hasPoint && !isDigits(fraction) {
+		return 0, ErrSyntax
+	}
+
+	digits := strings.TrimLeft(whole+fraction, "0")
+	significant := strings.TrimRight(digits, "0")
+	zeros := power + int64(decimals-len(fraction)+len(digits)-len(significant))
+	switch {
+	case significant == "":
+		return 0, nil
+	case zeros < 0:
+		return 0, ErrFraction
+	case int64(len(significant))+zeros > maxInt64Digits:
+		return 0, ErrRange
+	}
+	significant += strings.Repeat("0", int(zeros))
+	if negative {
+		significant = "-" + significant
+	}
+	n, err := strconv.ParseInt(significant, 10, 64)
+	if err != nil {
+		return 0, ErrRange
+	}
+	return n, nil
+}
+
+func isDigits(s string) bool { return s != "" && strings.TrimLeft(s, "0123456789") == "" }

@@ -1,0 +1,98 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Headroom is what is left of each pool, as of one log index.
+type Headroom struct {
+	Index uint64 `json:"index"`
+	// At is the ledger's time.
+	At time.Time `json:"at"`
+	// AgeMillis says how old the node's copy may be. Only a stale read has it.
+	AgeMillis *int64         `json:"age_ms,omitempty"`
+	Pools     []PoolHeadroom `json:"pools"`
+}
+
+// PoolHeadroom is what is left of one pool.
+type PoolHeadroom struct {
+	Name   string `json:"name"`
+	Parent string `json:"parent,omitempty"`
+	// Limits is keyed by the names in the policy file, such as "tpm".
+	Limits map[string]LimitHeadroom `json:"limits"`
+}
+
+// Unit is what a limit counts.
+type Unit string
+
+// The units.
+const (
+	UnitRequests Unit = "requests"
+	UnitTokens   Unit = "tokens"
+	UnitSlots    Unit = "slots"
+	UnitUSD      Unit = "usd"
+)
+
+// LimitHeadroom is what is left of one limit. With UnitUSD its amounts are nano-dollars, to be
+// converted to [USD], and JSON shows them as dollars.
+type LimitHeadroom struct {
+	// Limit is the stated one less the pool's headroom.
+	Limit int64
+	// Used is started or settled, and still counted.
+	Used int64
+	// Held is reserved and not started.
+	Held int64
+	// Available is never below 0.
+	Available int64
+	Unit      Unit
+	// Meter is "bucket", "sliding", "calendar" or "slots".
+	Meter string
+	// ResetsAt is the end of a calendar limit's period, and otherwise zero.
+	ResetsAt time.Time
+}
+
+type limitJSON[Amount int64 | USD] struct {
+	Limit     Amount    `json:"limit"`
+	Used      Amount    `json:"used"`
+	Held      Amount    `json:"held"`
+	Available Amount    `json:"available"`
+	Unit      Unit      `json:"unit"`
+	Meter     string    `json:"meter"`
+	ResetsAt  time.Time `json:"resets_at,omitzero"`
+}
+
+// MarshalJSON writes the amounts in the limit's unit.
+func (l LimitHeadroom) MarshalJSON() ([]byte, error) {
+	if l.Unit == UnitUSD {
+		return marshalLimit[USD](l)
+	}
+	return marshalLimit[int64](l)
+}
+
+// UnmarshalJSON reads the amounts in the limit's unit.
+func (l *LimitHeadroom) UnmarshalJSON(data []byte) error {
+	var head struct {
+		Unit Unit `json:"unit"`
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return err
+	}
+	if head.Unit == UnitUSD {
+		return unmarshalLimit[USD](data, l)
+	}
+	return unmarshalLimit[int64](data, l)
+}
+
+func marshalLimit[A int64 | USD](l LimitHeadroom) ([]byte, error) {
+	return json.Marshal(limitJSON[A]{A(l.Limit), A(l.Used), A(l.Held), A(l.Available), l.Unit, l.Meter, l.ResetsAt})
+}
+
+func unmarshalLimit[A int64 | USD](data []byte, l *LimitHeadroom) error {
+	var j limitJSON[A]
+	if err := json.Unmarshal(data, &j); err != nil {
+		return err
+	}
+	*l = LimitHeadroom{int64(j.Limit), int64(j.Used), int64(j.Held), int64(j.Available), j.Unit, j.Meter, j.ResetsAt}
+	return nil
+}

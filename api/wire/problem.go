@@ -1,0 +1,55 @@
+package wire
+
+// Code is the stable name of a kind of problem.
+type Code string
+
+// The codes.
+const (
+	Invalid          Code = "invalid"            // 400
+	Forbidden        Code = "forbidden"          // 403
+	NotFound         Code = "not_found"          // 404
+	MethodNotAllowed Code = "method_not_allowed" // 405
+	BodyTimeout      Code = "body_timeout"       // 408
+	IDConflict       Code = "id_conflict"        // 409: the id belongs to a different request
+	WrongState       Code = "wrong_state"        // 409
+	BodyTooLarge     Code = "body_too_large"     // 413
+	NeverFits        Code = "never_fits"         // 422: larger than a limit itself
+	Unpriced         Code = "unpriced"           // 422: a spend limit applies, and the target has no price
+	RateLimited      Code = "rate_limited"       // 429
+	BudgetExhausted  Code = "budget_exhausted"   // 429
+	QueueFull        Code = "queue_full"         // 429
+	LedgerFull       Code = "ledger_full"        // 429
+	Internal         Code = "internal"           // 500
+	NoQuorum         Code = "no_quorum"          // 503: it certainly had no effect
+	OutcomeUnknown   Code = "outcome_unknown"    // 504: it may have had its effect
+)
+
+// Problem is an error in the form of RFC 9457.
+type Problem struct {
+	// Title is the phrase of the HTTP status.
+	Title  string `json:"title"`
+	Status int    `json:"status"`
+	Code   Code   `json:"code"`
+	// Detail says what went wrong and what to do.
+	Detail string `json:"detail"`
+	// Retryable says that the same request may succeed soon.
+	Retryable bool `json:"retryable"`
+	// ID is the operation's, if it has one.
+	ID string `json:"id,omitempty"`
+	// Field is the field or query parameter that could not be read, such as "ops[2].ttl_ms".
+	Field string `json:"field,omitempty"`
+
+	// Pool and Limit name what refused a reserve.
+	Pool  string `json:"pool,omitempty"`
+	Limit string `json:"limit,omitempty"`
+	// RetryAfterMillis is 0 where waiting cannot help.
+	RetryAfterMillis int64 `json:"retry_after_ms,omitempty"`
+	// QueuePosition is set when calls ahead of this one claimed the room.
+	QueuePosition int `json:"queue_position,omitempty"`
+
+	// Errors lists what is wrong with a policy file.
+	Errors []PolicyNote `json:"errors,omitempty"`
+}
+
+// Error returns the code and the detail.
+func (p *Problem) Error() string { return string(p.Code) + ": " + p.Detail }

@@ -1,0 +1,71 @@
+package wire
+
+// ReserveRequest asks for room for one call.
+type ReserveRequest struct {
+	// ID makes the request safe to repeat. It is generated if empty.
+	ID    string `json:"id,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	// Route names a route, a target, or a model that a target matches.
+	Route string `json:"route"`
+	// InputTokens is needed wherever a token or money limit applies.
+	InputTokens *int64 `json:"input_tokens,omitempty"`
+	// OutputTokens is what the caller expects.
+	OutputTokens int64 `json:"output_tokens,omitempty"`
+	// MaxOutputTokens is the ceiling at which money is held. It defaults to OutputTokens.
+	MaxOutputTokens *int64 `json:"max_output_tokens,omitempty"`
+	// TTLMillis is the life of the grant, and the lease of a started call. It defaults to 30 s.
+	TTLMillis int64 `json:"ttl_ms,omitempty"`
+	// Start also starts the call, which saves a round trip.
+	Start bool `json:"start,omitempty"`
+	// Priority can only lower the agent's own.
+	Priority Priority `json:"priority,omitempty"`
+	// MaxTier is the last tier of the route that may be used, counted from 1.
+	MaxTier int    `json:"max_tier,omitempty"`
+	Region  string `json:"region,omitempty"`
+	// Run groups the calls of one job.
+	Run string `json:"run,omitempty"`
+	// Attempt above 1 marks a retry of a call to the provider.
+	Attempt int `json:"attempt,omitempty"`
+}
+
+// Priority is a call's urgency.
+type Priority string
+
+// The priorities, most urgent first.
+const (
+	Critical Priority = "critical"
+	High     Priority = "high"
+	Normal   Priority = "normal"
+	Low      Priority = "low"
+)
+
+// ExtendRequest renews the lease of a started call.
+type ExtendRequest struct {
+	// TTLMillis replaces the length of the lease, unless it is 0.
+	TTLMillis int64 `json:"ttl_ms,omitempty"`
+}
+
+// SettleRequest says how a call ended. The estimate stands for a count that is nil.
+type SettleRequest struct {
+	// InputTokens includes the cache counts.
+	InputTokens *int64 `json:"input_tokens,omitempty"`
+	// OutputTokens includes reasoning.
+	OutputTokens      *int64 `json:"output_tokens,omitempty"`
+	CachedInputTokens int64  `json:"cached_input_tokens,omitempty"`
+	CacheWriteTokens  int64  `json:"cache_write_tokens,omitempty"`
+	// CacheWrite1hTokens is the part of CacheWriteTokens that is kept for an hour.
+	CacheWrite1hTokens int64   `json:"cache_write_1h_tokens,omitempty"`
+	Failure            Failure `json:"failure,omitempty"`
+}
+
+// Failure is why a call has no complete reply.
+type Failure string
+
+// The failures. NotSent returns everything. After the others, each count is charged as the
+// larger of its estimate and what was reported.
+const (
+	NotSent    Failure = "not_sent"
+	Timeout    Failure = "timeout"
+	Connection Failure = "connection"
+	Cancelled  Failure = "cancelled"
+)

@@ -1,0 +1,72 @@
+package wire
+
+import "time"
+
+// State is where a reservation is in its life.
+type State string
+
+// The states. The first three are open, and the rest have ended.
+const (
+	Reserved State = "reserved"
+	Started  State = "started"
+	Unknown  State = "unknown"
+	Settled  State = "settled"
+	Released State = "released"
+	Expired  State = "expired"
+)
+
+// Open stands for Reserved, Started and Unknown in a query. No reservation has it as its state.
+const Open State = "open"
+
+// Reservation is the ledger's account of one call. An id that was released before it was ever
+// reserved has no agent and no target.
+type Reservation struct {
+	ID       string   `json:"id"`
+	State    State    `json:"state"`
+	Agent    string   `json:"agent,omitempty"`
+	Run      string   `json:"run,omitempty"`
+	Target   string   `json:"target,omitempty"`
+	Provider string   `json:"provider,omitempty"`
+	Model    string   `json:"model,omitempty"`
+	Tier     int      `json:"tier,omitempty"`
+	Pools    []string `json:"pools,omitempty"`
+
+	// The three counts are the estimate, also after a settle.
+	InputTokens     int64 `json:"input_tokens"`
+	OutputTokens    int64 `json:"output_tokens"`
+	MaxOutputTokens int64 `json:"max_output_tokens"`
+	// USD is the price of InputTokens and MaxOutputTokens. It is nil if the target has no price.
+	USD *USD `json:"usd,omitempty"`
+
+	GrantedAt time.Time `json:"granted_at,omitzero"`
+	// ExpiresAt is when the TTL or lease passes, or passed. It is zero once settled or released.
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// ExpiresInMillis is what is left until then, so that the caller's clock does not matter.
+	ExpiresInMillis int64 `json:"expires_in_ms,omitempty"`
+	// Index is the log index of its last change.
+	Index uint64 `json:"index"`
+	// Usage is set once it is settled.
+	Usage *Usage `json:"usage,omitempty"`
+}
+
+// Usage is what a settled call was charged. Its counts nest as those of a [SettleRequest] do.
+type Usage struct {
+	InputTokens        int64 `json:"input_tokens"`
+	OutputTokens       int64 `json:"output_tokens"`
+	CachedInputTokens  int64 `json:"cached_input_tokens,omitempty"`
+	CacheWriteTokens   int64 `json:"cache_write_tokens,omitempty"`
+	CacheWrite1hTokens int64 `json:"cache_write_1h_tokens,omitempty"`
+	// USD is nil if the target has no price.
+	USD     *USD    `json:"usd,omitempty"`
+	Failure Failure `json:"failure,omitempty"`
+	// Assumed marks a call that stayed unknown for a day and settled itself at its estimate.
+	Assumed bool `json:"assumed,omitempty"`
+}
+
+// ReservationPage is one page of a list: open reservations first, then ended ones still remembered.
+type ReservationPage struct {
+	Index        uint64        `json:"index"`
+	Reservations []Reservation `json:"reservations"`
+	// NextCursor asks for the next page. It is empty on the last.
+	NextCursor string `json:"next_cursor,omitempty"`
+}
