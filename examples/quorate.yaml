@@ -1,0 +1,72 @@
+# Two provider accounts shared by a small fleet. Copy the limits from your own accounts, and
+# check the prices. `quorate policy check examples/quorate.yaml` shows what will be enforced.
+
+pools:
+  # The whole OpenAI organisation. Every call to a pool below it is charged here too.
+  openai-org:
+    limits: {tpd: 50M, usd_per_month: 5000}
+    timezone: UTC
+
+  gpt-4o:
+    parent: openai-org
+    limits:
+      rpm: 500
+      tpm: 200_000
+      concurrency: 50
+    headroom: 15% # stay this far below the request and token limits
+
+  gpt-4o-mini:
+    parent: openai-org
+    limits: {rpm: 5000, tpm: 2M}
+    headroom: 15%
+
+  # A budget that follows the research agents to whichever target they call.
+  research-team:
+    limits: {usd_per_day: 200}
+    timezone: America/New_York
+
+targets:
+  gpt-4o:
+    provider: openai # also sets how its pool counts tokens
+    pools: [gpt-4o]
+    price: {input: 2.50, cached_input: 1.25, output: 10.00} # USD for a million tokens
+    region: us
+
+  mini:
+    extends: gpt-4o
+    model: gpt-4o-mini
+    pools: [gpt-4o-mini]
+    price: {input: 0.15, cached_input: 0.075, output: 0.60}
+
+  # Limits written on a target make a pool of the same name.
+  sonnet:
+    provider: anthropic
+    model: claude-sonnet-4-5
+    match: ["claude-sonnet-4*"]
+    limits: {rpm: 1000, itpm: 450k, otpm: 90k}
+    headroom: 15%
+    price:
+      input: 3
+      output: 15
+      cached_input: 0.30
+      cache_write: 3.75
+      cache_write_1h: 6
+    max_call: 15m
+
+routes:
+  # Either large model, and the small one when neither has room.
+  smart:
+    tiers:
+      - [gpt-4o, sonnet]
+      - [mini]
+
+# Only these agents are admitted. Without this section, every name is.
+agents:
+  planner:
+    priority: critical
+  coder:
+    priority: high
+  "research-*":
+    priority: low
+    pools: [research-team]
+    routes: [smart, mini]

@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/quorate/quorate/quota"
+)
+
+// advise warns of what a sound policy probably does not mean.
+func (r *reader) advise(p quota.Policy) {
+	pools := make(poolIndex, len(p.Pools))
+	for _, pool := range p.Pools {
+		pools[pool.Name] = pool
+	}
+	charged := map[string]bool{}
+	charge := func(names []string) {
+		for pool := range pools.reach(names) {
+			charged[pool.Name] = true
+		}
+	}
+	for _, profile := range p.Profiles {
+		charge(profile.Pools)
+	}
+	budgets := agentBudgets(p, pools)
+	for _, target := range p.Targets {
+		charge(target.Pools)
+		r.adviseTarget(target, pools, cmp.Or(budgets[target.Name], budgets[anyTarget]))
+	}
+	for _, pool := range p.Pools {
+		r.advisePool(pool, charged[pool.Name])
+	}
+}
+
+// adviseTarget is given a pool with a spend limit that some agent brings to the target, or "".
+func (r *reader) adviseTarget(target quota.Target, pools poolIndex, agentBudget string) {
+	d := r.targets.byName[target.Name]
+	if budget := cmp.Or(pools.first(target.Pools, limitsSpend), agentBudget); target.Price == nil && budget != "" {
+		r.warn(d.at, "target %q has no price, so calls that meet the spend limit of pool %q are refused as unpriced; add a price, or price: 0 if it is free",
+			target.Name, budget)
+	}
+	if pools.first(target.Pools, hasLimits) == "" {
+		r.warn(d.at, "target %q has no limits, so only an agent's own pools hold its calls back; give it limits or pools", target.Name)
+	}
+	if extends, ok := d.fields["extends"]; ok && !d.fields.has("model") {
+		r.warn(extends.Value, "target %q extends one without a model key, so its model is its own name; write model to say which is meant", target.Name)
+	}
+}
+
+func (r *reader) advisePool(pool quota.Pool, charged bool) {
+	d := r.pools.byName[pool.Name]
+	if !charged {
+		r.warn(d.at, "pool %q limits nothing, because no target or agent reaches it; add it to their pools, or remove it", pool.Name)
+	}
+	lowered := slices.ContainsFunc(pool.Limits, func(l quota.Limit) bool { return takesHeadroom(l.Kind) })
+	if headroom, ok := d.fields["headroom"]; ok && !lowered {
+		r.warn(headroom.Value, "headroom does nothing in pool %q, which has no request or token limit of its own; move it to a pool that has", pool.Name)
+	}
+}
+
+// anyTarget stands for every target. No target can have this name.
+const anyTarget = "*"
+
+// agentBudgets returns, by target, a pool with a spend limit that an agent brings to its calls.
+func agentBudgets(p quota.Policy, pools poolIndex) map[string]string {
+	byAsked := map[string]string{}
+	for _, profile := range p.Profiles {
+		budget := pools.first(profile.Pools, limitsSpend)
+		if len(profile.Routes) == 0 {
+			byAsked[anyTarget] = cmp.Or(byAsked[anyTarget], budget)
+		}
+		for _, asked := range profile.Routes {
+			byAsked[asked] = cmp.Or(byAsked[asked], budget)
+		}
+	}
+	// A route hides a target of the same name, so take every route out before adding its targets.
+	budgets := make([]string, len(p.Routes))
+	for i, route := range p.Routes {
+		budgets[i] = byAsked[route.Name]
+		delete(byAsked, route.Name)
+	}
+	for i, route := range p.Routes {
+		for _, target := range slices.Concat(route.Tiers...) {
+			byAsked[target] = cmp.Or(byAsked[target], budgets[i])
+		}
+	}
+	return byAsked
+}
+
+type poolIndex map[string]quota.Pool
+
+// reach yields the named pools and their ancestors.
+func (pools poolIndex) reach(names []string) iter.Seq[quota.Pool] {
+	return func(yield func(quota.Pool) bool) {
+		for _, name := range names {
+			for ; name != ""; name = pools[name].Parent {
+				if !yield(pools[name]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// first returns the name of the first pool within reach of names that passes test, or "".
+func (pools poolIndex) first(names []string, test func(quota.Pool) bool) string {
+	for pool := range pools.reach(names) {
+		if test(pool) {
+			return pool.Name
+		}
+	}
+	return ""
+}
+
+func hasLimits(pool quota.Pool) bool { return len(pool.Limits) > 0 }
+
+func limitsSpend(pool quota.Pool) bool {
+	return slices.ContainsFunc(pool.Limits, func(l quota.Limit) bool { return l.Kind.Resource() == quota.Spend })
+}

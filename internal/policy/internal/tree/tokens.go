@@ -1,0 +1,91 @@
+package tree
+
+import (
+	"strings"
+
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/token"
+)
+
+// tokenize returns the tokens of the file's one document, without comments or document marks.
+func tokenize(text string) (token.Tokens, *Fault) {
+	marks := 0
+	for _, mark := range []string{"[", "]", "{", "}", ",", ":", "- ", "-\n", "? ", "#", "&", "!"} {
+		marks += strings.Count(text, mark)
+	}
+	if marks > maxMarks {
+		return nil, faultf(0, "the file has more than %d brackets, commas and other marks; make it smaller", maxMarks)
+	}
+	var kept token.Tokens
+	ended, directiveLine := false, 0
+	for _, tk := range lexer.Tokenize(text) {
+		switch {
+		case tk.Type == token.DirectiveType && len(kept) == 0:
+			directiveLine = tk.Position.Line
+		case tk.Type == token.CommentType, tk.Position.Line == directiveLine:
+		case tk.Type == token.DocumentHeaderType, tk.Type == token.DocumentEndType:
+			ended = len(kept) > 0
+		case ended:
+			return nil, faultf(tk.Position.Line, "a second document starts here; remove the --- above and keep one")
+		default:
+			if fault := screen(tk); fault != nil {
+				return nil, fault
+			}
+			kept = append(kept, tk)
+		}
+	}
+	return joinNumbers(kept), nil
+}
+
+// screen refuses the parts of YAML that could only hide a mistake.
+func screen(tk *token.Token) *Fault {
+	line := tk.Position.Line
+	switch {
+	case tk.Type == token.InvalidType:
+		return syntaxFault(line, tk.Error)
+	case tk.Type == token.TagType && tk.Value != "!!str":
+		return faultf(line, "the YAML tag %.40q is not supported; write the value itself", tk.Value)
+	case tk.Type == token.MappingKeyType:
+		return faultf(line, "a key that starts with ? is not supported; write key: value")
+	case len(tk.Value) > maxTextBytes:
+		return faultf(line, "a key or value is longer than %d bytes; shorten it, or close its quote", maxTextBytes)
+	}
+	return nil
+}
+
+// joinNumbers mends {tpm: 200,000}, which YAML reads as a tpm of 200 and a key named 000.
+func joinNumbers(tokens token.Tokens) token.Tokens {
+	joined := make(token.Tokens, 0, len(tokens))
+	for i := 0; i < len(tokens); i++ {
+		tk := tokens[i]
+		isValue := i > 0 && tokens[i-1].Type == token.MappingValueType
+		for isValue && len(tk.Value) <= maxTextBytes && continuesNumber(tk, tokens[i+1:]) {
+			text := tk.Value + "," + strings.TrimRight(tokens[i+2].Origin, " \n")
+			tk = token.String(text, text, tk.Position)
+			i += 2
+		}
+		joined = append(joined, tk)
+	}
+	return joined
+}
+
+func continuesNumber(tk *token.Token, rest token.Tokens) bool {
+	return len(rest) >= 3 && rest[0].Type == token.CollectEntryType && rest[2].Type != token.MappingValueType &&
+		tk.Value != "" && isDigit(tk.Value[len(tk.Value)-1]) && rest[1].Value != "" && isDigit(rest[1].Value[0])
+}
+
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
+// syntaxFault adds the likeliest mend to what the YAML library says.
+func syntaxFault(line int, message string) *Fault {
+	mend := "check the indentation, and that a colon and a space follow each key, here and on the line above"
+	switch {
+	case strings.Contains(message, "alias"), strings.Contains(message, "reserved"):
+		mend = `put quotes around a name that starts with a symbol, as in "*"`
+	case strings.Contains(message, "quote"):
+		mend = "close the quote"
+	case strings.ContainsAny(message, "[]{}"), strings.Contains(message, "flow"):
+		mend = "close every bracket, and put commas between its items"
+	}
+	return faultf(line, "this is not valid YAML or JSON (%.120s); %s", strings.Join(strings.Fields(message), " "), mend)
+}
