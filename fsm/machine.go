@@ -1,0 +1,83 @@
+package fsm
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/quota"
+)
+
+// Machine is a raft.FSM. Its methods are safe for concurrent use.
+type Machine struct {
+	mu     sync.RWMutex
+	state  State
+	hasher hasher
+}
+
+// State is the machine as a reader sees it. It must not be changed, nor kept after Read returns.
+type State struct {
+	Ledger *quota.Ledger
+	// Entries counts the entries that this process has applied, and AppliedAt is when it applied
+	// the last. They are not replicated.
+	Entries   uint64
+	AppliedAt time.Time
+
+	policies policies
+}
+
+// New returns a machine with no policy.
+func New() *Machine {
+	return &Machine{state: State{Ledger: quota.New(), AppliedAt: time.Now()}}
+}
+
+// Read calls look while no entry is being applied. Admission waits for it, so it must be quick.
+func (m *Machine) Read(look func(*State)) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	look(&m.state)
+}
+
+// Verify checks a stored entry's format and checksum.
+func (m *Machine) Verify(entry []byte) error {
+	_, err := entryBody(entry)
+	return err
+}
+
+// Apply implements raft.FSM. It returns an *Applied, or an error if the entry cannot be read.
+func (m *Machine) Apply(log *raft.Log) any {
+	entry, err := decodeEntry(log.Data)
+	if err != nil {
+		return fmt.Errorf("log index %d: %w", log.Index, err)
+	}
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := &m.state
+	before := s.Ledger.Now()
+	s.Ledger.Advance(log.Index, entry.Now, entry.Calendars)
+	applied := &Applied{Outcomes: make([]Outcome, len(entry.Commands))}
+	for i, command := range entry.Commands {
+		applied.Outcomes[i] = s.apply(command, entry.Calendars)
+	}
+	s.Entries++
+	s.AppliedAt = time.Now()
+
+	if hashDue(before, s.Ledger) {
+		m.hasher.offer(s.freeze())
+	}
+	return applied
+}
+
+func (s *State) apply(command Command, calendars []quota.Calendar) Outcome {
+	outcome := Outcome{Now: s.Ledger.Now()}
+	switch {
+	case command.Batch != nil:
+		outcome.Results = s.Ledger.Apply(*command.Batch)
+	case command.Policy != nil:
+		outcome.Edition, outcome.Refusal = s.changePolicy(command.Policy, calendars)
+	}
+	return outcome
+}

@@ -1,0 +1,84 @@
+package fsm
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/quota"
+)
+
+// frozen is the replicated state at one index. Making one is cheap; writing it needs no lock.
+type frozen struct {
+	index    uint64
+	policies policies
+	ledger   *quota.Snapshot
+}
+
+func (s *State) freeze() *frozen {
+	return &frozen{index: s.Ledger.Index(), policies: s.policies, ledger: s.Ledger.Freeze()}
+}
+
+// Snapshot implements raft.FSM. Raft stops applying while it runs, so the work is left to Persist.
+func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.state.freeze(), nil
+}
+
+// Persist implements raft.FSMSnapshot.
+func (f *frozen) Persist(sink raft.SnapshotSink) error {
+	if err := f.write(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+// Release implements raft.FSMSnapshot.
+func (f *frozen) Release() {}
+
+func (f *frozen) write(to io.Writer) error {
+	w := newPageWriter(to)
+	w.page(pack.Append(nil, &f.policies))
+	for page := range f.ledger.Pages() {
+		if !w.page(page) {
+			break
+		}
+	}
+	return w.finish()
+}
+
+// Restore implements raft.FSM. Readers see the old state until the new one is whole, and for good
+// if it turns out damaged.
+func (m *Machine) Restore(from io.ReadCloser) error {
+	defer from.Close()
+	ledger, history, err := readSnapshot(bufio.NewReader(from))
+	if err != nil {
+		return fmt.Errorf("cannot restore the snapshot: %w", err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.state.Ledger, m.state.policies, m.state.AppliedAt = ledger, history, time.Now()
+	return nil
+}
+
+func readSnapshot(from io.Reader) (ledger *quota.Ledger, history policies, err error) {
+	r, err := newPageReader(from)
+	if err != nil {
+		return nil, history, err
+	}
+	first, err := r.next()
+	if err != nil {
+		return nil, history, err
+	}
+	if err := pack.Decode(first, &history); err != nil {
+		return nil, history, err
+	}
+	ledger, err = quota.Restore(r.rest)
+	return ledger, history, err
+}

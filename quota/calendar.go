@@ -1,0 +1,63 @@
+package quota
+
+import "slices"
+
+// endOfTime, in the year 10000, keeps sums of instants in range whatever an entry says.
+const endOfTime Instant = 253_402_300_800_000
+
+// Calendar gives the hour, day and month that an instant lies in, in one time zone. The log
+// carries it, because a replica's own time zone tables may differ or change.
+type Calendar struct {
+	Zone  string `msgpack:"zone"`
+	Hour  Period `msgpack:"hour"`
+	Day   Period `msgpack:"day"`
+	Month Period `msgpack:"month"`
+}
+
+// Period is the time from From up to, but not including, Until.
+type Period struct {
+	From  Instant `msgpack:"from"`
+	Until Instant `msgpack:"until"`
+}
+
+// Zones returns the time zones in which the policy has calendar limits, sorted.
+func (p Policy) Zones() []string {
+	var zones []string
+	for _, pool := range p.Pools {
+		if slices.ContainsFunc(pool.Limits, func(l Limit) bool { return l.Meter == MeterCalendar }) {
+			zones = append(zones, pool.Zone)
+		}
+	}
+	slices.Sort(zones)
+	return slices.Compact(zones)
+}
+
+func (c Calendar) period(kind Kind) Period {
+	switch kind.Period() {
+	case Hour:
+		return c.Hour
+	case Day:
+		return c.Day
+	default:
+		return c.Month
+	}
+}
+
+// turn tells each calendar limit of the period that it is in.
+func (l *Ledger) turn(calendars []Calendar) {
+	for _, calendar := range calendars {
+		for _, m := range l.plan.inZone[calendar.Zone] {
+			m.turn(l.now, calendar)
+		}
+	}
+}
+
+func (m *limit) turn(now Instant, calendar Calendar) {
+	period := calendar.period(m.Kind)
+	if period.From < 0 || period.From > now || period.Until <= now || period.Until > endOfTime {
+		return
+	}
+	if m.calendar.Turn(int64(now), int64(period.From), int64(period.Until)) {
+		m.unsettled = 0
+	}
+}

@@ -1,0 +1,135 @@
+package quota
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/quota/internal/meter"
+)
+
+// SetPolicy puts a policy in force. It needs a Calendar for each of the policy's Zones.
+//
+// A limit that stays, by pool and kind, keeps its usage, also if its meter changes. Open calls
+// keep their target, price and pools, and count against any limit that those pools gain.
+func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
+	if err := policy.Validate(); err != nil {
+		return err
+	}
+	for _, zone := range policy.Zones() {
+		if !slices.ContainsFunc(calendars, func(c Calendar) bool { return c.Zone == zone }) {
+			return fmt.Errorf("no calendar came for the time zone %q", zone)
+		}
+	}
+
+	old, next := l.plan, newPlan(policy)
+	heirs := make([]*limit, len(old.limits)) // by the old limit's number; nil if it is gone
+	for _, m := range next.limits {
+		before := old.limit(m.pool.Name, m.Kind)
+		if before != nil {
+			heirs[before.number] = m
+		}
+		m.inherit(before, l.now)
+	}
+	l.plan = next
+	l.turn(calendars)
+
+	unmoved := func(before, after *limit) bool { return heirs[before.number] == after && before.Meter == after.Meter }
+	if slices.EqualFunc(old.limits, next.limits, unmoved) {
+		return nil
+	}
+	l.moveCalls(old, heirs)
+	for i, m := range heirs {
+		if before := old.limits[i]; m != nil && m.Meter != before.Meter {
+			m.debit(l.now, before.metered(l.now)) // Only settled usage is left there by now.
+		}
+	}
+	return nil
+}
+
+func (p *plan) limit(pool string, kind Kind) *limit {
+	if found := p.pools[pool]; found != nil {
+		if i := slices.IndexFunc(found.limits, func(m *limit) bool { return m.Kind == kind }); i >= 0 {
+			return found.limits[i]
+		}
+	}
+	return nil
+}
+
+// inherit takes over the state of the same limit under the last policy, if there was one.
+func (m *limit) inherit(before *limit, now Instant) {
+	if before != nil {
+		m.held, m.running = before.held, before.running
+	}
+	if before == nil || before.Meter != m.Meter {
+		_ = m.load(meter.State{}) // Every meter accepts the zero state.
+		return
+	}
+	m.gauge, m.calendar, m.unsettled = before.gauge, before.calendar, before.unsettled
+	if bucket, ok := m.gauge.(*meter.Bucket); ok {
+		bucket.Resize(int64(now), m.Amount)
+	}
+}
+
+// moveCalls points every open call's claims at the new plan.
+func (l *Ledger) moveCalls(old *plan, heirs []*limit) {
+	calls := make([]*call, 0, l.byID.Len())
+	l.byID.Ascend(func(c *call) bool {
+		calls = append(calls, c)
+		return true
+	})
+	// A bucket gives up the most if its latest charges are taken out first.
+	slices.SortStableFunc(calls, func(a, b *call) int { return cmp.Compare(b.GrantedAt, a.GrantedAt) })
+
+	for _, c := range calls {
+		next := *c
+		next.Claims = make([]claim, 0, len(c.Claims))
+		for _, claim := range c.Claims {
+			before, m := old.limits[claim.Limit], heirs[claim.Limit]
+			if m == nil {
+				continue
+			}
+			if claim.Limit = m.number; claim.Phase == charged && m.Meter != before.Meter {
+				m.charge(&claim, l.now, before.refund(&claim, l.now, claim.Charged))
+			}
+			next.Claims = append(next.Claims, claim)
+		}
+		l.claimNewLimits(&next)
+		l.byID.ReplaceOrInsert(&next)
+		l.byDue.Delete(c)
+		l.byDue.ReplaceOrInsert(&next)
+	}
+}
+
+// claimNewLimits counts an open call against the limits that its pools have gained, room or not.
+func (l *Ledger) claimNewLimits(draft *call) {
+	for _, claim := range l.plan.missingClaims(draft) {
+		m := l.plan.limits[claim.Limit]
+		m.hold(&claim)
+		if draft.State != Reserved {
+			m.start(&claim, l.now)
+		}
+		if claim.Phase == running && l.now >= draft.presumedOver() {
+			m.finish(&claim, l.now)
+		} else if claim.Phase == running {
+			draft.Due = min(draft.Due, draft.presumedOver())
+		}
+		draft.Claims = append(draft.Claims, claim)
+	}
+}
+
+// missingClaims returns what a call would take of those limits of its pools on which it has no claim.
+func (p *plan) missingClaims(c *call) (claims []claim) {
+	for _, name := range c.terms.Pools {
+		pool := p.pools[name]
+		if pool == nil {
+			continue
+		}
+		for _, m := range pool.limits {
+			if !slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Limit == m.number }) {
+				claims = m.appendClaims(claims, c.Estimate, c.terms.Price)
+			}
+		}
+	}
+	return claims
+}

@@ -1,0 +1,236 @@
+package quota
+
+import (
+	"encoding/binary"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// view is the ledger as a decision sees it. Deciding changes nothing, so Apply and the leader's
+// forecasts share every rule, and a refusal cannot leave a trace.
+type view struct {
+	*Ledger
+	at Instant
+	// ahead is what calls that are not in the ledger yet will take, and batch what the earlier
+	// calls of an atomic batch will. Either may be nil.
+	ahead, batch map[*limit]int64
+}
+
+// step is a decision about one operation.
+type step struct {
+	op      Op
+	effect  effect
+	refusal *Refusal
+	call    *call // as it stands, if the id is known
+	grant   grant
+}
+
+type effect uint8
+
+const (
+	noEffect effect = iota
+	granting
+	starting
+	extending
+	settling
+	releasing
+	blocking
+)
+
+func refused(refusal *Refusal) step { return step{refusal: refusal} }
+
+// answer is the result of a step without effect.
+func (s step) answer() Result {
+	if s.refusal != nil {
+		return Result{Refusal: s.refusal}
+	}
+	return Result{Reservation: s.call.reservation()}
+}
+
+func (v view) decide(op Op) step {
+	if refusal := op.Check(); refusal != nil {
+		return refused(refusal)
+	}
+	if op.Verb == Reserve {
+		return v.decideReserve(op, 0)
+	}
+	s := step{op: op, call: v.find(op.ID)}
+	givesUp := op.Verb == Release || op.Report != nil && op.Report.Failure == NotSent
+	switch {
+	case s.call == nil && givesUp:
+		s.effect, s.refusal = blocking, v.full(op.ID, 0, 1)
+	case s.call == nil:
+		s.refusal = notFound(op.ID)
+	case op.Verb == Start:
+		s.effect, s.refusal = v.decideStart(s.call)
+	case op.Verb == Extend:
+		s.effect, s.refusal = decideExtend(s.call)
+	case op.Verb == Release:
+		s.effect, s.refusal = decideRelease(s.call)
+	default:
+		s.effect, s.refusal = decideSettle(s.call, givesUp)
+	}
+	if s.refusal != nil {
+		s.effect = noEffect
+	}
+	return s
+}
+
+// decideTogether decides an atomic batch: no step has an effect unless none is refused.
+func (v view) decideTogether(ops []Op) []step {
+	steps := make([]step, len(ops))
+	refusal := checkAtomic(ops)
+	v.batch = map[*limit]int64{}
+	for i, granted := 0, 0; refusal == nil && i < len(ops); i++ {
+		steps[i] = v.decideReserve(ops[i], granted)
+		refusal = steps[i].refusal
+		if steps[i].effect == granting {
+			granted++
+			v.tally(steps[i], func(m *limit, amount int64) { v.batch[m] += amount })
+		}
+	}
+	if refusal != nil {
+		for i := range steps {
+			steps[i] = refused(refusal)
+		}
+	}
+	return steps
+}
+
+// tally reports what a step will take of each limit.
+func (v view) tally(s step, take func(*limit, int64)) {
+	for _, c := range s.grant.claims {
+		if c.Phase == onHold {
+			take(v.plan.limits[c.Limit], c.Amount)
+		}
+	}
+	if s.effect == starting {
+		for _, c := range s.call.Claims {
+			if c.Phase == nowhere {
+				take(v.plan.limits[c.Limit], c.Amount)
+			}
+		}
+	}
+}
+
+// decideReserve decides a reserve that follows so many other grants of its batch.
+func (v view) decideReserve(op Op, earlier int) step {
+	switch known := v.find(op.ID); {
+	case known == nil:
+	case known.terms == nil:
+		return refused(refuse(WrongState, op.ID, "the id %q was given up before this reserve arrived; use a new id", op.ID))
+	case known.Fingerprint != op.Request.fingerprint():
+		return refused(refuse(IDConflict, op.ID, "the id %q belongs to a different request; use a new id for a new call", op.ID))
+	case !known.open():
+		return refused(wrongState(known, "use a new id for a new call"))
+	default:
+		return step{call: known}
+	}
+	grant, refusal := v.route(op.Request)
+	if refusal != nil {
+		refusal.ID = op.ID
+		return refused(refusal)
+	}
+	if refusal := v.full(op.ID, earlier+1, earlier+1); refusal != nil {
+		return refused(refusal)
+	}
+	return step{op: op, effect: granting, grant: grant}
+}
+
+func (v view) decideStart(c *call) (effect, *Refusal) {
+	if !c.open() {
+		return noEffect, wrongState(c, "do not send the call, but reserve again under a new id")
+	}
+	if c.State != Reserved {
+		return noEffect, nil
+	}
+	for _, claim := range c.Claims {
+		if claim.Phase != nowhere {
+			continue
+		}
+		if lack := v.lack(v.plan.limits[claim.Limit], claim.Amount); lack.grade != fits {
+			refusal := lack.refusal()
+			refusal.ID = c.ID
+			return noEffect, refusal
+		}
+	}
+	return starting, nil
+}
+
+func decideExtend(c *call) (effect, *Refusal) {
+	if c.State == Started || c.State == Unknown {
+		return extending, nil
+	}
+	return noEffect, wrongState(c, "only a started call has a lease to extend")
+}
+
+func decideRelease(c *call) (effect, *Refusal) {
+	switch c.State {
+	case Reserved:
+		return releasing, nil
+	case Released, Expired:
+		return noEffect, nil
+	case Settled:
+		return noEffect, wrongState(c, "its usage stands")
+	default:
+		return noEffect, wrongState(c, "settle it, with the failure not_sent if the provider never saw it")
+	}
+}
+
+func decideSettle(c *call, notSent bool) (effect, *Refusal) {
+	switch {
+	case notSent && c.open():
+		return releasing, nil
+	case notSent || c.State == Settled:
+		return noEffect, nil
+	case c.terms == nil:
+		return noEffect, wrongState(c, "it was never granted, so there is no target to charge")
+	default:
+		return settling, nil
+	}
+}
+
+// full refuses if the tables cannot take so many more open calls and ids. A call's id is counted
+// from its grant, so there is always room to end it.
+func (v view) full(id string, moreOpen, moreIDs int) *Refusal {
+	var refusal *Refusal
+	switch open := v.byID.Len(); {
+	case open+moreOpen > v.caps.open:
+		refusal = refuse(LedgerFull, id, "the ledger holds its limit of %d open reservations; settle or release some", v.caps.open)
+	case open+v.ended.Len()+moreIDs > v.caps.ids:
+		refusal = refuse(LedgerFull, id, "the ledger remembers its limit of %d ids; it forgets the oldest shortly", v.caps.ids)
+	default:
+		return nil
+	}
+	refusal.RetryAfter = openEndedWait
+	return refusal
+}
+
+func notFound(id string) *Refusal {
+	return refuse(NotFound, id, "there is no reservation %q; an ended one is forgotten within 10 minutes", id)
+}
+
+func wrongState(c *call, advice string) *Refusal {
+	return refuse(WrongState, c.ID, "the reservation %q is %s; %s", c.ID, c.State, advice)
+}
+
+// fingerprint tells a repeated request from another under the same id. Fingerprints are stored,
+// so a new field must add bytes only when it is set.
+func (r *Request) fingerprint() uint64 {
+	buf := make([]byte, 0, 128)
+	for _, text := range [...]string{r.Agent, r.Route, string(r.Priority), r.Region, r.Run} {
+		buf = append(binary.AppendUvarint(buf, uint64(len(text))), text...)
+	}
+	for _, count := range [...]*int64{r.InputTokens, r.MaxOutputTokens} {
+		if count == nil {
+			buf = append(buf, 0)
+		} else {
+			buf = appendInts(buf, *count+1)
+		}
+	}
+	buf = appendInts(buf, r.OutputTokens, int64(r.TTL), int64(r.MaxTier), int64(r.Attempt))
+	if r.Start {
+		buf = append(buf, 's')
+	}
+	return xxhash.Sum64(buf)
+}

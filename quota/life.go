@@ -1,0 +1,122 @@
+package quota
+
+import (
+	"cmp"
+	"slices"
+)
+
+// carryOut makes a decision real.
+func (l *Ledger) carryOut(s step) Result {
+	switch s.effect {
+	case noEffect:
+		return s.answer()
+	case granting:
+		s.call = l.grant(s.op, s.grant)
+	case starting:
+		s.call = l.store(s.call, l.started(s.call.draft()))
+	case extending:
+		s.call = l.extend(s.call, s.op.TTL)
+	case settling:
+		report := cmp.Or(s.op.Report, &Report{})
+		s.call = l.settle(s.call, report.usage(s.call.Estimate, s.call.terms.Price))
+	case releasing:
+		s.call = l.release(s.call, Released)
+	case blocking:
+		s.call = l.store(nil, &call{ID: s.op.ID, State: Released})
+	}
+	return s.answer()
+}
+
+func (l *Ledger) grant(op Op, g grant) *call {
+	r := op.Request
+	c := &call{
+		ID: op.ID, Fingerprint: r.fingerprint(), State: Reserved, Agent: r.Agent, Run: r.Run,
+		Estimate: r.estimate(), TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: l.now, Claims: g.claims, terms: g.terms,
+	}
+	c.renew(l.now)
+	for m, claim := range l.plan.claims(c) {
+		if claim.Phase == onHold {
+			m.hold(claim)
+		}
+	}
+	if r.Start {
+		l.started(c)
+	}
+	return l.store(nil, c)
+}
+
+// started turns a draft's holds into charges, dated now: this is when the provider sees the call.
+func (l *Ledger) started(draft *call) *call {
+	for m, claim := range l.plan.claims(draft) {
+		m.start(claim, l.now)
+	}
+	draft.State = Started
+	draft.renew(l.now)
+	return draft
+}
+
+func (l *Ledger) extend(c *call, ttl Millis) *call {
+	next := c.draft()
+	for m, claim := range l.plan.claims(next) {
+		if claim.Phase == nowhere {
+			m.start(claim, l.now) // The call is running after all, whether or not there is room.
+		}
+	}
+	next.State, next.TTL = Started, cmp.Or(ttl, c.TTL)
+	next.renew(l.now)
+	return l.store(c, next)
+}
+
+func (l *Ledger) settle(c *call, usage *Usage) *call {
+	next := c.draft()
+	if !c.open() {
+		// Its claims returned when it ended, but the provider billed it all the same.
+		next.Claims = l.plan.missingClaims(next)
+		for i := range next.Claims {
+			next.Claims[i].Phase = nowhere
+		}
+	}
+	for m, claim := range l.plan.claims(next) {
+		m.settle(claim, l.now, m.pool.Rules.owed(claim.Resource, claim.Amount, c.Estimate, usage))
+	}
+	next.State, next.usage = Settled, usage
+	return l.store(c, next)
+}
+
+// release returns everything.
+func (l *Ledger) release(c *call, end State) *call {
+	next := c.draft()
+	for m, claim := range l.plan.claims(next) {
+		m.settle(claim, l.now, 0)
+	}
+	next.State = end
+	return l.store(c, next)
+}
+
+// lapse moves on a call whose caller has been silent until it was due.
+func (l *Ledger) lapse(c *call) {
+	if c.State == Reserved {
+		l.release(c, Expired)
+		return
+	}
+	if l.now >= c.givenUp() {
+		usage := Report{}.usage(c.Estimate, c.terms.Price)
+		usage.Assumed = true
+		l.settle(c, usage)
+		return
+	}
+
+	// The provider may have billed it, so no token or money returns.
+	next := c.draft()
+	next.State, next.Due = Unknown, c.givenUp()
+	if l.now >= c.presumedOver() {
+		for m, claim := range l.plan.claims(next) {
+			if claim.Phase == running {
+				m.finish(claim, l.now)
+			}
+		}
+	} else if slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Phase == running }) {
+		next.Due = c.presumedOver()
+	}
+	l.store(c, next)
+}

@@ -1,0 +1,164 @@
+package quota
+
+import (
+	"errors"
+
+	"github.com/quorate/quorate/quota/internal/meter"
+)
+
+// limit is the state of one Limit of one pool.
+type limit struct {
+	Limit
+	number   int32 // its place in plan.limits
+	pool     *Pool
+	resource Resource
+
+	gauge    meter.Meter     // nil for slots, which are only ever held
+	calendar *meter.Calendar // the gauge again, if it is one
+	// held belongs to reserved calls, and running to started ones. Neither refills nor ages.
+	held, running int64
+	// unsettled is the part of a calendar's usage that open calls may yet give back.
+	unsettled int64
+}
+
+// claim is what one call takes of one limit.
+type claim struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // It is read by the encoder.
+	Limit    int32
+	Resource Resource
+	Phase    phase
+	Amount   int64
+	// Charged and Date are the meter's receipt. Charged is below Amount if a part was already
+	// forgotten when the limit changed meter.
+	Charged int64
+	Date    int64
+}
+
+// phase is where a claim's amount is counted. The numbers are stored.
+type phase uint8
+
+const (
+	nowhere phase = iota // a slot that is not taken yet, or has returned
+	onHold
+	running
+	charged
+)
+
+func (m *limit) load(state meter.State) (err error) {
+	switch period := int64(m.Kind.Period()); m.Meter {
+	case MeterBucket:
+		m.gauge, err = meter.NewBucket(m.Amount, period, state)
+	case MeterSliding:
+		m.gauge, err = meter.NewWindow(period, state)
+	case MeterCalendar:
+		m.calendar, err = meter.NewCalendar(state)
+		m.gauge = m.calendar
+	case MeterSlots:
+	default:
+		err = errors.New("unknown meter")
+	}
+	return err
+}
+
+// metered returns what the meter still counts.
+func (m *limit) metered(now Instant) int64 {
+	if m.gauge == nil {
+		return 0
+	}
+	return m.gauge.Used(int64(now))
+}
+
+// room returns what a new call may take. It is negative in debt.
+func (m *limit) room(now Instant) int64 { return m.Amount - m.metered(now) - m.running - m.held }
+
+// transit returns how long a call that starts now may take to count at the provider.
+// Spend limits are ours, not the provider's, so they know no delay.
+func (m *limit) transit() Millis {
+	if m.resource == Spend {
+		return 0
+	}
+	return m.pool.Slack
+}
+
+// hold counts a claim for a call that has not started.
+func (m *limit) hold(c *claim) {
+	c.Amount = min(c.Amount, meter.Ceiling-m.held)
+	c.Phase = onHold
+	m.held += c.Amount
+}
+
+// start counts a claim for a call that starts now.
+func (m *limit) start(c *claim, now Instant) {
+	m.unhold(c)
+	if !m.pool.Rules.lasts(c.Resource) {
+		m.charge(c, now, c.Amount)
+		return
+	}
+	c.Amount = min(c.Amount, meter.Ceiling-m.running)
+	c.Phase = running
+	m.running += c.Amount
+}
+
+// finish ends a running claim whose call is presumed over: a slot returns, and output is charged.
+func (m *limit) finish(c *claim, now Instant) {
+	m.unhold(c)
+	if c.Resource != Slots {
+		m.charge(c, now, c.Amount)
+	}
+}
+
+// settle replaces a claim with what the call turned out to owe.
+func (m *limit) settle(c *claim, now Instant, owed int64) {
+	if c.Phase != charged {
+		m.unhold(c)
+		m.debit(now, owed)
+		return
+	}
+	m.refund(c, now, c.Amount-owed)
+	m.debit(now, owed-c.Amount)
+}
+
+func (m *limit) unhold(c *claim) {
+	switch c.Phase {
+	case onHold:
+		m.held -= c.Amount
+	case running:
+		m.running -= c.Amount
+	}
+	c.Phase = nowhere
+}
+
+func (m *limit) charge(c *claim, now Instant, amount int64) {
+	c.Phase, c.Charged = charged, min(amount, meter.Ceiling-m.metered(now))
+	c.Date = m.gauge.Charge(int64(now), int64(m.transit()), c.Charged)
+	m.expect(c, 1)
+}
+
+// refund closes a charged claim, and returns as much of unused as the meter still counts.
+func (m *limit) refund(c *claim, now Instant, unused int64) (returned int64) {
+	m.expect(c, -1)
+	if unused = min(unused, c.Charged); unused <= 0 {
+		return 0
+	}
+	return m.gauge.Refund(int64(now), c.Date, unused)
+}
+
+// expect adds a charged claim to unsettled, or with a sign of -1 takes it out.
+func (m *limit) expect(c *claim, sign int64) {
+	if m.resource == Spend && m.calendar.Counts(c.Date) {
+		m.unsettled += sign * c.Charged
+	}
+}
+
+// debit charges usage that is already a fact, and so is never refused.
+func (m *limit) debit(now Instant, amount int64) {
+	if amount <= 0 {
+		return
+	}
+	// The provider has seen the call, so a bucket refills at once. A window ages every charge late.
+	var delay Millis
+	if m.Meter == MeterSliding {
+		delay = m.transit()
+	}
+	m.gauge.Charge(int64(now), int64(delay), min(amount, meter.Ceiling-m.metered(now)))
+}

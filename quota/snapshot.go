@@ -1,0 +1,115 @@
+package quota
+
+import (
+	"iter"
+
+	"github.com/google/btree"
+
+	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/quota/internal/ids"
+	"github.com/quorate/quorate/quota/internal/meter"
+)
+
+// Version numbers the ledger's behaviour. A change to what Apply returns needs the next one.
+const Version = 1
+
+const callsPerPage = 1024
+
+// Snapshot is a ledger frozen at one index. It may be read while the ledger moves on.
+type Snapshot struct {
+	head  head
+	calls *btree.BTreeG[*call]
+	ended []ids.Page
+}
+
+// page is one part of a stored ledger. Exactly one field is set, and the head comes first.
+type page struct {
+	Head  *head     `msgpack:"head,omitempty"`
+	Calls *callPage `msgpack:"calls,omitempty"`
+	Ended *ids.Page `msgpack:"ended,omitempty"`
+}
+
+type head struct {
+	Version int           `msgpack:"version"`
+	Index   uint64        `msgpack:"index"`
+	Now     Instant       `msgpack:"now"`
+	Policy  Policy        `msgpack:"policy"`
+	Limits  []storedLimit `msgpack:"limits,omitempty"` // in the policy's order
+}
+
+// storedLimit leaves out what is held, which the open calls tell.
+type storedLimit struct {
+	Meter     meter.State `msgpack:"meter"`
+	Unsettled int64       `msgpack:"unsettled,omitempty"`
+}
+
+type callPage struct {
+	Calls []*call `msgpack:"calls"`
+	// Terms holds each distinct terms of the page, and TermsOf their number for each call.
+	Terms   [][]byte `msgpack:"terms"`
+	TermsOf []int    `msgpack:"terms_of"`
+}
+
+// Freeze returns a snapshot. It copies the meters, but shares calls and ids with the ledger, so
+// its cost does not grow with their number.
+func (l *Ledger) Freeze() *Snapshot {
+	s := &Snapshot{
+		head:  head{Version: Version, Index: l.index, Now: l.now, Policy: l.plan.policy},
+		calls: l.byID.Clone(),
+		ended: l.ended.Save(),
+	}
+	for _, m := range l.plan.limits {
+		stored := storedLimit{Unsettled: m.unsettled}
+		if m.gauge != nil {
+			stored.Meter = m.gauge.Save()
+		}
+		s.head.Limits = append(s.head.Limits, stored)
+	}
+	return s
+}
+
+// Pages yields the snapshot as msgpack, a page at a time. Equal ledgers give equal bytes.
+// A page is valid until the next is asked for.
+func (s *Snapshot) Pages() iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var buf []byte
+		more := true
+		emit := func(p page) bool {
+			if more {
+				buf = pack.Append(buf[:0], &p)
+				more = yield(buf)
+			}
+			return more
+		}
+
+		emit(page{Head: &s.head})
+		calls := make([]*call, 0, callsPerPage)
+		left := s.calls.Len()
+		s.calls.Ascend(func(c *call) bool {
+			calls = append(calls, c)
+			if left--; len(calls) == callsPerPage || left == 0 {
+				emit(page{Calls: newCallPage(calls)})
+				calls = calls[:0]
+			}
+			return more
+		})
+		for i := range s.ended {
+			emit(page{Ended: &s.ended[i]})
+		}
+	}
+}
+
+func newCallPage(calls []*call) *callPage {
+	p := &callPage{Calls: calls, TermsOf: make([]int, len(calls))}
+	numbers := map[string]int{}
+	for i, c := range calls {
+		number, known := numbers[c.terms.packed]
+		if !known {
+			number = len(p.Terms)
+			numbers[c.terms.packed] = number
+			p.Terms = append(p.Terms, []byte(c.terms.packed))
+		}
+		p.TermsOf[i] = number
+	}
+	return p
+}

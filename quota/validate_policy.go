@@ -1,0 +1,134 @@
+package quota
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Validate reports the first thing that a ledger could not work with. It is a backstop: the
+// reader of the policy file has the lines, and gives better errors.
+func (p Policy) Validate() error {
+	pools, poolsErr := uniqueNames("pool", p.Pools, func(p Pool) string { return p.Name })
+	targets, targetsErr := uniqueNames("target", p.Targets, func(t Target) string { return t.Name })
+	_, routesErr := uniqueNames("route", p.Routes, func(r Route) string { return r.Name })
+	_, profilesErr := uniqueNames("agent", p.Profiles, func(p Profile) string { return p.Name })
+	if err := cmp.Or(poolsErr, targetsErr, routesErr, profilesErr); err != nil {
+		return err
+	}
+	for _, pool := range p.Pools {
+		if err := cmp.Or(pool.validate(), validateAncestors(pool, pools)); err != nil {
+			return fmt.Errorf("pool %q: %w", pool.Name, err)
+		}
+	}
+	for _, target := range p.Targets {
+		if err := cmp.Or(allKnown("pool", target.Pools, pools), validateBilling(target.Price, target.MaxCall)); err != nil {
+			return fmt.Errorf("target %q: %w", target.Name, err)
+		}
+	}
+	for _, route := range p.Routes {
+		names := slices.Concat(route.Tiers...)
+		if len(names) == 0 {
+			return fmt.Errorf("route %q has no target", route.Name)
+		}
+		if err := allKnown("target", names, targets); err != nil {
+			return fmt.Errorf("route %q: %w", route.Name, err)
+		}
+	}
+	for _, profile := range p.Profiles {
+		if !profile.Priority.valid() {
+			return fmt.Errorf("agent %q: %q is not a priority", profile.Name, profile.Priority)
+		}
+		if err := allKnown("pool", profile.Pools, pools); err != nil {
+			return fmt.Errorf("agent %q: %w", profile.Name, err)
+		}
+	}
+	return nil
+}
+
+func uniqueNames[T any](noun string, items []T, nameOf func(T) string) (map[string]T, error) {
+	byName := make(map[string]T, len(items))
+	for _, item := range items {
+		name := nameOf(item)
+		if _, taken := byName[name]; taken || name == "" || len(name) > MaxNameBytes {
+			return nil, fmt.Errorf("the %s name %q is empty, too long or used twice", noun, name)
+		}
+		byName[name] = item
+	}
+	return byName, nil
+}
+
+func allKnown[T any](noun string, names []string, known map[string]T) error {
+	for _, name := range names {
+		if _, ok := known[name]; !ok {
+			return fmt.Errorf("there is no %s %q", noun, name)
+		}
+	}
+	return nil
+}
+
+func validateAncestors(pool Pool, pools map[string]Pool) error {
+	for steps := 0; pool.Parent != ""; steps++ {
+		parent, ok := pools[pool.Parent]
+		if !ok {
+			return fmt.Errorf("there is no pool %q", pool.Parent)
+		}
+		if steps > len(pools) {
+			return errors.New("its parents form a cycle")
+		}
+		pool = parent
+	}
+	return nil
+}
+
+func (p Pool) validate() error {
+	if p.Slack < 0 || p.Slack > MaxSlack || p.Rules.OutputWeight < 0 || p.Rules.OutputWeight > MaxWeight {
+		return errors.New("slack or output_weight is out of range")
+	}
+	if _, err := uniqueNames("limit", p.Limits, func(l Limit) string { return string(l.Kind) }); err != nil {
+		return err
+	}
+	for _, limit := range p.Limits {
+		most := int64(MaxCount)
+		if limit.Kind.Resource() == Spend {
+			most = int64(MaxMoney)
+		}
+		if limit.Amount < 0 || limit.Amount > most {
+			return fmt.Errorf("%s is out of range", limit.Kind)
+		}
+		if !limit.Meter.suits(limit.Kind) {
+			return fmt.Errorf("%q cannot be metered as %q", limit.Kind, limit.Meter)
+		}
+	}
+	return nil
+}
+
+func (m Meter) suits(kind Kind) bool {
+	switch kind.Resource() {
+	case 0:
+		return false
+	case Slots:
+		return m == MeterSlots
+	case Spend:
+		return m == MeterCalendar
+	default:
+		return m == MeterBucket || m == MeterSliding || m == MeterCalendar && kind.Period() >= Hour
+	}
+}
+
+func validateBilling(price *Price, maxCall Millis) error {
+	if maxCall <= 0 || maxCall > MaxLease {
+		return errors.New("max_call is out of range")
+	}
+	if price == nil {
+		return nil
+	}
+	for _, r := range []Rates{price.Base, price.Above} {
+		all := []Money{r.Input, r.CachedInput, r.CacheWrite, r.CacheWrite1h, r.Output}
+		if slices.Min(all) < 0 || slices.Max(all) > MaxRate {
+			return errors.New("a price is out of range")
+		}
+	}
+	return nil
+}
