@@ -36,6 +36,8 @@ type Problem struct {
 	Retryable bool `json:"retryable"`
 	// ID is the operation's, if it has one.
 	ID string `json:"id,omitempty"`
+	// IDs are those of a batch's operations, in order, when the batch as a whole got no answer.
+	IDs []string `json:"ids,omitempty"`
 	// Field is the field or query parameter that could not be read, such as "ops[2].ttl_ms".
 	Field string `json:"field,omitempty"`
 
