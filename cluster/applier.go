@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/storage"
+)
+
+var errLeaderChanged = errors.New("the leader changed")
+
+// An applier stands between Raft and the Machine. It knows how far the Machine has
+// really come, which Raft's AppliedIndex runs ahead of, and stops at a broken state.
+type applier struct {
+	machine Machine
+	store   *storage.Store
+	fail    func(error)
+	broken  error // used only on Raft's state machine goroutine
+
+	index    atomic.Uint64
+	mu       sync.Mutex
+	advanced chan struct{} // made when somebody waits
+}
+
+var _ raft.ConfigurationStore = (*applier)(nil)
+
+func (a *applier) Apply(entry *raft.Log) any {
+	if a.broken != nil {
+		return a.broken
+	}
+	response := a.machine.Apply(entry)
+	if err, failed := response.(error); failed {
+		return a.breakDown(fmt.Errorf("apply entry %d: %w", entry.Index, err))
+	}
+	a.advance(entry.Index)
+	return response
+}
+
+// StoreConfiguration makes Raft count a change of membership as applied. Otherwise
+// it refuses to snapshot until a command follows.
+func (a *applier) StoreConfiguration(index uint64, _ raft.Configuration) {
+	if a.broken == nil {
+		a.advance(index)
+	}
+}
+
+func (a *applier) Snapshot() (raft.FSMSnapshot, error) {
+	if a.broken != nil {
+		return nil, a.broken
+	}
+	return a.machine.Snapshot()
+}
+
+// Restore installs the leader's snapshot. Raft's main loop waits for it, so the log
+// is aligned before anything else is appended.
+func (a *applier) Restore(state io.ReadCloser) error {
+	if a.broken != nil {
+		return a.broken
+	}
+	snapshot, err := storage.Describe(state)
+	if err != nil {
+		return err
+	}
+	if err := a.store.Align(snapshot); err != nil {
+		return err
+	}
+	if err := a.load(snapshot.Index, state); err != nil {
+		return a.breakDown(fmt.Errorf("restore the leader's snapshot %s: %w", snapshot.ID, err))
+	}
+	return nil
+}
+
+func (a *applier) load(index uint64, state io.ReadCloser) error {
+	if err := a.machine.Restore(state); err != nil {
+		return err
+	}
+	a.advance(index)
+	return nil
+}
+
+func (a *applier) breakDown(err error) error {
+	a.broken = err
+	a.fail(err)
+	return err
+}
+
+func (a *applier) advance(index uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.index.Store(index)
+	if a.advanced != nil {
+		close(a.advanced)
+		a.advanced = nil
+	}
+}
+
+// await returns once the Machine has applied index, unless the view changes first.
+func (a *applier) await(ctx context.Context, v *view, index uint64) error {
+	for {
+		a.mu.Lock()
+		if a.index.Load() >= index {
+			a.mu.Unlock()
+			return nil
+		}
+		if a.advanced == nil {
+			a.advanced = make(chan struct{})
+		}
+		advanced := a.advanced
+		a.mu.Unlock()
+
+		select {
+		case <-advanced:
+		case <-v.changed:
+			return errLeaderChanged
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	defaultListen          = "127.0.0.1:0"
+	defaultElectionTimeout = 250 * time.Millisecond
+	minElectionTimeout     = 20 * time.Millisecond
+	defaultSnapshotBytes   = 32 << 20
+	defaultTrailingBytes   = 16 << 20
+
+	maxMembers    = 32
+	maxLabelBytes = 256
+)
+
+// Config describes one node. Addresses are host:port, and may use DNS names.
+type Config struct {
+	// Name is for people, and should be unique in the cluster. A node's identity is
+	// its DataDir. Region and Version are only shown in [Status].
+	Name, Region, Version, DataDir string
+
+	// A listen address may have port 0, and defaults to a free port on loopback.
+	// An advertised one defaults to the bound address, and its port 0 stands for the
+	// bound port. It is required when the node listens on every interface.
+	PeerListen, PeerAdvertise, GossipListen, GossipAdvertise string
+
+	// APIAdvertise is only passed to the other nodes and shown in [Status].
+	APIAdvertise string
+
+	// BootstrapExpect is how many fresh nodes must see each other to found a
+	// cluster. With 0 the node only joins. It means nothing once the node has a cluster.
+	BootstrapExpect int
+
+	// Join lists gossip addresses, and may include the node's own. They are tried
+	// for as long as the node runs.
+	Join []string
+
+	// ElectionTimeout is how long a leader may be silent. The default is 250 ms.
+	ElectionTimeout time.Duration
+
+	// SnapshotBytes is how much log is applied between snapshots: by default 32 MiB,
+	// or the size of the last snapshot if that is more. TrailingBytes is how much is
+	// kept before a snapshot for slow followers, by default 16 MiB.
+	SnapshotBytes, TrailingBytes int64
+
+	// WallClock is used only for [Term.MajorityTime]. The default is time.Now.
+	WallClock func() time.Time
+
+	// Logger also gets the libraries' logs, mostly at debug level. The default is
+	// slog.Default.
+	Logger *slog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	c.PeerListen = cmp.Or(c.PeerListen, defaultListen)
+	c.GossipListen = cmp.Or(c.GossipListen, defaultListen)
+	c.Join = slices.Clone(c.Join)
+	c.ElectionTimeout = cmp.Or(c.ElectionTimeout, defaultElectionTimeout)
+	c.TrailingBytes = cmp.Or(c.TrailingBytes, defaultTrailingBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.WallClock == nil {
+		c.WallClock = time.Now
+	}
+	return c
+}
+
+func (c Config) check() error {
+	switch {
+	case c.Name == "":
+		return errors.New("a node needs a name")
+	case c.DataDir == "":
+		return errors.New("a node needs a data folder")
+	case max(len(c.Name), len(c.Region), len(c.Version), len(c.APIAdvertise)) > maxLabelBytes:
+		return fmt.Errorf("a node's name, region, version and API address may each be up to %d bytes long", maxLabelBytes)
+	case c.BootstrapExpect < 0 || c.BootstrapExpect > maxMembers:
+		return fmt.Errorf("the number of founders must be from 0 to %d, not %d", maxMembers, c.BootstrapExpect)
+	case c.ElectionTimeout < minElectionTimeout:
+		return fmt.Errorf("the election timeout must be at least %v, not %v", minElectionTimeout, c.ElectionTimeout)
+	case c.SnapshotBytes < 0 || c.TrailingBytes < 0:
+		return errors.New("the snapshot and trailing log sizes cannot be negative")
+	}
+	addresses := append([]string{c.PeerListen, c.GossipListen}, c.Join...)
+	addresses = append(addresses, cmp.Or(c.PeerAdvertise, c.PeerListen), cmp.Or(c.GossipAdvertise, c.GossipListen))
+	for _, address := range addresses {
+		_, port, err := net.SplitHostPort(address)
+		if err == nil {
+			_, err = strconv.ParseUint(port, 10, 16)
+		}
+		if err != nil {
+			return fmt.Errorf("the address %q is not of the form host:port", address)
+		}
+	}
+	return nil
+}
+
+// advertisedPeerAddr keeps a DNS name as it is, so that it is resolved at each dial.
+func (c Config) advertisedPeerAddr(bound string) (string, error) {
+	host, port, err := net.SplitHostPort(cmp.Or(c.PeerAdvertise, bound))
+	if err == nil && port == "0" {
+		_, port, err = net.SplitHostPort(bound)
+	}
+	if err != nil {
+		return "", err
+	}
+	address := net.JoinHostPort(host, port)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		return "", fmt.Errorf("other nodes cannot reach %s: set a peer address to advertise", address)
+	}
+	return address, nil
+}
+
+// peerTimeout is how long a peer may take over a small message before its
+// connection is given up.
+func (c Config) peerTimeout() time.Duration {
+	return max(2*time.Second, 4*c.ElectionTimeout)
+}

@@ -1,0 +1,72 @@
+package cluster
+
+import (
+	"context"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/calls"
+)
+
+// Every failure to reach the log wraps exactly one of these.
+var (
+	// ErrNotSent means that the request certainly had no effect.
+	ErrNotSent = calls.ErrNotSent
+	// ErrOutcomeUnknown means that the request may have taken effect, or may yet.
+	ErrOutcomeUnknown = calls.ErrOutcomeUnknown
+)
+
+// A Machine is the replicated state.
+//
+// Apply finds exactly the bytes of [Entry.Data] in Log.Data. If it returns a value
+// of type error the state is broken: the node stops and applies nothing more.
+// Restore may be called on a running follower; an error from it stops the node,
+// or keeps it from starting.
+type Machine interface {
+	raft.FSM
+
+	// Verify checks an entry's format version and checksum. Open runs it over the
+	// stored log, and refuses to start if it fails.
+	Verify(entry []byte) error
+
+	// Hashes returns a few recent state hashes, by log index, in a map that will
+	// not change. All replicas must hash at the same indexes. It is called from
+	// any goroutine.
+	Hashes() map[uint64]uint64
+}
+
+// A Leader is the work that only a leader does, for one [Term]. It is made once the
+// Machine has applied everything that earlier leaders committed.
+type Leader interface {
+	// Next returns the entry to append: whatever has arrived since the last call.
+	// It is called from one goroutine, when the pipeline has room and either
+	// [Term.Wake] was called or a read needs a proof of leadership. It must not block.
+	Next() Entry
+
+	// Serve answers a request from [Node.Forward], and may block for long. ctx ends
+	// when the sender gives up or its connection dies, and soon after the Term does.
+	// The error must wrap [ErrNotSent] if the request certainly had no effect; any
+	// other reaches the sender as [ErrOutcomeUnknown]. A call can race with Stop,
+	// and so arrive after it.
+	Serve(ctx context.Context, request []byte) (reply []byte, err error)
+
+	// Stop ends the Term, and should release the calls waiting in Serve. It is
+	// called once, after the last Next and the last Done.
+	Stop()
+}
+
+// An Entry is one step of the Machine.
+type Entry struct {
+	// Data is at most 16 MiB, and must never be changed afterwards.
+	Data []byte
+
+	// Empty marks an entry that is only a proof of leadership. These are held to
+	// 1,000 a second, by delaying the following Next.
+	Empty bool
+
+	// Done, unless nil, is called exactly once, in log order, from one goroutine.
+	// On success the local Machine has applied the entry, and response is what Apply
+	// returned. err wraps [ErrNotSent] if the entry certainly entered no log, and
+	// otherwise [ErrOutcomeUnknown]. Any failure ends the Term.
+	Done func(index uint64, response any, err error)
+}

@@ -1,0 +1,76 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/founding"
+	"github.com/quorate/quorate/cluster/internal/storage"
+)
+
+// stepFounding takes a fresh node one step towards a cluster. An error means that
+// the data folder cannot be written; a restart picks up from there.
+func (n *Node) stepFounding() error {
+	standing := n.store.Identity().Standing
+	if standing.Joined {
+		return nil
+	}
+	next, waiting := founding.Step(n.foundingView(standing), storage.NewID())
+	if next.Joined {
+		waiting = ""
+	}
+	if n.alarms.set(topicFounding, waiting) && waiting != "" {
+		n.log.Info("this node has no cluster yet", "why", waiting)
+	}
+	if next.ClusterID == standing.ClusterID && !next.Joined {
+		return nil
+	}
+	if err := n.store.SetStanding(next); err != nil {
+		return fmt.Errorf("record the cluster's id: %w", err)
+	}
+	switch {
+	case !next.Joined:
+		return nil
+	case len(next.Founders) == 0:
+		n.log.Info("found a cluster; waiting for its leader to add this node", "cluster", next.ClusterID)
+		return nil
+	}
+	n.log.Info("founded a cluster", "cluster", next.ClusterID, "founders", len(next.Founders))
+	// Raft refuses if another founder has already reached it, and will send the entry.
+	err := n.raft.BootstrapCluster(storage.FoundingConfiguration(next.Founders)).Error()
+	if err != nil && !errors.Is(err, raft.ErrCantBootstrap) && n.ctx.Err() == nil {
+		return fmt.Errorf("write the cluster's first entry: %w", err)
+	}
+	n.standIfAlone()
+	n.news.raise()
+	return nil
+}
+
+func (n *Node) foundingView(standing founding.Standing) founding.View {
+	v := founding.View{Self: founding.Node{ID: n.self.ID, Name: n.self.Name, Expect: n.cfg.BootstrapExpect, Standing: standing}}
+	// Asked before Nodes, so that all whom the search found are among them.
+	if !n.gossip.Searched() {
+		v.Silent = append(v.Silent, "the join addresses")
+	}
+	nodes, contacts := n.gossip.Nodes(), n.roster.contacts()
+	held := make(map[string]bool) // peer addresses at which some node answers
+	for _, c := range contacts {
+		held[c.profile.PeerAddr] = held[c.profile.PeerAddr] || c.connected()
+	}
+	held[n.self.PeerAddr] = true
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		switch c := contacts[id]; {
+		case c.connected():
+			v.Peers = append(v.Peers, founding.Node{ID: id, Name: c.profile.Name, Expect: c.report.Expect, Standing: c.report.Standing})
+		case held[nodes[id].PeerAddr]:
+			v.Replaced = append(v.Replaced, id)
+		default:
+			v.Silent = append(v.Silent, nodes[id].PeerAddr)
+		}
+	}
+	return v
+}

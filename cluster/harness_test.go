@@ -1,0 +1,302 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/storage"
+)
+
+// patience bounds every wait. Only a failing test uses it up.
+const patience = 30 * time.Second
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A testCluster is a set of nodes on loopback, whose links and disks can fail.
+type testCluster struct {
+	t     testing.TB
+	nodes []*testNode
+
+	mu     sync.Mutex
+	owners map[string]*testNode // by listen address
+}
+
+type testNode struct {
+	*Node
+	cluster *testCluster
+	cfg     Config
+	machine *toyMachine
+	logs    logBuffer
+
+	isolated    atomic.Bool // its TCP traffic vanishes
+	logBroken   atomic.Bool
+	termBroken  atomic.Bool
+	clockOffset atomic.Int64
+	waiting     atomic.Int64
+	terms       atomic.Int64
+}
+
+func newCluster(t testing.TB) *testCluster {
+	return &testCluster{t: t, owners: make(map[string]*testNode)}
+}
+
+// startCluster founds a cluster and waits until every node sees all the others.
+func startCluster(t testing.TB, size int, edits ...func(*Config)) *testCluster {
+	t.Helper()
+	c := newCluster(t)
+	for i := range size {
+		c.add(fmt.Sprintf("n%d", i+1), size, edits...)
+	}
+	c.awaitVoters(size)
+	return c
+}
+
+// add starts a fresh node that joins the first one.
+func (c *testCluster) add(name string, expect int, edits ...func(*Config)) *testNode {
+	c.t.Helper()
+	n := &testNode{cluster: c}
+	n.cfg = Config{
+		Name: name, DataDir: c.t.TempDir(), BootstrapExpect: expect,
+		Logger:    slog.New(slog.NewTextHandler(&n.logs, nil)),
+		WallClock: func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
+	}
+	if len(c.nodes) > 0 {
+		n.cfg.Join = []string{c.nodes[0].self.GossipAddr}
+	}
+	for _, edit := range edits {
+		edit(&n.cfg)
+	}
+	n.start()
+	c.nodes = append(c.nodes, n)
+	c.t.Cleanup(func() {
+		n.crash()
+		if c.t.Failed() {
+			c.t.Logf("log of %s:\n%s", name, n.logs.String())
+		}
+	})
+	return n
+}
+
+func (n *testNode) open() error {
+	machine := new(toyMachine)
+	lead := func(term *Term) Leader {
+		n.terms.Add(1)
+		return &toyLeader{term: term, complain: n.cluster.t.Errorf, waiting: &n.waiting}
+	}
+	node, err := open(n.cfg, machine, lead, seams{dial: n.dial, stores: storage.Wrappers{
+		Log:    func(s raft.LogStore) raft.LogStore { return faultyLog{s, &n.logBroken} },
+		Stable: func(s raft.StableStore) raft.StableStore { return faultyStable{s, &n.termBroken} },
+	}})
+	if err != nil {
+		return err
+	}
+	n.Node, n.machine = node, machine
+	n.cluster.mu.Lock()
+	defer n.cluster.mu.Unlock()
+	n.cluster.owners[node.self.PeerAddr], n.cluster.owners[node.self.GossipAddr] = n, n
+	return nil
+}
+
+// start opens the node, again on the ports that it had. Some connection may have
+// borrowed one of them for a moment.
+func (n *testNode) start() {
+	n.cluster.t.Helper()
+	eventually(n.cluster.t, "the node's ports are free", func() bool {
+		err := n.open()
+		if err != nil && !strings.Contains(err.Error(), "address already in use") {
+			n.cluster.t.Fatalf("open %s: %v", n.cfg.Name, err)
+		}
+		return err == nil
+	})
+	n.cfg.PeerListen, n.cfg.GossipListen = n.endpoint.Addr(), n.self.GossipAddr
+}
+
+func (n *testNode) close() {
+	if err := n.Close(); err != nil {
+		n.cluster.t.Errorf("close %s: %v", n.cfg.Name, err)
+	}
+}
+
+// crash drops the node's connections first, so that it hands nothing over.
+func (n *testNode) crash() {
+	n.transport.Stop()
+	n.endpoint.Close()
+	n.close()
+}
+
+func (c *testCluster) running() []*testNode {
+	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *testNode) bool { return isClosed(n.Done()) || n.isolated.Load() })
+}
+
+// leader waits until the running nodes agree on one that is ready.
+func (c *testCluster) leader() (leader *testNode) {
+	c.t.Helper()
+	eventually(c.t, "the nodes agree on a leader", func() bool {
+		nodes := c.running()
+		i := slices.IndexFunc(nodes, func(n *testNode) bool { return n.views.current.Load().term != nil })
+		if i < 0 {
+			return false
+		}
+		leader = nodes[i]
+		return !slices.ContainsFunc(nodes, func(n *testNode) bool { return n.views.current.Load().leader != leader.self.ID })
+	})
+	return leader
+}
+
+func (c *testCluster) others(n *testNode) []*testNode {
+	return slices.DeleteFunc(c.running(), func(other *testNode) bool { return other == n })
+}
+
+func (c *testCluster) awaitVoters(count int) {
+	c.t.Helper()
+	for _, n := range c.running() {
+		eventually(c.t, fmt.Sprintf("%s sees %d healthy voters", n.cfg.Name, count), func() bool {
+			return count == len(slices.DeleteFunc(n.Status().Members, func(m Member) bool { return !m.Healthy || m.Role == roleNonvoter }))
+		})
+	}
+	c.leader()
+}
+
+// awaitSameWords returns the words that all running nodes come to hold.
+func (c *testCluster) awaitSameWords() (words []string) {
+	c.t.Helper()
+	eventually(c.t, "all machines are equal", func() bool {
+		nodes := c.running()
+		words = nodes[0].read()
+		return !slices.ContainsFunc(nodes[1:], func(n *testNode) bool { return !slices.Equal(n.read(), words) })
+	})
+	return words
+}
+
+func (n *testNode) try(word string) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, err := n.Forward(ctx, []byte(word))
+	return err
+}
+
+// put adds a word at least once, through any elections.
+func (n *testNode) put(word string) {
+	n.cluster.t.Helper()
+	eventually(n.cluster.t, n.cfg.Name+" can write", func() bool { return n.try(word) == nil })
+}
+
+// read is a linearizable read, through any elections.
+func (n *testNode) read() []string {
+	n.cluster.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	eventually(n.cluster.t, n.cfg.Name+" can read", func() bool { return n.CatchUp(ctx) == nil })
+	return n.machine.list()
+}
+
+func (n *testNode) hasAlarm(part string) bool {
+	return strings.Contains(strings.Join(n.Status().Alarms, "\n"), part)
+}
+
+func (n *testNode) awaitAlarm(part string) {
+	n.cluster.t.Helper()
+	eventually(n.cluster.t, fmt.Sprintf("%s raises an alarm with %q", n.cfg.Name, part), func() bool { return n.hasAlarm(part) })
+}
+
+func (n *testNode) awaitLog(part string) {
+	n.cluster.t.Helper()
+	eventually(n.cluster.t, fmt.Sprintf("%s logs %q", n.cfg.Name, part), func() bool { return strings.Contains(n.logs.String(), part) })
+}
+
+func (n *testNode) dial(ctx context.Context, address string) (net.Conn, error) {
+	cut := func() bool {
+		n.cluster.mu.Lock()
+		defer n.cluster.mu.Unlock()
+		owner := n.cluster.owners[address]
+		return n.isolated.Load() || (owner != nil && owner.isolated.Load())
+	}
+	if cut() {
+		return nil, syscall.EHOSTUNREACH
+	}
+	conn, err := realSeams().dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return &cuttableConn{Conn: conn, cut: cut}, nil
+}
+
+// A cuttableConn swallows writes during a partition, as a frozen peer would, and is
+// broken afterwards.
+type cuttableConn struct {
+	net.Conn
+	cut  func() bool
+	lost atomic.Bool
+}
+
+func (c *cuttableConn) Write(p []byte) (int, error) {
+	if c.cut() {
+		c.lost.Store(true)
+		return len(p), nil
+	}
+	if c.lost.Load() {
+		return 0, errors.Join(syscall.ECONNRESET, c.Close())
+	}
+	return c.Conn.Write(p)
+}
+
+type faultyLog struct {
+	raft.LogStore
+	broken *atomic.Bool
+}
+
+func (f faultyLog) StoreLogs(entries []*raft.Log) error {
+	if f.broken.Load() {
+		return syscall.ENOSPC
+	}
+	return f.LogStore.StoreLogs(entries)
+}
+
+type faultyStable struct {
+	raft.StableStore
+	broken *atomic.Bool
+}
+
+func (f faultyStable) SetUint64(key []byte, value uint64) error {
+	if f.broken.Load() {
+		return syscall.ENOSPC
+	}
+	return f.StableStore.SetUint64(key, value)
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}

@@ -1,0 +1,180 @@
+// Package peer owns the peer port. It hands out only connections whose other end
+// has named its cluster and itself, and is the node that the dialler meant.
+//
+// Call Listen, then Serve once. Close ends every connection, in either direction,
+// and waits for the handlers.
+package peer
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/cluster/internal/quiet"
+	"github.com/quorate/quorate/cluster/internal/wire"
+)
+
+const (
+	maxInbound       = 512
+	readBufferBytes  = 32 << 10
+	handshakeTimeout = 2 * time.Second
+	acceptRetry      = 50 * time.Millisecond
+)
+
+// A DialFunc opens a TCP connection.
+type DialFunc func(ctx context.Context, address string) (net.Conn, error)
+
+// An Endpoint is one node's end of all its peer connections.
+type Endpoint struct {
+	listener net.Listener
+	self     func() Identity
+	dial     DialFunc
+	log      *quiet.Logger
+
+	ctx      context.Context // ends at Close
+	cancel   context.CancelFunc
+	handlers sync.WaitGroup
+}
+
+// Listen binds address. It asks self at each handshake, because a fresh node
+// gains its cluster id while it runs.
+func Listen(address string, self func() Identity, dial DialFunc, log *quiet.Logger) (*Endpoint, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("listen for peers: %w", err)
+	}
+	return &Endpoint{listener: listener, self: self, dial: dial, log: log, ctx: ctx, cancel: cancel}, nil
+}
+
+// Addr is the bound address.
+func (e *Endpoint) Addr() string {
+	return e.listener.Addr().String()
+}
+
+// Serve starts accepting. Each connection that passes the handshake goes to
+// handle on a goroutine of its own, and is closed when handle returns.
+func (e *Endpoint) Serve(handle func(*Conn) error) {
+	inbound := make(chan struct{}, maxInbound)
+	e.handlers.Go(func() {
+		for e.ctx.Err() == nil {
+			raw, err := e.listener.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			if err != nil {
+				e.log.Warn("", "cannot accept peer connections", "error", err)
+				time.Sleep(acceptRetry)
+				continue
+			}
+			select {
+			case inbound <- struct{}{}:
+				e.handlers.Go(func() {
+					defer func() { <-inbound }()
+					e.serve(e.adopt(raw), handle)
+				})
+			default:
+				e.log.Warn("", "turned a peer away: too many connections", "limit", maxInbound)
+				_ = raw.Close()
+			}
+		}
+	})
+}
+
+func (e *Endpoint) serve(conn *Conn, handle func(*Conn) error) {
+	defer conn.Drop()
+	err := e.answer(conn)
+	if err == nil {
+		err = handle(conn)
+	}
+	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	switch {
+	case errors.Is(err, ErrRefused):
+		e.log.Warn(conn.Remote.NodeID, "turned a peer away", "peer", conn.Remote.Name, "from", host, "why", err)
+	case errors.Is(err, wire.ErrMalformed):
+		e.log.Warn(host, "dropped a connection to the peer port", "from", host, "why", err)
+	}
+}
+
+// Dial connects to the node with this id, and to no other that holds its address.
+func (e *Endpoint) Dial(ctx context.Context, stream Stream, nodeID, address string) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	defer context.AfterFunc(e.ctx, cancel)()
+	raw, err := e.dial(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	conn := e.adopt(raw)
+	if err := e.greet(conn, stream, nodeID); err != nil {
+		conn.Drop()
+		if errors.Is(err, ErrRefused) || errors.Is(err, wire.ErrMalformed) {
+			e.log.Warn(nodeID, "a peer turned this node away", "address", address, "why", err)
+		}
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Close may be called more than once.
+func (e *Endpoint) Close() {
+	e.cancel()
+	_ = e.listener.Close()
+	e.handlers.Wait()
+}
+
+func (e *Endpoint) adopt(raw net.Conn) *Conn {
+	return &Conn{
+		Conn:   raw,
+		reader: bufio.NewReaderSize(raw, readBufferBytes),
+		forget: context.AfterFunc(e.ctx, func() { _ = raw.Close() }),
+	}
+}
+
+// A Conn carries frames. One goroutine may read while another writes.
+type Conn struct {
+	net.Conn
+	Stream Stream
+	Local  Identity // as it was at the handshake
+	Remote Identity
+
+	reader *bufio.Reader
+	forget func() bool
+}
+
+// ReadFrame returns the next frame's body. A timeout of zero waits for ever.
+func (c *Conn) ReadFrame(limitBytes int, timeout time.Duration) ([]byte, error) {
+	var deadline time.Time
+	if timeout > 0 {
+		deadline = time.Now().Add(timeout)
+	}
+	if err := c.SetReadDeadline(deadline); err != nil {
+		return nil, err
+	}
+	return wire.ReadFrame(c.reader, limitBytes)
+}
+
+// WriteFrame sends body as one frame.
+func (c *Conn) WriteFrame(body []byte, timeout time.Duration) error {
+	return c.Send(wire.AppendFrame(nil, body), timeout)
+}
+
+// Send writes bytes that are framed already.
+func (c *Conn) Send(frames []byte, timeout time.Duration) error {
+	if err := c.SetWriteDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	_, err := c.Write(frames)
+	return err
+}
+
+// Drop closes the connection. It may be called more than once.
+func (c *Conn) Drop() {
+	c.forget()
+	_ = c.Close()
+}

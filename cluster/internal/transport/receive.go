@@ -1,0 +1,151 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/peer"
+	"github.com/quorate/quorate/cluster/internal/wire"
+)
+
+// Serve passes one connection's requests to Raft, in order, until it fails.
+func (t *Transport) Serve(conn *peer.Conn) error {
+	from := header(conn.Remote.NodeID)
+	for {
+		body, err := conn.ReadFrame(maxRequestBytes, 0)
+		if err != nil {
+			return err
+		}
+		request, err := decodeRequest(body, from)
+		if err != nil {
+			return err
+		}
+		var r response
+		switch req := request.(type) {
+		case *raft.AppendEntriesRequest:
+			r = t.receiveAppend(req)
+		case *raft.InstallSnapshotRequest:
+			r = t.receiveSnapshot(req, &chunkReader{conn: conn, left: req.Size, timeout: t.timeoutFor(snapshotChunkBytes)})
+			// A failed install may have left chunks unread, so the connection ends here.
+			return conn.WriteFrame(r.encode(), t.cfg.Timeout)
+		case *raft.TimeoutNowRequest:
+			if err := t.cfg.Unfit(); err != nil {
+				r = failure(err)
+			} else {
+				r = t.deliver(t.ctx, req, nil)
+			}
+		default:
+			r = t.deliver(t.ctx, req, nil)
+		}
+		if err := conn.WriteFrame(r.encode(), t.cfg.Timeout); err != nil {
+			return err
+		}
+		t.announceCommit(t.ctx)
+	}
+}
+
+func (t *Transport) receiveAppend(req *raft.AppendEntriesRequest) response {
+	agreed, agreedTerm := lastIndex(req), req.PrevLogTerm
+	if n := len(req.Entries); n > 0 {
+		agreedTerm = req.Entries[n-1].Term
+	}
+	// Raft commits up to the end of its own log, which beyond this message may
+	// hold a deposed leader's entries.
+	req.LeaderCommitIndex = min(req.LeaderCommitIndex, agreed)
+	skipCommitted(req, t.raft.Load().AppliedIndex())
+
+	r := t.deliver(t.ctx, req, nil)
+	if r.ok {
+		t.following.accepted(req, agreed, agreedTerm)
+	} else if r.failure == "" && r.term <= req.Term && !r.noBackoff {
+		// Only a failed write is refused in this way. A leader would take it for a
+		// mismatch, and search backwards through its log.
+		return response{failure: "the follower cannot write its log"}
+	}
+	return r
+}
+
+// skipCommitted removes the part of req that is committed here, and so certainly
+// agrees with any leader that Raft will listen to. Raft would compare it with a log
+// that a snapshot has replaced, refuse it, and be sent that snapshot again, for
+// ever (hashicorp/raft#697).
+func skipCommitted(req *raft.AppendEntriesRequest, committed uint64) {
+	if req.PrevLogEntry > committed {
+		return
+	}
+	req.Entries = req.Entries[min(committed-req.PrevLogEntry, uint64(len(req.Entries))):]
+	req.PrevLogEntry, req.PrevLogTerm = 0, 0
+}
+
+func (t *Transport) receiveSnapshot(req *raft.InstallSnapshotRequest, state io.Reader) response {
+	if req.LastLogIndex > t.raft.Load().AppliedIndex() {
+		return t.deliver(t.ctx, req, state)
+	}
+	// Raft would install a late or repeated snapshot too, and take the state
+	// machine backwards under its readers. All that it needs to see is the term.
+	if _, err := io.Copy(io.Discard, state); err != nil {
+		return failure(err)
+	}
+	return t.deliver(t.ctx, &raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term}, nil)
+}
+
+// deliver hands a request to Raft's main loop, and waits for the answer.
+func (t *Transport) deliver(ctx context.Context, req raft.WithRPCHeader, state io.Reader) response {
+	answers := make(chan raft.RPCResponse, 1)
+	select {
+	case t.consumer <- raft.RPC{Command: req, Reader: state, RespChan: answers}:
+	case <-ctx.Done():
+		return failure(ctx.Err())
+	case <-t.ctx.Done():
+		return failure(errStopped)
+	}
+	select {
+	case answer := <-answers:
+		return responseFrom(answer)
+	case <-ctx.Done():
+		return failure(ctx.Err())
+	case <-t.ctx.Done():
+		return failure(errStopped)
+	}
+}
+
+func failure(err error) response {
+	return responseFrom(raft.RPCResponse{Error: err})
+}
+
+// A chunkReader reads a snapshot of known size from its frames.
+type chunkReader struct {
+	conn    *peer.Conn
+	timeout time.Duration
+	left    int64
+	chunk   []byte
+	err     error
+}
+
+func (c *chunkReader) Read(p []byte) (int, error) {
+	if len(c.chunk) == 0 && c.err == nil {
+		c.chunk, c.err = c.next()
+	}
+	n := copy(p, c.chunk)
+	c.chunk = c.chunk[n:]
+	return n, c.err
+}
+
+func (c *chunkReader) next() ([]byte, error) {
+	if c.left == 0 {
+		return nil, io.EOF
+	}
+	chunk, err := c.conn.ReadFrame(int(min(c.left, snapshotChunkBytes)), c.timeout)
+	if err != nil {
+		return nil, fmt.Errorf("receive a snapshot: %w", err)
+	}
+	if len(chunk) == 0 {
+		return nil, fmt.Errorf("%w: an empty snapshot chunk", wire.ErrMalformed)
+	}
+	c.left -= int64(len(chunk))
+	return chunk, nil
+}

@@ -1,0 +1,163 @@
+// Package transport carries Raft's messages over peer connections.
+//
+// Pass the Transport to raft.NewRaft, Attach the result, and only then give
+// incoming connections to Serve. Call Stop before shutting Raft down.
+//
+// It replaces the library's transport, which dials addresses and not nodes,
+// decodes messages of any size, and cannot be interrupted. Sitting between the
+// network and Raft, it is also where several faults of the library are kept out
+// of reach; each is explained beside its guard.
+package transport
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/peer"
+)
+
+const (
+	maxIdlePerPeer = 3
+
+	// slowestBytesPerSecond stretches the timeout of a large message.
+	slowestBytesPerSecond = 256 << 10
+)
+
+var errStopped = errors.New("the node is stopping")
+
+// Config connects a Transport to its node.
+type Config struct {
+	NodeID string
+	// Dial opens a Raft stream to a node, wherever it now is.
+	Dial func(ctx context.Context, nodeID string) (*peer.Conn, error)
+	// Unfit returns why this node must not become the leader, or nil.
+	Unfit   func() error
+	Timeout time.Duration
+}
+
+// A Transport implements raft.Transport and raft.WithPreVote. A node's Raft
+// address is its id.
+type Transport struct {
+	cfg      Config
+	raft     atomic.Pointer[raft.Raft]
+	consumer chan raft.RPC
+	ctx      context.Context // ends at Stop
+	cancel   context.CancelFunc
+
+	mu      sync.Mutex
+	idle    map[raft.ServerID][]*peer.Conn
+	matched map[raft.ServerID]position // as leader: what each follower has stored
+
+	following following
+}
+
+// A position is an index in the log of one term's leader.
+type position struct{ term, index uint64 }
+
+var (
+	_ raft.Transport   = (*Transport)(nil)
+	_ raft.WithPreVote = (*Transport)(nil)
+)
+
+// New returns a Transport with no connections.
+func New(cfg Config) *Transport {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Transport{
+		cfg:      cfg,
+		consumer: make(chan raft.RPC),
+		ctx:      ctx,
+		cancel:   cancel,
+		idle:     make(map[raft.ServerID][]*peer.Conn),
+		matched:  make(map[raft.ServerID]position),
+	}
+}
+
+// Attach tells the Transport whose messages it carries.
+func (t *Transport) Attach(r *raft.Raft) { t.raft.Store(r) }
+
+// Stop ends every wait that is not on a connection. Closing the peer endpoint
+// ends the rest.
+func (t *Transport) Stop() { t.cancel() }
+
+// Consumer is part of raft.Transport.
+func (t *Transport) Consumer() <-chan raft.RPC { return t.consumer }
+
+// LocalAddr is part of raft.Transport.
+func (t *Transport) LocalAddr() raft.ServerAddress { return raft.ServerAddress(t.cfg.NodeID) }
+
+// EncodePeer is part of raft.Transport.
+func (*Transport) EncodePeer(id raft.ServerID, _ raft.ServerAddress) []byte { return []byte(id) }
+
+// DecodePeer is part of raft.Transport.
+func (*Transport) DecodePeer(id []byte) raft.ServerAddress { return raft.ServerAddress(id) }
+
+// SetHeartbeatHandler ignores the handler, so heartbeats queue for Raft's main
+// loop like all else. The handler changes the term from another goroutine, and a
+// deposed leader can then write entries under its successor's term
+// (hashicorp/raft#695).
+func (*Transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// Matched is the last index that a follower has confirmed to this leader in term.
+func (t *Transport) Matched(id raft.ServerID, term uint64) uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if p := t.matched[id]; p.term == term {
+		return p.index
+	}
+	return 0
+}
+
+func (t *Transport) noteMatch(id raft.ServerID, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) {
+	if !resp.Success || isHeartbeat(req) {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.matched[id] = position{req.Term, lastIndex(req)}
+}
+
+func (t *Transport) takeIdle(id raft.ServerID) *peer.Conn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	conns := t.idle[id]
+	if len(conns) == 0 {
+		return nil
+	}
+	t.idle[id] = conns[:len(conns)-1]
+	return conns[len(conns)-1]
+}
+
+func (t *Transport) keepIdle(id raft.ServerID, conn *peer.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.idle[id]) == maxIdlePerPeer {
+		conn.Drop()
+		return
+	}
+	t.idle[id] = append(t.idle[id], conn)
+}
+
+// dropIdle follows a failure, which the peer's other connections will have shared.
+func (t *Transport) dropIdle(id raft.ServerID) {
+	for conn := t.takeIdle(id); conn != nil; conn = t.takeIdle(id) {
+		conn.Drop()
+	}
+}
+
+func (t *Transport) timeoutFor(sizeBytes int64) time.Duration {
+	return t.cfg.Timeout + time.Duration(sizeBytes/slowestBytesPerSecond)*time.Second
+}
+
+func isHeartbeat(req *raft.AppendEntriesRequest) bool {
+	return req.PrevLogEntry == 0 && len(req.Entries) == 0
+}
+
+// lastIndex is how far a follower that accepts req is known to agree with its sender.
+func lastIndex(req *raft.AppendEntriesRequest) uint64 {
+	return req.PrevLogEntry + uint64(len(req.Entries))
+}

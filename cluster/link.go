@@ -1,0 +1,140 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/quorate/quorate/cluster/internal/calls"
+	"github.com/quorate/quorate/cluster/internal/founding"
+	"github.com/quorate/quorate/cluster/internal/peer"
+)
+
+const (
+	reportInterval = 250 * time.Millisecond
+	// foundingInterval applies while either node has no cluster: founding takes
+	// several rounds of reports.
+	foundingInterval = 25 * time.Millisecond
+	redialPause      = 100 * time.Millisecond
+	refusedPause     = time.Second
+)
+
+// A report is what a node says of itself when asked.
+type report struct {
+	Profile   profile           `json:"profile"`
+	Standing  founding.Standing `json:"standing"`
+	Expect    int               `json:"expect"`
+	WallNanos int64             `json:"wall_nanos"`
+	Applied   uint64            `json:"applied"`
+	Hashes    map[uint64]uint64 `json:"hashes,omitempty"`
+	Unfit     string            `json:"unfit,omitempty"` // why it must not lead
+	Members   []profile         `json:"members,omitempty"`
+}
+
+func (n *Node) report() report {
+	r := report{
+		Profile:   n.self,
+		Standing:  n.store.Identity().Standing,
+		Expect:    n.cfg.BootstrapExpect,
+		WallNanos: n.cfg.WallClock().UnixNano(),
+		Applied:   n.applier.index.Load(),
+		Hashes:    n.applier.machine.Hashes(),
+		Members:   n.memberProfiles(),
+	}
+	if err := n.unfit(); err != nil {
+		r.Unfit = err.Error()
+	}
+	return r
+}
+
+// dial prefers the address in gossip, which is the first to learn that a node moved.
+func (n *Node) dial(ctx context.Context, stream peer.Stream, id string) (*peer.Conn, error) {
+	address := cmp.Or(n.gossip.Nodes()[id].PeerAddr, n.roster.contact(id).profile.PeerAddr)
+	if address == "" {
+		return nil, fmt.Errorf("no address is known for node %s", id)
+	}
+	return n.endpoint.Dial(ctx, stream, id, address)
+}
+
+// errRejoin ends a connection whose handshake is out of date.
+var errRejoin = errors.New("one end has joined a cluster since the handshake")
+
+// keepLink stays connected to one node and collects its reports, until ctx ends.
+// Every node links to every other, so a new leader starts with its followers
+// connected and their clocks sampled.
+func (n *Node) keepLink(ctx context.Context, id string) {
+	for lost := false; ctx.Err() == nil; {
+		conn, err := n.dial(ctx, peer.Calls, id)
+		if errors.Is(err, peer.ErrRefused) {
+			n.roster.edit(id, func(c *contact) { c.refusal = err.Error() })
+			pause(ctx, refusedPause, nil)
+			continue
+		}
+		if err != nil {
+			n.roster.edit(id, func(c *contact) { c.refusal = "" })
+			pause(ctx, redialPause, nil)
+			continue
+		}
+		if lost {
+			n.log.Info("in contact with a peer again", "peer", conn.Remote.Name)
+		}
+		err = n.useLink(ctx, id, conn)
+		if lost = !errors.Is(err, errRejoin) && ctx.Err() == nil; lost {
+			n.quiet.Warn(id, "lost contact with a peer", "peer", conn.Remote.Name, "why", err)
+			if id == n.views.current.Load().leader {
+				n.leaderHungUp.raise()
+			}
+			pause(ctx, redialPause, nil)
+		}
+	}
+}
+
+func (n *Node) useLink(ctx context.Context, id string, conn *peer.Conn) error {
+	client := calls.NewClient(conn)
+	defer client.Close()
+	defer n.roster.edit(id, func(c *contact) { c.client = nil })
+	for {
+		r, err := n.fetchReport(ctx, client)
+		if err != nil {
+			return err
+		}
+		if r.Profile.ID != id {
+			return fmt.Errorf("node %s reported as node %q", id, r.Profile.ID)
+		}
+		if r.Standing.Cluster() != conn.Remote.ClusterID || n.identity() != conn.Local {
+			return errRejoin
+		}
+		n.roster.edit(id, func(c *contact) { *c = contact{profile: r.Profile, report: r, heardAt: time.Now(), client: client} })
+		n.roster.learn(r.Members)
+		n.compareHashes(r)
+
+		interval := reportInterval
+		if conn.Local.ClusterID == "" || conn.Remote.ClusterID == "" {
+			interval = foundingInterval
+			n.news.raise()
+		}
+		if !pause(ctx, interval, client.Done()) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (n *Node) fetchReport(ctx context.Context, client *calls.Client) (report, error) {
+	ctx, cancel := context.WithTimeout(ctx, n.cfg.peerTimeout())
+	defer cancel()
+	var r report
+	reply, err := client.Call(ctx, nil, methodReport, nil)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return r, fmt.Errorf("no answer in %v", n.cfg.peerTimeout())
+	case err != nil && isClosed(client.Done()):
+		return r, errors.New("the connection closed")
+	case err != nil:
+		return r, err
+	}
+	err = json.Unmarshal(reply, &r)
+	return r, err
+}

@@ -1,0 +1,155 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/cluster/internal/calls"
+	"github.com/quorate/quorate/cluster/internal/storage"
+)
+
+const rosterFile = "members.json"
+
+// A profile is what a node is called and where it is.
+type profile struct {
+	ID         string `json:"id"`
+	Name       string `json:"name"`
+	Region     string `json:"region,omitempty"`
+	Version    string `json:"version,omitempty"`
+	PeerAddr   string `json:"peer_addr"`
+	GossipAddr string `json:"gossip_addr"`
+	APIAddr    string `json:"api_addr,omitempty"`
+}
+
+// A contact is all that is known of another node.
+type contact struct {
+	profile profile // from its report, or else from the data folder or a third node
+	report  report
+	heardAt time.Time     // when report came; zero if none has
+	client  *calls.Client // nil unless the node is answering
+	refusal string        // why the last handshake was refused
+}
+
+func (c contact) connected() bool { return c.client != nil }
+func (c contact) fit() bool       { return c.connected() && c.report.Unfit == "" }
+
+// A roster holds a contact for each node that this one keeps a link to. It stores
+// the members' profiles, so a restarted node can name and dial them without gossip.
+type roster struct {
+	store *storage.Store
+	saved []byte // used only by save
+
+	mu    sync.RWMutex
+	nodes map[string]contact
+}
+
+// loadRoster does without a file that it cannot read: that holds only hints.
+func loadRoster(store *storage.Store, log *slog.Logger) *roster {
+	r := &roster{store: store, nodes: make(map[string]contact)}
+	var profiles []profile
+	data, err := store.ReadFile(rosterFile)
+	if err == nil {
+		err = json.Unmarshal(data, &profiles)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.Warn("cannot read the members' names and addresses; they will be learned again", "file", rosterFile, "error", err)
+	}
+	for _, p := range profiles {
+		r.nodes[p.ID] = contact{profile: p}
+	}
+	r.saved = bytes.TrimSpace(data)
+	return r
+}
+
+// save stores these profiles, if they are not what is stored already.
+func (r *roster) save(profiles []profile) error {
+	data, err := json.MarshalIndent(profiles, "", "  ")
+	if err != nil || len(profiles) == 0 || bytes.Equal(data, r.saved) {
+		return err
+	}
+	if err := r.store.WriteFile(rosterFile, data); err != nil {
+		return err
+	}
+	r.saved = data
+	return nil
+}
+
+func (r *roster) contacts() map[string]contact {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return maps.Clone(r.nodes)
+}
+
+func (r *roster) contact(id string) contact {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.nodes[id]
+}
+
+func (r *roster) client(id string) *calls.Client {
+	return r.contact(id).client
+}
+
+func (r *roster) edit(id string, change func(*contact)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	c := r.nodes[id]
+	change(&c)
+	r.nodes[id] = c
+}
+
+func (r *roster) forget(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.nodes, id)
+}
+
+// learn fills in the nodes that we have never heard from ourselves.
+func (r *roster) learn(hearsay []profile) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, p := range hearsay {
+		if c, wanted := r.nodes[p.ID]; wanted && c.profile.ID == "" {
+			c.profile = p
+			r.nodes[p.ID] = c
+		}
+	}
+}
+
+// seeds returns the configured gossip addresses, and those of the known nodes.
+func (r *roster) seeds(configured []string) []string {
+	seeds := slices.Clone(configured)
+	for _, c := range r.contacts() {
+		if address := c.profile.GossipAddr; address != "" && !slices.Contains(seeds, address) {
+			seeds = append(seeds, address)
+		}
+	}
+	return seeds
+}
+
+// memberProfiles returns what is known of the other members.
+func (n *Node) memberProfiles() []profile {
+	var profiles []profile
+	for _, server := range n.servers() {
+		if p := n.roster.contact(string(server.ID)).profile; p.ID != "" {
+			profiles = append(profiles, p)
+		}
+	}
+	return profiles
+}
+
+// nameOf falls back on the id.
+func (n *Node) nameOf(id string) string {
+	if id == n.self.ID {
+		return n.self.Name
+	}
+	return cmp.Or(n.roster.contact(id).profile.Name, id)
+}
