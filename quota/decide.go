@@ -2,6 +2,7 @@ package quota
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -14,6 +15,8 @@ type view struct {
 	// ahead is what calls that are not in the ledger yet will take, and batch what the earlier
 	// calls of an atomic batch will. Either may be nil.
 	ahead, batch map[*limit]int64
+	// idle pretends that nothing is used or held.
+	idle bool
 }
 
 // step is a decision about one operation.
@@ -78,23 +81,36 @@ func (v view) decide(op Op) step {
 
 // decideTogether decides an atomic batch: no step has an effect unless none is refused.
 func (v view) decideTogether(ops []Op) []step {
-	steps := make([]step, len(ops))
 	refusal := checkAtomic(ops)
+	if refusal == nil {
+		var steps []step
+		if steps, refusal = v.placeAll(ops); refusal == nil {
+			return steps
+		}
+	}
+	if refusal.RetryAfter > 0 {
+		// Its first calls met a busy pool. Do not tell it to wait if the whole could never fit.
+		v.idle = true
+		if _, hopeless := v.placeAll(ops); hopeless != nil {
+			refusal = hopeless
+		}
+	}
+	return slices.Repeat([]step{refused(refusal)}, len(ops))
+}
+
+func (v view) placeAll(ops []Op) ([]step, *Refusal) {
+	steps, granted := make([]step, len(ops)), 0
 	v.batch = map[*limit]int64{}
-	for i, granted := 0, 0; refusal == nil && i < len(ops); i++ {
-		steps[i] = v.decideReserve(ops[i], granted)
-		refusal = steps[i].refusal
+	for i, op := range ops {
+		if steps[i] = v.decideReserve(op, granted); steps[i].refusal != nil {
+			return nil, steps[i].refusal
+		}
 		if steps[i].effect == granting {
 			granted++
 			v.tally(steps[i], func(m *limit, amount int64) { v.batch[m] += amount })
 		}
 	}
-	if refusal != nil {
-		for i := range steps {
-			steps[i] = refused(refusal)
-		}
-	}
-	return steps
+	return steps, nil
 }
 
 // tally reports what a step will take of each limit.

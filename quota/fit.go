@@ -95,7 +95,7 @@ func (v view) lack(m *limit, amount int64) shortage {
 	switch {
 	case s.need > m.Amount || m.Amount == 0:
 		s.grade = tooLarge
-	case s.need <= s.room:
+	case s.need <= s.room || v.idle:
 		return shortage{}
 	case m.resource == Spend && s.need > m.Amount-(m.metered(v.at)-m.unsettled):
 		s.grade, s.wait = spent, max(1, Instant(m.calendar.Until()).Sub(v.at))

@@ -6,7 +6,7 @@ import (
 )
 
 // maxTroughs bounds the stack. A full one is thinned to half, which can cost a refund
-// 1/2048 of the range that the bucket has moved through, and never adds to one.
+// about a thousandth of the range that the bucket has moved through, and never adds to one.
 const maxTroughs = 4096
 
 // troughs answers "how little has the bucket lacked since that date, less the refunds made

@@ -1,0 +1,66 @@
+package ids
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+// The hash has 16 values here, so that collisions are the rule.
+func crampedTable() *Table {
+	t := New()
+	full := t.hash
+	t.hash = func(id string) uint64 { return full(id) % 16 }
+	return t
+}
+
+func reloaded(t *testing.T, from *Table) *Table {
+	to := crampedTable()
+	for _, page := range from.Save() {
+		if err := to.Load(page, func(Record) error { return nil }); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return to
+}
+
+func TestATableKeepsTheNewestRecordUntilItsTime(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	table, twin := crampedTable(), crampedTable()
+	newest := map[string]Record{}
+	for now := range int64(20_000) {
+		r := Record{
+			ID: fmt.Sprint(random.IntN(3000)), Since: now, Until: now + 500, Shared: fmt.Sprint("terms", now%3),
+			Body: []byte(strings.Repeat("b", random.IntN(200))),
+		}
+		if r.Firm = random.IntN(5) == 0; r.Firm {
+			r.Until += 2000
+		}
+		newest[r.ID] = r
+		for _, each := range []*Table{table, twin} {
+			each.Put(r)
+			each.Forget(now, 1<<30, 0)
+		}
+		if now%997 == 0 {
+			twin = reloaded(t, twin)
+		}
+
+		id := fmt.Sprint(random.IntN(3000))
+		want, everPut := newest[id]
+		got, found := table.Get(id)
+		_, twinFound := twin.Get(id)
+		switch {
+		case found != twinFound || table.Len() != twin.Len():
+			t.Fatalf("at %d a reloaded table differs on %s", now, id)
+		case found && (got.Since != want.Since || got.Shared != want.Shared || string(got.Body) != string(want.Body)):
+			t.Fatalf("at %d got %+v, want %+v", now, got, want)
+		case !found && everPut && now < want.Until, found && now > want.Since+2500:
+			t.Fatalf("at %d, found is %v for %+v", now, found, want)
+		}
+	}
+	table.Forget(1<<40, 0, 0)
+	if table.Len()+len(table.index)+len(table.collided)+len(table.lanes[brief].chunks) != 0 {
+		t.Errorf("a table that has forgotten everything still holds something")
+	}
+}
