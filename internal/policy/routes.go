@@ -37,7 +37,7 @@ func (r *reader) tiers(route *definition) []*tree.Node {
 	case tiers != nil && tiers.Shape == tree.Text:
 		return []*tree.Node{tiers}
 	case tiers == nil || len(tiers.Items) == 0:
-		r.fault(route.at, "route %q has no tiers; write it like %s", route.name, routeKeys.example)
+		r.fault(route.body, "route %q has no tiers; write it like %s", route.name, routeKeys.example)
 		return nil
 	case len(tiers.Items) > 1 && !slices.ContainsFunc(tiers.Items, isList):
 		r.fault(tiers, "these targets could be one tier or several; write [[a, b]] for equals, or [[a], [b]] to prefer a")

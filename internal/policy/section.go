@@ -22,6 +22,7 @@ type section struct {
 type definition struct {
 	name   string
 	at     *tree.Node // its name in the file
+	body   *tree.Node
 	fields fields
 }
 
@@ -46,7 +47,7 @@ func (r *reader) section(entry tree.Entry, allowed keys) section {
 		if _, isSection := spelling(name, policyKeys.known); isSection && name != "" && named.Value.Shape == tree.Empty {
 			r.fault(named.Key, "%s is indented as if it were one of the %ss; move it to the margin", name, s.of)
 		}
-		s.byName[name] = &definition{name: name, at: named.Key, fields: r.fields(named.Value, allowed)}
+		s.byName[name] = &definition{name: name, at: named.Key, body: named.Value, fields: r.fields(named.Value, allowed)}
 	}
 	s.names = slices.Sorted(maps.Keys(s.byName))
 	return s

@@ -18,7 +18,8 @@ func tokenize(text string) (token.Tokens, *Fault) {
 	}
 	var kept token.Tokens
 	ended, directiveLine := false, 0
-	for _, tk := range lexer.Tokenize(text) {
+	for _, tk := range lexer.Tokenize(hideInnerColons(text)) {
+		tk.Value = strings.ReplaceAll(tk.Value, string(hiddenColon), ":")
 		switch {
 		case tk.Type == token.DirectiveType && len(kept) == 0:
 			directiveLine = tk.Position.Line
@@ -37,6 +38,22 @@ func tokenize(text string) (token.Tokens, *Fault) {
 	return joinNumbers(kept), nil
 }
 
+// hiddenColon is a control character, so tidy has made sure that no file holds one.
+const hiddenColon = '\x01'
+
+// hideInnerColons keeps llama3:8b in one piece. Inside braces the lexer would split it.
+func hideInnerColons(text string) string {
+	hidden := []byte(text)
+	for i := 1; i+1 < len(hidden); i++ {
+		if hidden[i] == ':' && inWord(hidden[i-1]) && inWord(hidden[i+1]) {
+			hidden[i] = hiddenColon
+		}
+	}
+	return string(hidden)
+}
+
+func inWord(b byte) bool { return strings.IndexByte(" \n\"'[]{},", b) < 0 }
+
 // screen refuses the parts of YAML that could only hide a mistake.
 func screen(tk *token.Token) *Fault {
 	line := tk.Position.Line
@@ -45,6 +62,8 @@ func screen(tk *token.Token) *Fault {
 		return syntaxFault(line, tk.Error)
 	case tk.Type == token.TagType && tk.Value != "!!str":
 		return faultf(line, "the YAML tag %.40q is not supported; write the value itself", tk.Value)
+	case tk.Type == token.AliasType && (tk.Next == nil || strings.HasPrefix(tk.Next.Value, ":")):
+		return syntaxFault(line, "a star starts an alias")
 	case tk.Type == token.MappingKeyType:
 		return faultf(line, "a key that starts with ? is not supported; write key: value")
 	case len(tk.Value) > maxTextBytes:

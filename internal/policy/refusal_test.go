@@ -1,0 +1,157 @@
+package policy_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+const oneTarget = "targets: {t: {}}\n"
+
+// refusals pairs a file with part of the one problem that it has.
+var refusals = [][2]string{
+	{"", "q.yaml: a policy is a map"},
+	{"# only a comment", "the file holds nothing"},
+	{"- targets", "the file holds a list"},
+	{"pools: {p: {}}", "there are no targets"},
+	{oneTarget + "---\n" + oneTarget, ":3: a second document"},
+	{oneTarget + "# caf\xe9", ":2: byte 0xE9 is not UTF-8"},
+	{"\xff\xfe\x00\x00t\x00\x00\x00", "neither UTF-8 nor whole UTF-16"},
+	{oneTarget + "\x1b[0m", ":2: there is a control character, U+001B"},
+	{"targets:\n  t:\n\tmodel: m", ":3: this line is indented with a tab"},
+	{"targets:\n  t: {limits: {rpm: 1}\n", "close every bracket"},
+	{"targets:\n  t:\n    model: \"m\n", "close the quote"},
+	{"targets:\n  t:\n    model: m\n   region: us", ":4: this is not valid YAML"},
+	{oneTarget + "agents:\n  *: {}", `put quotes around`},
+	{target("limits: *nowhere"), `"*nowhere" has no anchor`},
+	{"targets: &loop {t: *loop}", `"*loop" has no anchor`},
+	{target("<<: 5"), "<< merges only maps"},
+	{target("model: !env MODEL"), `tag "!env" is not supported`},
+	{"? targets\n: {}", "starts with ?"},
+	{"targets:\n  null: {}", ":2: this key is not text"},
+	{"targets:\n  t:\n    pools:\n    -\n    - p", ":4: this list item is empty"},
+
+	{"target: {t: {}}", `unknown key "target" in this policy; did you mean "targets"?`},
+	{target("limtis: {}"), `did you mean "limits"?`},
+	{target("limits: {xpm: 1}"), "use one of rps, rpm"},
+	{target("limits: {rp10s: 1}"), `unknown key "rp10s"`},
+	{target("rpm: 5"), "put it under the limits"},
+	{target("limits: {headroom: 5%}"), "one of the pool keys"},
+	{target("limits: {rpm:500}"), "space after"},
+	{"targets:\n  t:\n    limits:\n      rpm:500", "space after"},
+	{"targets:\n  t:\n    limits:\n      tpm: 1\n      TPM: 2", ":5: tpm is given twice, first on line 4"},
+	{"targets:\n  t: {}\n  t: {}", `:3: target "t" is defined twice, first on line 2`},
+	{"targets:\n  - t: {}", "without a dash"},
+	{"targets:\n  t:\n    limits:\n", ":3: limits is empty"},
+	{"targets:\n  t:\n    limits:\n      rpm:\n      tpm: 1", ":4: rpm needs one value"},
+	{"targets:\n  t: {}\n  agents:\n", ":3: agents is indented"},
+
+	{target("limits: {rpm: -5}"), "is negative"},
+	{target("limits: {rpm: 1.5}"), "not a whole number"},
+	{target("limits: {rpm: 1e16}"), "above 1e15"},
+	{target("limits: {rpm: 99999999999999999999999}"), "above 1e15"},
+	{target("limits: {rpm: 1e999999999}"), "not a number"},
+	{target("limits: {rpm: 0500}"), "octal"},
+	{target("limits: {rpm: 0x10}"), "not a number"},
+	{target("limits: {rpm: .nan}"), "not a number"},
+	{target("limits: {rpm: $5}"), "not a number"},
+	{target("limits: {rpm: unlimited}"), "leave the key out"},
+	{target("limits: {rpm: [1]}"), "has a list"},
+	{target("limits: {tpm: 200.000}"), "write 200_000"},
+	{target("limits: {tpm: 200, 000}"), "ambiguous"},
+	{target("limits: {tpm: 1,5M}"), "ambiguous"},
+	{target("limits: {usd_per_day: $5.000}"), "write 5_000"},
+	{target("limits: {usd_per_day: €5}"), "not a number"},
+	{target("limits: {usd_per_day: 2B}"), "above $1000000000"},
+	{target("price: {input: 2,50, output: 1}"), "ambiguous"},
+	{target("price: {input: 1,250, output: 1}"), "ambiguous"},
+	{target("price: {input: 1e-10, output: 1}"), "billionth"},
+	{target("price: {input: 1}"), "needs both input and output"},
+	{target("price: 2.5"), "or 0 for free"},
+	{target("price: "), "needs both"},
+	{target("price: {input: 1, output: 1, above: {input: 2, output: 2}}"), "above needs input_tokens"},
+	{target("headroom: 0.15"), "as in 15%"},
+	{target("headroom: 100%"), "leaves nothing"},
+	{target("max_call: 600"), "its unit"},
+	{target("max_call: 0s"), "out of range"},
+	{target("max_call: 23h 2h"), "out of range"},
+	{target("slack: 0.5ms"), "finer than a millisecond"},
+	{target("output_weight: 0"), "would make output free"},
+	{target("refund: maybe"), "neither true nor false"},
+	{target("window: fixed"), "use one of bucket, sliding"},
+	{target("timezone: Local"), "differ from node to node"},
+	{target("timezone: EST"), "not a time zone"},
+	{target("timezone: Mars/Olympus"), "not a time zone"},
+	{target("timezone: ../../etc/passwd"), "not a time zone"},
+
+	{target(`model: ""`), "expected the model"},
+	{target(`model: "a\e[2J"`), "cannot be printed"},
+	{target(`model: "a "`), "ends with a space"},
+	{target(`model: "${MODEL}"`), "has a variable"},
+	{target("model: " + strings.Repeat("é", 65)), "longer than 128 bytes"},
+	{"targets: {gpt-*: {}}", "has a star"},
+	{target("match: [a*b]"), "one trailing star"},
+	{"targets: {a: {match: m*}, b: {match: m*}}", `both match "m*"`},
+
+	{"pools: {openai-org: {}}\n" + target("pools: [openia-org]"), `:2: there is no pool "openia-org"; did you mean "openai-org"?`},
+	{"pools: {org: {}}\n" + target("parent: Org"), `did you mean "org"?`},
+	{"pools: {a: {}, b: {}}\ntargets:\n  t:\n    pools: a, b", "write [a, b]"},
+	{"pools: {a: {}}\n" + target("pools: [a, a]"), "twice"},
+	{"pools: {t: {}}\n" + target("limits: {}"), "line 1 defines one too"},
+	{"pools: {a: {parent: b}, b: {parent: a}, c: {parent: b}}\n" + oneTarget, "cycle, a → b → a"},
+	{target("extends: t"), "cycle, t → t"},
+	{"targets: {a: {pools: x}, b: {extends: a}}", `no pool "x"`},
+	{"pools: {p: {}}\ntargets: {a: {provider: openai, pools: p}, b: {provider: azure, pools: p}}", `:1: pool "p" serves targets "a" and "b"`},
+
+	{oneTarget + "routes: {r: {}}", "has no tiers"},
+	{oneTarget + "routes: {r: [t]}", "expected the keys of this route"},
+	{oneTarget + "routes: {r: {tiers: [[t], []]}}", "tier is empty"},
+	{oneTarget + "routes: {r: {tiers: [[t], [t]]}}", "twice"},
+	{oneTarget + "routes: {r: {tiers: [[r]]}}", `no target "r"`},
+	{"targets: {a: {}, b: {}}\nroutes: {r: {tiers: [a, b]}}", "one tier or several"},
+
+	{oneTarget + "agents:", ":2: agents is empty"},
+	{oneTarget + "agents: {}", "agents is empty"},
+	{oneTarget + "agents: []", "agents is empty"},
+	{oneTarget + "agents: {a: {routes: []}}", "routes is empty"},
+	{oneTarget + "agents:\n  a:\n    routes:\n", ":4: routes must be a list"},
+	{oneTarget + "agents: {a: {routes: [x]}}", `no route or target "x"; use one of t`},
+	{oneTarget + "agents: {a: {priority: urgent}}", "use one of critical, high, normal, low"},
+	{oneTarget + `agents: {"*-bot": {}}`, "one trailing star"},
+}
+
+func TestRefusals(t *testing.T) {
+	for _, c := range refusals {
+		t.Run(c[1], func(t *testing.T) {
+			got := mustRefuse(t, c[0])
+			if len(got) != 1 || !strings.Contains(got[0].String(), c[1]) || !strings.Contains(got[0].Message, "; ") {
+				t.Errorf("%q\n got %v\nwant one problem with a mend and %q", c[0], got, c[1])
+			}
+		})
+	}
+}
+
+func TestUnsupportedKeysAreRefusedByName(t *testing.T) {
+	for layout, keys := range map[string]string{
+		oneTarget + "pools: {p: {%s: 1}}":            "critical_reserve queue adaptive_concurrency",
+		target("%s: 1"):                              "breaker base_url api_key_env api_key_file deployment api_version queue",
+		oneTarget + "routes: {r: {tiers: t, %s: 1}}": "weights",
+		oneTarget + "agents: {a: {%s: 1}}":           "shares defaults run_limits calibrate",
+	} {
+		for key := range strings.FieldsSeq(keys) {
+			wantEqual(t, mustRefuse(t, fmt.Sprintf(layout, key))[0].Message, key+" is not supported by this version; remove it")
+		}
+	}
+}
+
+func TestFaultsComeTogetherByLineAndCapped(t *testing.T) {
+	var lines []int
+	for _, problem := range mustRefuse(t, "agents: {a: {priority: x}}\ntargets: {t: {pools: x}}\npools: {p: {slack: x}}") {
+		lines = append(lines, problem.Line)
+	}
+	wantEqual(t, lines, []int{1, 2, 3})
+
+	many := mustRefuse(t, "targets:\n"+repeat(100, "  t%d: {pools: nowhere}\n"))
+	wantEqual(t, len(many), 26)
+	wantEqual(t, many[25].String(), "q.yaml: and 75 more; mend these first")
+}
