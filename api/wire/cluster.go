@@ -1,26 +1,45 @@
 package wire
 
+import "time"
+
 // Cluster is the cluster as one node sees it, which may be out of date.
 type Cluster struct {
+	// ClusterID is empty until the node has founded or joined a cluster.
+	ClusterID string `json:"cluster_id"`
 	// Node is the name of the node that answered.
 	Node string `json:"node"`
 	// Leader is a name, or empty if the node knows of none.
 	Leader       string `json:"leader"`
 	Term         uint64 `json:"term"`
 	AppliedIndex uint64 `json:"applied_index"`
-	// LogBytes is the size of the log entries that the node has applied since it started.
+	// LogBytes is the size of the log entries that the node has appended since its process started.
 	LogBytes int64    `json:"log_bytes"`
 	Members  []Member `json:"members"`
 	// Alarms are faults that need an operator, such as nodes whose state differs.
 	Alarms []string `json:"alarms"`
 }
 
-// Member is one node of a cluster.
+// Member is one node, as it last described itself.
 type Member struct {
-	Name    string `json:"name"`
-	Role    string `json:"role"`
-	Region  string `json:"region"`
-	Healthy bool   `json:"healthy"`
+	// ID belongs to the node's data folder, so a wiped node has a new one.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Role is "leader", "follower" or "nonvoter".
+	Role   string `json:"role"`
+	Region string `json:"region"`
+	// Healthy means that it answers, can write and is not stopping.
+	Healthy    bool   `json:"healthy"`
+	Version    string `json:"version,omitempty"`
+	APIAddr    string `json:"api_addr,omitempty"`
+	PeerAddr   string `json:"peer_addr,omitempty"`
+	GossipAddr string `json:"gossip_addr,omitempty"`
+
+	AppliedIndex uint64 `json:"applied_index"`
+	// LastContact is when it last answered, and zero if it never has.
+	LastContact time.Time `json:"last_contact,omitzero"`
+	// StateHash is 16 hex digits: the hash of its state at StateHashIndex. It is empty until it has one.
+	StateHash      string `json:"state_hash,omitempty"`
+	StateHashIndex uint64 `json:"state_hash_index,omitempty"`
 }
 
 // Health is the reply of a node that is alive, or ready.
