@@ -1,0 +1,81 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/internal/policy"
+	"github.com/quorate/quorate/quota"
+)
+
+// maxChangeBytes bounds a policy with its presets filled in, so that it fits one peer message.
+const maxChangeBytes = 7 << 20
+
+// Policy returns the policy in force.
+func (s *Service) Policy(ctx context.Context) (revision fsm.Revision, err error) {
+	err = s.read(ctx, func(state *fsm.State) { revision = state.Revision() })
+	return revision, err
+}
+
+// SetPolicy puts a policy in force, at one log index.
+func (s *Service) SetPolicy(ctx context.Context, file *policy.File) (fsm.Revision, error) {
+	change, err := newChange(file)
+	if err != nil {
+		return fsm.Revision{}, err
+	}
+	outcome, err := s.commit(ctx, fsm.Command{Policy: change})
+	if ctx.Err() != nil {
+		return fsm.Revision{}, ctx.Err()
+	}
+	if err != nil {
+		return fsm.Revision{}, err
+	}
+	s.log.Info("policy applied", "version", outcome.Edition.Version, "index", outcome.Edition.Index)
+	return outcome.Edition.Of(file.Source, file.Policy), nil
+}
+
+func newChange(file *policy.File) (*fsm.PolicyChange, error) {
+	change := &fsm.PolicyChange{ID: rand.Text(), Source: file.Source, Policy: file.Policy}
+	if size := len(pack.Append(nil, change)); size > maxChangeBytes {
+		return nil, &quota.Refusal{Code: quota.Invalid, Detail: fmt.Sprintf(
+			"the policy takes %d bytes with its defaults filled in, and the limit is %d; use patterns for agents", size, maxChangeBytes)}
+	}
+	return change, nil
+}
+
+// seed gives a new cluster its first policy. In one that has a policy it only compares the two:
+// a node that restarts with an old file must not undo an operator's change.
+func (s *Service) seed(file *policy.File) {
+	change, err := newChange(file)
+	if err != nil {
+		s.log.Error("the policy file cannot seed the cluster", "file", file.Name, "error", err)
+		return
+	}
+	change.Seed = true
+
+	var stored fsm.Revision
+	reached := s.persist(func(ctx context.Context) error {
+		if err := s.node.CatchUp(ctx); err != nil {
+			return err
+		}
+		if s.readOwnCopy(func(*fsm.State) {}) != nil {
+			if _, err := s.commit(ctx, fsm.Command{Policy: change}); err != nil {
+				return err
+			}
+		}
+		stored, err = s.Policy(ctx)
+		return err
+	})
+	switch {
+	case !reached:
+	case stored.Enforces(file.Policy):
+		s.log.Info("policy in force", "version", stored.Version, "file", file.Name)
+	default:
+		s.log.Warn("THE POLICY FILE IS NOT IN FORCE: it differs from the policy that the cluster has stored",
+			"file", file.Name, "stored_version", stored.Version,
+			"to_see_the_stored_one", "quorate policy show", "to_apply_the_file", "quorate policy apply "+file.Name)
+	}
+}

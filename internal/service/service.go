@@ -1,0 +1,90 @@
+package service
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/quorate/quorate/cluster"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/policy"
+)
+
+// Config says how to run a node.
+type Config struct {
+	Cluster cluster.Config
+	// Seed becomes the policy of a cluster that has none. It may be nil.
+	Seed   *policy.File
+	Logger *slog.Logger
+}
+
+// Service is one running node. Its methods are safe for concurrent use.
+type Service struct {
+	node    *cluster.Node
+	machine *fsm.Machine
+	log     *slog.Logger
+	leader  atomic.Pointer[admission.Leader] // nil unless this node leads
+
+	// life ends at Close, and with it the chores.
+	life    context.Context
+	end     context.CancelFunc
+	chores  sync.WaitGroup
+	orphans chan string
+}
+
+// Open starts a node. It returns without waiting for a leader.
+func Open(cfg Config) (*Service, error) {
+	s := &Service{machine: fsm.New(), log: cfg.Logger, orphans: make(chan string, maxOrphans)}
+	if s.log == nil {
+		s.log = slog.New(slog.DiscardHandler)
+	}
+	if cfg.Cluster.Logger == nil {
+		cfg.Cluster.Logger = s.log
+	}
+	node, err := cluster.Open(cfg.Cluster, s.machine, s.lead)
+	if err != nil {
+		return nil, err
+	}
+	s.node = node
+	s.life, s.end = context.WithCancel(context.Background())
+	s.chores.Go(s.releaseOrphans)
+	if cfg.Seed != nil {
+		s.chores.Go(func() { s.seed(cfg.Seed) })
+	}
+	return s, nil
+}
+
+// Close stops the node, after handing over leadership if it leads.
+func (s *Service) Close() error {
+	s.end()
+	s.chores.Wait()
+	return s.node.Close()
+}
+
+// Done is closed when a fault has stopped the node.
+func (s *Service) Done() <-chan struct{} { return s.node.Done() }
+
+// Err returns that fault.
+func (s *Service) Err() error { return s.node.Err() }
+
+// Cluster returns this node's view of the cluster, without asking any other.
+func (s *Service) Cluster() cluster.Status { return s.node.Status() }
+
+func (s *Service) lead(term *cluster.Term) cluster.Leader {
+	leader := admission.Lead(term, s.machine)
+	s.leader.Store(leader)
+	return office{Leader: leader, service: s}
+}
+
+// office is a leader that its own node's doors can call directly, until it stops.
+type office struct {
+	*admission.Leader
+	service *Service
+}
+
+func (o office) Stop() {
+	o.service.leader.CompareAndSwap(o.Leader, nil)
+	o.Leader.Stop()
+}

@@ -1,0 +1,124 @@
+package service
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/quota"
+)
+
+// maxOrphans bounds the ids that wait to be given up. Beyond it, their TTL has to do.
+const maxOrphans = 16 * quota.MaxBatch
+
+// Answer holds a result for each operation.
+type Answer struct {
+	Results []quota.Result
+	// Now is ledger time at the answer.
+	Now quota.Instant
+}
+
+// Submit carries out a batch. It writes an id into each reserve that has none, even if it then fails.
+func (s *Service) Submit(ctx context.Context, batch quota.Batch) (Answer, error) {
+	if n := len(batch.Ops); n == 0 || n > quota.MaxBatch {
+		return Answer{}, &quota.Refusal{
+			Code: quota.Invalid, Detail: fmt.Sprintf("ops has %d operations; a batch takes 1 to %d", n, quota.MaxBatch),
+		}
+	}
+	var generated []string
+	for i := range batch.Ops {
+		if op := &batch.Ops[i]; op.Verb == quota.Reserve && op.ID == "" {
+			op.ID = rand.Text()
+			generated = append(generated, op.ID)
+		}
+	}
+
+	results, valid := screen(batch)
+	if len(valid.Ops) == 0 {
+		return Answer{Results: results}, nil
+	}
+	outcome, err := s.commit(ctx, fsm.Command{Batch: &valid})
+	if ctx.Err() != nil {
+		s.adopt(generated, outcome, err)
+		return Answer{}, ctx.Err()
+	}
+	if err != nil {
+		return Answer{}, err
+	}
+	answered := outcome.Results
+	for i := range results {
+		if results[i].Refusal == nil {
+			results[i], answered = answered[0], answered[1:]
+		}
+	}
+	return Answer{Results: results, Now: outcome.Now}, nil
+}
+
+// screen refuses the operations that need no ledger to be refused, and returns the rest.
+func screen(batch quota.Batch) (results []quota.Result, valid quota.Batch) {
+	results = make([]quota.Result, len(batch.Ops))
+	valid = quota.Batch{Atomic: batch.Atomic, Ops: make([]quota.Op, 0, len(batch.Ops))}
+	for i, op := range batch.Ops {
+		refusal := op.Check()
+		switch {
+		case refusal == nil:
+			valid.Ops = append(valid.Ops, op)
+		case batch.Atomic:
+			for i := range results {
+				results[i].Refusal = refusal
+			}
+			return results, quota.Batch{}
+		default:
+			results[i].Refusal = refusal
+		}
+	}
+	return results, valid
+}
+
+// adopt gives up the reservations of a caller that hung up before it learned their ids. An id
+// that the caller chose is left alone, because it may be trying again on another node.
+func (s *Service) adopt(generated []string, outcome fsm.Outcome, err error) {
+	granted := map[string]bool{}
+	for _, result := range outcome.Results {
+		if result.Reservation != nil {
+			granted[result.Reservation.ID] = true
+		}
+	}
+	for _, id := range generated {
+		if granted[id] || errors.Is(err, ErrOutcomeUnknown) {
+			select {
+			case s.orphans <- id:
+			default:
+			}
+		}
+	}
+}
+
+func (s *Service) releaseOrphans() {
+	giveUp := func(id string) quota.Op {
+		return quota.Op{Verb: quota.Settle, ID: id, Report: &quota.Report{Failure: quota.NotSent}}
+	}
+	for {
+		var batch quota.Batch
+		select {
+		case id := <-s.orphans:
+			batch.Ops = append(batch.Ops, giveUp(id))
+		case <-s.life.Done():
+			return
+		}
+		for len(s.orphans) > 0 && len(batch.Ops) < quota.MaxBatch {
+			batch.Ops = append(batch.Ops, giveUp(<-s.orphans))
+		}
+		s.persist(func(ctx context.Context) error {
+			_, err := s.commit(ctx, fsm.Command{Batch: &batch})
+			return err
+		})
+	}
+}
+
+// persist repeats a chore until it succeeds, and reports false if the service closes first.
+func (s *Service) persist(chore func(context.Context) error) bool {
+	return rideOut(s.life, s.node.Changed, chore) == nil
+}
