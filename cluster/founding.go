@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/cluster/internal/founding"
 	"github.com/quorate/quorate/cluster/internal/storage"
 )
+
+// foundingGrace keeps the steps of an ordinary founding out of the log.
+const foundingGrace = 2 * time.Second
 
 // stepFounding takes a fresh node one step towards a cluster. An error means that
 // the data folder cannot be written; a restart picks up from there.
@@ -23,8 +27,9 @@ func (n *Node) stepFounding() error {
 	if next.Joined {
 		waiting = ""
 	}
-	if n.alarms.set(topicFounding, waiting) && waiting != "" {
-		n.log.Info("this node has no cluster yet", "why", waiting)
+	n.alarms.set(topicFounding, waiting)
+	if waiting != "" && time.Since(n.openedAt) > foundingGrace {
+		n.quiet.Warn(waiting, "this node has no cluster yet", "why", waiting)
 	}
 	if next.ClusterID == standing.ClusterID && !next.Joined {
 		return nil
@@ -36,7 +41,7 @@ func (n *Node) stepFounding() error {
 	case !next.Joined:
 		return nil
 	case len(next.Founders) == 0:
-		n.log.Info("found a cluster; waiting for its leader to add this node", "cluster", next.ClusterID)
+		n.log.Info("joining a cluster; waiting for its leader to add this node", "cluster", next.ClusterID)
 		return nil
 	}
 	n.log.Info("founded a cluster", "cluster", next.ClusterID, "founders", len(next.Founders))

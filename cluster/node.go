@@ -21,11 +21,12 @@ import (
 
 // A Node is one member of a cluster. Its methods are safe for concurrent use.
 type Node struct {
-	cfg   Config
-	self  profile
-	log   *slog.Logger
-	quiet *quiet.Logger
-	lead  func(*Term) Leader
+	cfg      Config
+	self     profile
+	log      *slog.Logger
+	quiet    *quiet.Logger
+	lead     func(*Term) Leader
+	openedAt time.Time
 
 	applier   *applier
 	store     *storage.Store
@@ -71,6 +72,7 @@ func open(cfg Config, m Machine, lead func(*Term) Leader, s seams) (*Node, error
 		log:          cfg.Logger,
 		quiet:        quiet.New(cfg.Logger),
 		lead:         lead,
+		openedAt:     time.Now(),
 		clock:        majorityClock{wall: cfg.WallClock},
 		news:         newSignal(),
 		leaderHungUp: newSignal(),

@@ -23,6 +23,7 @@ var raftLevels = map[string]slog.Level{
 	"failed to get log":                                slog.LevelDebug,
 	"failed to commit logs":                            slog.LevelDebug,
 	"failed to append to logs":                         slog.LevelDebug,
+	"failed to persist vote":                           slog.LevelDebug,
 	"failed to take snapshot":                          slog.LevelDebug,
 	"peer has newer term, stopping replication":        slog.LevelDebug,
 	"failed to contact quorum of nodes, stepping down": slog.LevelWarn,

@@ -120,6 +120,11 @@ func (s *Store) Set(key, value []byte) error {
 func (s *Store) SetUint64(key []byte, value uint64) error {
 	set := func() error { return s.stable.SetUint64(key, value) }
 	if !bytes.Equal(key, keyCurrentTerm) {
+		// This is a vote. A node that cannot append casts none, even for itself: a
+		// leader that needed its vote would need its log too.
+		if err := s.Fault(); err != nil {
+			return err
+		}
 		return s.write(0, set)
 	}
 	// Raft saves its term unchanged as it starts, when nothing could release it.

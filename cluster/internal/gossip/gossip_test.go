@@ -1,0 +1,64 @@
+package gossip
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/cluster/internal/quiet"
+)
+
+func start(t *testing.T, id string, dials *atomic.Int64, seeds ...string) *Pool {
+	t.Helper()
+	p, err := Start(Config{
+		NodeID: id, PeerAddr: id + ":1", Listen: "127.0.0.1:0",
+		Seeds: func() []string { return seeds }, Changed: func() {},
+		Log: quiet.New(slog.New(slog.DiscardHandler)),
+		Dial: func(ctx context.Context, address string) (net.Conn, error) {
+			if _, err := netip.ParseAddrPort(address); err != nil {
+				t.Errorf("memberlist was given a name: %v", err)
+			}
+			if dials.Add(1) == 1 {
+				return nil, net.ErrClosed
+			}
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = p.Close() })
+	return p
+}
+
+func TestJoiningByNameIsRetried(t *testing.T) {
+	var dials atomic.Int64
+	a := start(t, "a", &dials)
+	if got := a.advertised.Addr().String(); got != "127.0.0.1" || a.advertised != a.bound || !a.Searched() {
+		t.Errorf("bound %v and advertised %v", a.bound, a.advertised)
+	}
+	b := start(t, "b", &dials, fmt.Sprint("localhost:", a.bound.Port()))
+	for deadline := time.Now().Add(30 * time.Second); a.Nodes()["b"].PeerAddr != "b:1" || b.Nodes()["a"].PeerAddr != "a:1"; {
+		if time.Sleep(5 * time.Millisecond); time.Now().After(deadline) {
+			t.Fatalf("a lists %v and b lists %v", a.Nodes(), b.Nodes())
+		}
+	}
+	if len(a.Nodes()) != 1 || dials.Load() < 2 {
+		t.Errorf("a lists %v after %d dials", a.Nodes(), dials.Load())
+	}
+}
+
+func TestANodeThatMovedIsListedAtItsNewAddress(t *testing.T) {
+	p := Pool{nodes: map[string]Node{
+		"a@old": {ID: "a", PeerAddr: "old:1", StartedNanos: 1},
+		"a@new": {ID: "a", PeerAddr: "new:1", StartedNanos: 2},
+	}}
+	if got := p.Nodes()["a"].PeerAddr; got != "new:1" {
+		t.Errorf("the node is listed at %s", got)
+	}
+}
