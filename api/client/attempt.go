@@ -60,7 +60,7 @@ func ask[Reply any](ctx context.Context, c *Client, node int, req request) attem
 		a.err, a.lost = err, !isNetwork || failed.Op != "dial"
 		return a
 	}
-	if status == http.StatusOK && json.Unmarshal(body, &a.reply) == nil {
+	if status == http.StatusOK && decode(body, &a.reply) {
 		a.decided = true
 		return a
 	}
@@ -76,6 +76,15 @@ func ask[Reply any](ctx context.Context, c *Client, node int, req request) attem
 		a.decided = !a.lost
 	}
 	return a
+}
+
+// decode reports whether body is a Reply. Some other server's 200 must never pass for a grant.
+func decode[Reply any](body []byte, into *Reply) bool {
+	if json.Unmarshal(body, into) != nil {
+		return false
+	}
+	reservation, isReservation := any(into).(*wire.Reservation)
+	return !isReservation || reservation.State != ""
 }
 
 func (c *Client) roundTrip(ctx context.Context, node string, req request) (status int, body []byte, err error) {

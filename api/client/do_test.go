@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -95,6 +96,32 @@ func TestDoDoesNotRunRefusedWork(t *testing.T) {
 	_, err := c.Do(t.Context(), reserveA, nil)
 	wantCode(t, err, wire.RateLimited)
 	node.wantRequests(t, sentStartA)
+}
+
+// quietCancel ends without waking those who wait on it, so that a reply under way still arrives.
+type quietCancel struct {
+	context.Context
+	cancelled atomic.Bool
+}
+
+func (c *quietCancel) Err() error {
+	if c.cancelled.Load() {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestDoReturnsAGrantThatCameTooLate(t *testing.T) {
+	ctx := &quietCancel{Context: t.Context()}
+	node := newNode(t, func(w http.ResponseWriter, r *http.Request) {
+		ctx.cancelled.Store(true)
+		grant(w, r)
+	}, settled)
+	c, _ := connect(t, node)
+	if _, err := c.Do(ctx, reserveA, nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v; want the cancel", err)
+	}
+	node.wantRequests(t, sentStartA, sentSettleA+`{"failure":"not_sent"}`)
 }
 
 func TestDoFallsBackToTheEstimateIfItsReportIsRefused(t *testing.T) {

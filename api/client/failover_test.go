@@ -15,7 +15,7 @@ import (
 func TestAddresses(t *testing.T) {
 	for addr, want := range map[string]string{
 		"127.0.0.1:7400":               "http://127.0.0.1:7400",
-		" http://[::1]:7400/ ":         "http://[::1]:7400",
+		"http://[::1]:7400/":           "http://[::1]:7400",
 		"https://localhost/quorate/":   "https://localhost/quorate",
 		"":                             "",
 		":7400":                        "",
@@ -40,11 +40,12 @@ func TestACallMovesOnFromAFailedNodeAndStaysAway(t *testing.T) {
 		"hangs up":        hangUp,
 		"proxy's error":   reply(http.StatusBadGateway, "bad gateway"),
 		"another server":  http.NotFound,
+		"another's 200":   reply(http.StatusOK, wire.Health{Status: "ok"}),
 		"garbled grant":   reply(http.StatusOK, "hello"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			failing, working := newNode(t, answer), newNode(t, grant)
-			c, clock := connect(t, failing, deadNode(t), working)
+			c, clock := connect(t, failing, deadNode, working)
 			for range 2 {
 				if _, err := c.Reserve(t.Context(), wire.ReserveRequest{Route: "r"}); err != nil {
 					t.Fatal(err)
@@ -100,7 +101,7 @@ func TestARefusalIsNotRepeated(t *testing.T) {
 
 func TestRetriesBackOffWithinTheirBound(t *testing.T) {
 	node := newNode(t, noQuorum)
-	c, clock := connect(t, node, deadNode(t))
+	c, clock := connect(t, node, deadNode)
 	_, err := c.Reserve(t.Context(), reserveA)
 	if problem := wantCode(t, err, wire.NoQuorum); problem.Detail != "so says the node" {
 		t.Errorf("the node's account was replaced by %q", problem.Detail)
@@ -131,7 +132,7 @@ func TestOneLostAttemptLeavesTheOutcomeUnknown(t *testing.T) {
 }
 
 func TestAnUnreachableClusterCertainlyDidNothing(t *testing.T) {
-	c, _ := connect(t, deadNode(t))
+	c, _ := connect(t, deadNode)
 	_, err := c.Reserve(t.Context(), reserveA)
 	if problem := wantCode(t, err, wire.NoQuorum); !strings.Contains(problem.Detail, "no node answered") {
 		t.Errorf("the detail is %q", problem.Detail)

@@ -59,7 +59,7 @@ func connect(t *testing.T, nodes ...*fakeNode) (*Client, *fakeClock) {
 	t.Helper()
 	var config Config
 	for _, node := range nodes {
-		config.Addrs = append(config.Addrs, node.server.URL)
+		config.Addrs = append(config.Addrs, node.addr)
 	}
 	c, err := New(config)
 	if err != nil {
@@ -73,14 +73,14 @@ func connect(t *testing.T, nodes ...*fakeNode) (*Client, *fakeClock) {
 
 // fakeNode answers its requests from a script, whose last line repeats.
 type fakeNode struct {
-	server *httptest.Server
-	mu     sync.Mutex
-	seen   []string // "path body"
+	addr string
+	mu   sync.Mutex
+	seen []string // "path body"
 }
 
 func newNode(t *testing.T, script ...http.HandlerFunc) *fakeNode {
 	node := new(fakeNode)
-	node.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		node.mu.Lock()
 		answer := script[min(len(node.seen), len(script)-1)]
@@ -88,15 +88,13 @@ func newNode(t *testing.T, script ...http.HandlerFunc) *fakeNode {
 		node.mu.Unlock()
 		answer(w, r)
 	}))
-	t.Cleanup(node.server.Close)
+	t.Cleanup(server.Close)
+	node.addr = server.URL
 	return node
 }
 
-func deadNode(t *testing.T) *fakeNode {
-	node := newNode(t)
-	node.server.Close()
-	return node
-}
+// deadNode has a port that nothing can listen on.
+var deadNode = &fakeNode{addr: "127.0.0.1:0"}
 
 func (n *fakeNode) requests() []string {
 	n.mu.Lock()
@@ -145,11 +143,11 @@ var (
 	limited   = refuse(http.StatusTooManyRequests, wire.RateLimited)
 )
 
-func wantCode(t *testing.T, err error, code wire.Code) *wire.Problem {
+func wantCode(t *testing.T, err error, code wire.Code) wire.Problem {
 	t.Helper()
 	problem, ok := errors.AsType[*wire.Problem](err)
 	if !ok || problem.Code != code {
 		t.Fatalf("got error %v; want a problem with code %s", err, code)
 	}
-	return problem
+	return *problem
 }

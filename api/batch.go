@@ -1,0 +1,162 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/quota"
+)
+
+func (d *door) batch(w http.ResponseWriter, r *http.Request) error {
+	object, err := readObject(w, r, maxBatchBytes)
+	if err != nil {
+		return err
+	}
+	batch, problem := readBatch(object)
+	if problem != nil {
+		return problem
+	}
+	answer, err := d.backend.Submit(r.Context(), batch)
+	if err != nil {
+		problem := d.problemOf(r, err)
+		if problem.Status >= http.StatusInternalServerError {
+			for _, op := range batch.Ops {
+				problem.IDs = append(problem.IDs, clip(op.ID))
+			}
+		}
+		return problem
+	}
+	if refusal := answer.Results[0].Refusal; batch.Atomic && refusal != nil {
+		return refusal
+	}
+	return writeResults(w, batch.Ops, answer)
+}
+
+// writeResults writes a [wire.BatchReply] piece by piece. Through wire.Result's MarshalJSON, every
+// result would be encoded and then scanned again.
+func writeResults(w http.ResponseWriter, ops []quota.Op, answer service.Answer) (err error) {
+	const typicalResultBytes = 384
+	body := bytes.NewBuffer(make([]byte, 0, len(ops)*typicalResultBytes))
+	encoder := json.NewEncoder(body)
+	body.WriteString(`{"results":[`)
+	for i, result := range answer.Results {
+		if i > 0 {
+			body.WriteByte(',')
+		}
+		if shown := showResult(result, ops[i].ID, answer.Now); shown.Problem != nil {
+			err = encoder.Encode(shown.Problem)
+		} else {
+			err = encoder.Encode(shown.Reservation)
+		}
+		if err != nil {
+			return fmt.Errorf("encoding the reply: %w", err)
+		}
+		body.Truncate(body.Len() - len("\n"))
+	}
+	body.WriteString("]}\n")
+	write(w, http.StatusOK, jsonType, body.Bytes())
+	return nil
+}
+
+// envelope is a batch whose operations are still unread.
+type envelope struct {
+	ops    []gjson.Result
+	atomic bool
+}
+
+var envelopeFields = []field[envelope]{
+	{"ops", splitOps},
+	{"atomic", func(e *envelope, v gjson.Result) error { return readBool(&e.atomic, v) }},
+	{"wait_ms", func(_ *envelope, v gjson.Result) error { return refuseWait(v) }},
+}
+
+func splitOps(into *envelope, list gjson.Result) error {
+	if !list.IsArray() {
+		return wrongType("an array", list)
+	}
+	list.ForEach(func(_, op gjson.Result) bool {
+		into.ops = append(into.ops, op)
+		return len(into.ops) <= quota.MaxBatch
+	})
+	if len(into.ops) > quota.MaxBatch {
+		return fmt.Errorf("must hold at most %d operations: split the batch", quota.MaxBatch)
+	}
+	return nil
+}
+
+// readBatch refuses the whole batch if any of it cannot be read, so that a caller with a bug changes nothing.
+func readBatch(object gjson.Result) (quota.Batch, *wire.Problem) {
+	var e envelope
+	if problem := readFields(&e, object, envelopeFields); problem != nil {
+		return quota.Batch{}, problem
+	}
+	if len(e.ops) == 0 {
+		return quota.Batch{}, invalidField("ops", errors.New("must hold at least one operation"))
+	}
+	batch := quota.Batch{Ops: make([]quota.Op, len(e.ops)), Atomic: e.atomic}
+	for i, op := range e.ops {
+		if !op.IsObject() {
+			return quota.Batch{}, invalidField(fmt.Sprintf("ops[%d]", i), wrongType("an object", op))
+		}
+		if problem := readBatchOp(&batch.Ops[i], op, e.atomic); problem != nil {
+			place := fmt.Sprintf("ops[%d].", i)
+			problem.Field, problem.Detail = place+problem.Field, place+problem.Detail
+			return quota.Batch{}, problem
+		}
+	}
+	return batch, nil
+}
+
+func readBatchOp(op *quota.Op, object gjson.Result, atomic bool) *wire.Problem {
+	var name wire.Verb
+	verb := object.Get("op")
+	if verb.Type == gjson.Null {
+		return invalidField("op", errors.New("is missing: say reserve, start, extend, settle or release"))
+	}
+	if err := readChoice(&name, verb, wire.Reserve, wire.Start, wire.Extend, wire.Settle, wire.Release); err != nil {
+		return invalidField("op", err)
+	}
+	if atomic && name != wire.Reserve {
+		return invalidField("op", fmt.Errorf("must be reserve in an atomic batch, not %s", name))
+	}
+	form := batchForms[name]
+	op.Verb = form.verb
+	if problem := readOp(op, object, form.fields); problem != nil {
+		return problem
+	}
+	if op.ID == "" && op.Verb != quota.Reserve {
+		return invalidField("id", fmt.Errorf("is missing: name the reservation to %s", name))
+	}
+	return nil
+}
+
+// batchForm is how a step is written in a batch: its own fields, beside the verb and the id that
+// its route would have had in the path.
+type batchForm struct {
+	verb   quota.Verb
+	fields []field[quota.Op]
+}
+
+var batchForms = map[wire.Verb]batchForm{
+	wire.Reserve: newBatchForm(quota.Reserve),
+	wire.Start:   newBatchForm(quota.Start),
+	wire.Extend:  newBatchForm(quota.Extend),
+	wire.Settle:  newBatchForm(quota.Settle),
+	wire.Release: newBatchForm(quota.Release),
+}
+
+func newBatchForm(verb quota.Verb) batchForm {
+	head := []field[quota.Op]{{"op", func(*quota.Op, gjson.Result) error { return nil }}} // read first, to choose the form
+	if verb != quota.Reserve {
+		head = append(head, field[quota.Op]{"id", readID})
+	}
+	return batchForm{verb, slices.Concat(head, stepFields[verb])}
+}

@@ -1,0 +1,83 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+const (
+	maxStepBytes  = 64 << 10
+	maxBatchBytes = 1 << 20
+	byteOrderMark = "\ufeff"
+)
+
+// readBody reads at most limit bytes, whatever the Content-Type says: curl's default is a form's.
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, newProblem(wire.Invalid, "Content-Encoding %q is not supported: send the body uncompressed", clip(encoding))
+	}
+	if r.ContentLength > limit {
+		w.Header().Set("Connection", "close") // or the server would read the body before replying
+		return nil, tooLarge(limit)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	switch {
+	case err == nil:
+		return body, nil
+	case errors.As(err, new(*http.MaxBytesError)):
+		return nil, tooLarge(limit)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, newProblem(wire.BodyTimeout, "the body did not arrive within %v: send it all at once, and check Content-Length", readTimeout)
+	default:
+		return nil, newProblem(wire.Invalid, "the body could not be read: %v", err)
+	}
+}
+
+func tooLarge(limit int64) error {
+	return newProblem(wire.BodyTooLarge, "the body is larger than this route's limit of %d bytes", limit)
+}
+
+// readObject reads a body that is one JSON object. No body, or null, is an empty object.
+func readObject(w http.ResponseWriter, r *http.Request, limit int64) (gjson.Result, error) {
+	body, err := readBody(w, r, limit)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	return parseObject(body)
+}
+
+func parseObject(body []byte) (gjson.Result, error) {
+	body = bytes.TrimPrefix(body, []byte(byteOrderMark))
+	if trimmed := string(bytes.TrimSpace(body)); trimmed == "" || trimmed == "null" {
+		return gjson.Parse("{}"), nil
+	}
+	if !utf8.Valid(body) {
+		return gjson.Result{}, newProblem(wire.Invalid, "the body is not valid UTF-8: save or encode it as UTF-8")
+	}
+	// gjson trusts its input, and its own validator recurses once for each level of nesting.
+	if !json.Valid(body) {
+		return gjson.Result{}, syntaxProblem(body)
+	}
+	object := gjson.ParseBytes(body)
+	if !object.IsObject() {
+		return gjson.Result{}, newProblem(wire.Invalid, "the body %v", wrongType("a JSON object", object))
+	}
+	return object, nil
+}
+
+func syntaxProblem(body []byte) error {
+	err := json.Unmarshal(body, new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return newProblem(wire.Invalid, "the body is not valid JSON: %v, at byte %d", err, syntax.Offset)
+	}
+	return newProblem(wire.Invalid, "the body is not valid JSON: %v", err)
+}

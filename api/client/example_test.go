@@ -1,0 +1,100 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http/httptest"
+	"os"
+
+	"github.com/quorate/quorate/api"
+	"github.com/quorate/quorate/api/client"
+	"github.com/quorate/quorate/api/internal/testnode"
+	"github.com/quorate/quorate/api/wire"
+)
+
+const policy = `
+targets:
+  gpt-4o:
+    limits: {tph: 10000, usd_per_day: 5}
+    price: {input: 2.50, output: 10}
+`
+
+func ExampleClient_Do() {
+	addr, stop := startNode()
+	defer stop()
+	quorate, err := client.New(client.Config{Addrs: []string{addr}})
+	check(err)
+	defer quorate.Close()
+
+	request := wire.ReserveRequest{Agent: "planner", Route: "gpt-4o", InputTokens: new(int64(1200)), OutputTokens: 400}
+	settled, err := quorate.Do(context.Background(), request, func(_ context.Context, r wire.Reservation) (wire.SettleRequest, error) {
+		fmt.Println("calling", r.Model, "with", r.USD, "USD held")
+		return wire.SettleRequest{InputTokens: new(int64(1130)), OutputTokens: new(int64(250))}, nil
+	})
+	check(err)
+	fmt.Println(settled.State, "at", settled.Usage.USD, "USD")
+	// Output:
+	// calling gpt-4o with 0.007 USD held
+	// settled at 0.005325 USD
+}
+
+func ExampleClient_Reserve() {
+	addr, stop := startNode()
+	defer stop()
+	quorate, err := client.New(client.Config{Addrs: []string{addr}})
+	check(err)
+	defer quorate.Close()
+
+	request := wire.ReserveRequest{Agent: "planner", Route: "gpt-4o", InputTokens: new(int64(6000))}
+	for range 2 {
+		reservation, err := quorate.Reserve(context.Background(), request)
+		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.RateLimited {
+			fmt.Println("refused by", problem.Limit, "of", problem.Pool)
+			continue
+		}
+		check(err)
+		fmt.Println(reservation.State)
+	}
+	// Output:
+	// reserved
+	// refused by tph of gpt-4o
+}
+
+func ExampleClient_Batch() {
+	addr, stop := startNode()
+	defer stop()
+	quorate, err := client.New(client.Config{Addrs: []string{addr}})
+	check(err)
+	defer quorate.Close()
+
+	call := wire.Op{Verb: wire.Reserve, Reserve: wire.ReserveRequest{Agent: "planner", Route: "gpt-4o", InputTokens: new(int64(2000))}}
+	results, err := quorate.Batch(context.Background(), wire.BatchRequest{Atomic: true, Ops: []wire.Op{call, call, call}})
+	check(err)
+	headroom, err := quorate.Headroom(context.Background(), client.HeadroomQuery{Pool: "gpt-4o"})
+	check(err)
+	limits := headroom.Pools[0].Limits
+	fmt.Println(len(results), "calls hold", limits["tph"].Held, "tokens and", wire.USD(limits["usd_per_day"].Held), "USD")
+	// Output:
+	// 3 calls hold 6000 tokens and 0.015 USD
+}
+
+// startNode stands in for `quorate serve`.
+func startNode() (addr string, stop func()) {
+	dir, err := os.MkdirTemp("", "quorate")
+	check(err)
+	node, err := testnode.Open(dir, policy)
+	check(err)
+	server := httptest.NewServer(api.NewServer(node, slog.Default()).Handler)
+	return server.URL, func() {
+		server.Close()
+		check(errors.Join(node.Close(), os.RemoveAll(dir)))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

@@ -1,0 +1,143 @@
+package api
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/quorate/quorate/api/internal/testnode"
+)
+
+const testPolicy = `
+pools:
+  org: {limits: {usd_per_month: 5}}
+targets:
+  big:
+    model: big-1
+    pools: [org]
+    limits: {tph: 10000, concurrency: 5}
+    price: {input: 2.50, cached_input: 1.25, output: 10}
+  dear:
+    pools: [org]
+    price: {input: 1000, output: 1000}
+  unpriced: {limits: {rph: 1000}}
+  uncounted: {pools: [org]}
+`
+
+// testDoor is a server on loopback. Every reply that it returns was checked against the OpenAPI document.
+type testDoor struct {
+	t      *testing.T
+	server *httptest.Server
+}
+
+// openDoor serves a real node with testPolicy.
+func openDoor(t *testing.T) *testDoor {
+	t.Helper()
+	node, err := testnode.Open(t.TempDir(), testPolicy)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := node.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return serve(t, NewServer(node, slog.New(slog.NewTextHandler(t.Output(), nil))))
+}
+
+func serve(t *testing.T, server *http.Server) *testDoor {
+	d := &testDoor{t: t, server: httptest.NewUnstartedServer(nil)}
+	d.server.Config = server
+	d.server.Start()
+	t.Cleanup(d.server.Close)
+	return d
+}
+
+// in returns the same server, for use in a subtest.
+func (d *testDoor) in(t *testing.T) *testDoor { return &testDoor{t: t, server: d.server} }
+
+func (d *testDoor) get(path string) reply { return d.call(http.MethodGet, path, "") }
+
+func (d *testDoor) post(path, body string) reply { return d.call(http.MethodPost, path, body) }
+
+// call sends a request as curl would, with headers given as names and values in turn.
+func (d *testDoor) call(method, path, body string, headers ...string) reply {
+	d.t.Helper()
+	request, err := http.NewRequestWithContext(d.t.Context(), method, d.server.URL+path, strings.NewReader(body))
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := d.server.Client().Do(request)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	got := readReply(d.t, response)
+	got.operation = checkAgainstDocument(d.t, request, got)
+	return got
+}
+
+type reply struct {
+	t      *testing.T
+	status int
+	header http.Header
+	body   string
+	// operation is the one in the OpenAPI document that was called, if any.
+	operation string
+}
+
+func readReply(t *testing.T, response *http.Response) reply {
+	t.Helper()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return reply{t: t, status: response.StatusCode, header: response.Header, body: string(body)}
+}
+
+func (r reply) at(path string) gjson.Result { return gjson.Get(r.body, path) }
+
+// want checks the status, and that each gjson path in the object fields has that exact JSON. null means absent.
+func (r reply) want(status int, fields string) reply {
+	r.t.Helper()
+	if r.status != status {
+		r.t.Fatalf("got status %d; want %d: %.500s", r.status, status, r.body)
+	}
+	var paths map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(fields), &paths); err != nil {
+		r.t.Fatal(err)
+	}
+	for path, value := range paths {
+		want := strings.TrimPrefix(gjson.GetBytes(value, "@ugly").Raw, "null")
+		if got := r.at(path).Raw; got != want {
+			r.t.Errorf("%s is %s; want %s: %.500s", path, got, value, r.body)
+		}
+	}
+	return r
+}
+
+func (r reply) wantDetail(part string) reply {
+	r.t.Helper()
+	if detail := r.at("detail").Str; !strings.Contains(detail, part) {
+		r.t.Errorf("the detail is %q; want it to contain %q", detail, part)
+	}
+	return r
+}
+
+func (r reply) wantHeader(name, want string) reply {
+	r.t.Helper()
+	if got := r.header.Get(name); got != want {
+		r.t.Errorf("%s is %q; want %q", name, got, want)
+	}
+	return r
+}

@@ -1,0 +1,43 @@
+// Package testnode runs a real cluster of one node on loopback, for tests and examples. The caller
+// closes the node, and then removes its folder.
+package testnode
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/quorate/quorate/cluster"
+	"github.com/quorate/quorate/internal/policy"
+	"github.com/quorate/quorate/internal/service"
+)
+
+const startTimeout = 30 * time.Second
+
+// Open returns a node named n1, once the policy in source is in force.
+func Open(dir, source string) (*service.Service, error) {
+	seed, err := policy.Parse("test.yaml", []byte(source))
+	if err != nil {
+		return nil, err
+	}
+	node, err := service.Open(service.Config{
+		Cluster: cluster.Config{Name: "n1", DataDir: dir, BootstrapExpect: 1},
+		Seed:    seed,
+		Logger:  slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	for {
+		err := node.Ready(ctx) // it waits, so this does not spin
+		if err == nil {
+			return node, nil
+		}
+		if ctx.Err() != nil {
+			return nil, errors.Join(err, node.Close())
+		}
+	}
+}

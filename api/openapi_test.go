@@ -1,0 +1,201 @@
+package api
+
+import (
+	"bytes"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/tidwall/gjson"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/quota"
+)
+
+var document = gjson.ParseBytes(openAPIDocument)
+
+// schemas compiles parts of the document. It closes every object, so that an undocumented field fails a test.
+var schemas = sync.OnceValues(func() (*jsonschema.Compiler, error) {
+	closed := bytes.ReplaceAll(openAPIDocument, []byte(`"properties":`), []byte(`"unevaluatedProperties": false, "properties":`))
+	parsed, err := jsonschema.UnmarshalJSON(bytes.NewReader(closed))
+	if err != nil {
+		return nil, err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.AssertFormat()
+	return compiler, compiler.AddResource("urn:openapi", parsed)
+})
+
+// pointer is a place in the document.
+type pointer []string
+
+func (p pointer) to(keys ...string) pointer { return slices.Concat(p, keys) }
+
+func (p pointer) value() gjson.Result {
+	value := document
+	for _, key := range p {
+		value = value.Get(gjson.Escape(key))
+	}
+	return value
+}
+
+func (p pointer) resolved() pointer {
+	if ref := p.to("$ref").value(); ref.Exists() {
+		return strings.Split(strings.TrimPrefix(ref.Str, "#/"), "/")
+	}
+	return p
+}
+
+func (p pointer) validate(t *testing.T, text string) {
+	t.Helper()
+	compiler, err := schemas()
+	if err != nil {
+		t.Fatal(err)
+	}
+	location := "urn:openapi#"
+	for _, key := range p {
+		location += "/" + strings.ReplaceAll(key, "/", "~1")
+	}
+	schema, err := compiler.Compile(location)
+	if err != nil {
+		t.Fatal(err)
+	}
+	instance, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+	if err == nil {
+		err = schema.Validate(instance)
+	}
+	if err != nil {
+		t.Errorf("%.300s departs from the OpenAPI document: %v", text, err)
+	}
+}
+
+// documented maps operations, named like "GET /healthz", to their places.
+func documented() map[string]pointer {
+	operations := make(map[string]pointer)
+	for path, item := range document.Get("paths").Map() {
+		for method := range item.Map() {
+			operations[strings.ToUpper(method)+" "+path] = pointer{"paths", path, method}
+		}
+	}
+	return operations
+}
+
+// checkAgainstDocument returns the name of the operation that request called, if there is one.
+func checkAgainstDocument(t *testing.T, request *http.Request, got reply) string {
+	t.Helper()
+	if request.Method == http.MethodHead {
+		return ""
+	}
+	called := strings.Split(request.Method+" "+request.URL.Path, "/")
+	matches := func(pattern, part string) bool { return pattern == part || pattern == "{id}" }
+	operation, response := "", pointer{"components", "responses", "Problem"}
+	for name, place := range documented() {
+		if slices.EqualFunc(strings.Split(name, "/"), called, matches) {
+			operation, response = name, place.to("responses", strconv.Itoa(got.status))
+			if !response.value().Exists() {
+				response = place.to("responses", "default")
+			}
+		}
+	}
+	contentType := got.header.Get("Content-Type")
+	schema := response.resolved().to("content", contentType, "schema")
+	if !schema.value().Exists() {
+		t.Errorf("%s: status %d with %q is not documented", called, got.status, contentType)
+	} else if contentType != yamlType {
+		schema.validate(t, got.body)
+	}
+	return operation
+}
+
+func wantSameNames(t *testing.T, what string, served, inDocument []string) {
+	t.Helper()
+	slices.Sort(served)
+	slices.Sort(inDocument)
+	if !slices.Equal(served, inDocument) {
+		t.Errorf("%s: the server has\n%q\nand the document\n%q", what, served, inDocument)
+	}
+}
+
+func TestTheDocumentIsValid(t *testing.T) {
+	loaded, err := openapi3.NewLoader().LoadFromData(openAPIDocument)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := loaded.Validate(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTheDocumentListsTheRoutesAndTheirParameters(t *testing.T) {
+	d, operations := new(door), documented()
+	wantSameNames(t, "operations", d.operations(), slices.Collect(maps.Keys(operations)))
+	for i, route := range d.routes() {
+		var parameters []string
+		for _, name := range operations[d.operations()[i]].value().Get(`parameters.#(in=="query")#.name`).Array() {
+			parameters = append(parameters, name.Str)
+		}
+		wantSameNames(t, route.path, route.parameters, parameters)
+	}
+}
+
+func TestTheDocumentListsTheFieldsAndCodes(t *testing.T) {
+	check := func(schema string, served []string) {
+		served = slices.DeleteFunc(served, func(name string) bool { return name == "session" || name == "pin" || name == "response" })
+		properties := pointer{"components", "schemas", schema, "properties"}.value().Map()
+		wantSameNames(t, schema, served, slices.Collect(maps.Keys(properties)))
+	}
+	check("ReserveRequest", fieldNames(stepFields[quota.Reserve]))
+	check("ExtendRequest", fieldNames(stepFields[quota.Extend]))
+	check("SettleRequest", fieldNames(stepFields[quota.Settle]))
+	check("BatchRequest", fieldNames(envelopeFields))
+	check("ReserveOp", fieldNames(batchForms[wire.Reserve].fields))
+	check("StartOrReleaseOp", fieldNames(batchForms[wire.Start].fields))
+	check("ExtendOp", fieldNames(batchForms[wire.Extend].fields))
+	check("SettleOp", fieldNames(batchForms[wire.Settle].fields))
+
+	var served, inDocument []string
+	for code := range codes {
+		served = append(served, string(code))
+	}
+	for _, code := range document.Get("components.schemas.Problem.properties.code.enum").Array() {
+		inDocument = append(inDocument, code.Str)
+	}
+	wantSameNames(t, "codes", served, inDocument)
+}
+
+func TestEveryOperationAnswersAsDocumented(t *testing.T) {
+	d, operations := openDoor(t), documented()
+	const reserve = `{"id": "a", "agent": "x", "route": "big", "input_tokens": 10, "run": "job", "priority": "low"}`
+	const batch = `{"ops": [{"op": "reserve", "id": "b", "agent": "x", "route": "unpriced"}, {"op": "start", "id": "none"}]}`
+	var called []string
+	for _, c := range [][3]string{
+		{"POST", "/v1/reservations", reserve},
+		{"POST", "/v1/reservations/a/start"},
+		{"POST", "/v1/reservations/a/extend", `{"ttl_ms": 5000}`},
+		{"POST", "/v1/reservations/a/settle", `{"input_tokens": 9, "cache_write_tokens": 2, "cache_write_1h_tokens": 1, "failure": "timeout"}`},
+		{"POST", "/v1/batch", batch},
+		{"POST", "/v1/reservations/b/release"},
+		{"GET", "/v1/reservations/a"},
+		{"GET", "/v1/reservations?limit=1"},
+		{"GET", "/v1/headroom?consistency=stale"},
+		{"PUT", "/v1/policy", `{"targets": {"big": {"limits": {"rpm": 5}}}}`},
+		{"GET", "/v1/policy"},
+		{"GET", "/v1/cluster"},
+		{"GET", "/healthz"},
+		{"GET", "/readyz"},
+		{"GET", "/openapi.json"},
+		{"GET", "/"},
+	} {
+		operation := d.call(c[0], c[1], c[2]).want(http.StatusOK, `{}`).operation
+		if called = append(called, operation); c[2] != "" {
+			operations[operation].to("requestBody", "content", jsonType, "schema").validate(t, c[2])
+		}
+	}
+	wantSameNames(t, "operations called", called, slices.Collect(maps.Keys(operations)))
+}

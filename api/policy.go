@@ -1,0 +1,77 @@
+package api
+
+import (
+	"errors"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/policy"
+)
+
+func (d *door) getPolicy(w http.ResponseWriter, r *http.Request) error {
+	revision, err := d.backend.Policy(r.Context())
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Vary", "Accept")
+	if accept := r.Header.Get("Accept"); quality(accept, yamlType) > quality(accept, jsonType) {
+		write(w, http.StatusOK, yamlType, []byte(revision.Source))
+		return nil
+	}
+	return writeJSON(w, showPolicy(revision, nil))
+}
+
+// quality returns the weight that an Accept header gives mediaType by name, or 0.
+func quality(accept, mediaType string) float64 {
+	for offer := range strings.SplitSeq(accept, ",") {
+		if name, parameters, err := mime.ParseMediaType(offer); err == nil && name == mediaType {
+			if q, err := strconv.ParseFloat(parameters["q"], 64); err == nil {
+				return q
+			}
+			return 1
+		}
+	}
+	return 0
+}
+
+func (d *door) putPolicy(w http.ResponseWriter, r *http.Request) error {
+	body, err := readBody(w, r, policy.MaxBytes)
+	if err != nil {
+		return err
+	}
+	file, err := policy.Parse("policy", body)
+	if err != nil {
+		problem := problemWith(wire.Invalid, err.Error())
+		if faults, ok := errors.AsType[*policy.Error](err); ok {
+			problem.Errors = showNotes(faults.Problems)
+		}
+		return problem
+	}
+	revision, err := d.backend.SetPolicy(r.Context(), file)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, showPolicy(revision, file.Warnings))
+}
+
+func showPolicy(revision fsm.Revision, warnings []policy.Problem) wire.Policy {
+	return wire.Policy{
+		Version:   revision.Version,
+		Index:     revision.Index,
+		AppliedAt: revision.At.Time(),
+		Source:    revision.Source,
+		Warnings:  showNotes(warnings),
+	}
+}
+
+func showNotes(problems []policy.Problem) []wire.PolicyNote {
+	notes := make([]wire.PolicyNote, len(problems))
+	for i, problem := range problems {
+		notes[i] = wire.PolicyNote{Line: problem.Line, Message: problem.Message}
+	}
+	return notes
+}

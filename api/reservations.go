@@ -1,0 +1,163 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/quota"
+)
+
+const (
+	defaultPageSize = 100
+	maxPageSize     = 1000
+)
+
+// step returns the handler that makes a reservation, or moves one on.
+func (d *door) step(verb quota.Verb) func(http.ResponseWriter, *http.Request) error {
+	fields := stepFields[verb]
+	return func(w http.ResponseWriter, r *http.Request) error {
+		object, err := readObject(w, r, maxStepBytes)
+		if err != nil {
+			return err
+		}
+		ops := []quota.Op{{Verb: verb, ID: r.PathValue("id")}}
+		if problem := readOp(&ops[0], object, fields); problem != nil {
+			return problem
+		}
+		answer, err := d.backend.Submit(r.Context(), quota.Batch{Ops: ops})
+		if err != nil {
+			problem := d.problemOf(r, err)
+			problem.ID = clip(ops[0].ID)
+			return problem
+		}
+		return writeOnlyResult(w, answer, ops[0].ID)
+	}
+}
+
+func (d *door) getReservation(w http.ResponseWriter, r *http.Request) error {
+	id := r.PathValue("id")
+	answer, err := d.backend.Reservation(r.Context(), id)
+	if err != nil {
+		return err
+	}
+	return writeOnlyResult(w, answer, id)
+}
+
+func writeOnlyResult(w http.ResponseWriter, answer service.Answer, id string) error {
+	result := showResult(answer.Results[0], id, answer.Now)
+	if result.Problem != nil {
+		return result.Problem
+	}
+	return writeJSON(w, result.Reservation)
+}
+
+func (d *door) listReservations(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	states, err := parseStates(query.Get("state"))
+	if err != nil {
+		return invalidField("state", err)
+	}
+	limit := defaultPageSize
+	if text := query.Get("limit"); text != "" {
+		if err := parseCount(&limit, text, 1, maxPageSize); err != nil {
+			return invalidField("limit", err)
+		}
+	}
+	filter := quota.Filter{States: states, Agent: query.Get("agent"), Pool: query.Get("pool"), Run: query.Get("run")}
+	page, err := d.backend.Reservations(r.Context(), filter, query.Get("cursor"), limit)
+	if err != nil {
+		return err
+	}
+	shown := make([]wire.Reservation, len(page.Reservations))
+	for i := range shown {
+		shown[i] = *showReservation(&page.Reservations[i], page.Now)
+	}
+	return writeJSON(w, wire.ReservationPage{Index: page.Index, Reservations: shown, NextCursor: page.Next})
+}
+
+func parseStates(list string) ([]quota.State, error) {
+	if list == "" {
+		return nil, nil
+	}
+	var states []quota.State
+	for name := range strings.SplitSeq(list, ",") {
+		var state wire.State
+		err := parseChoice(&state, strings.TrimSpace(name),
+			wire.Open, wire.Reserved, wire.Started, wire.Unknown, wire.Settled, wire.Released, wire.Expired)
+		switch {
+		case err != nil:
+			return nil, err
+		case state == wire.Open:
+			states = append(states, quota.Reserved, quota.Started, quota.Unknown)
+		default:
+			states = append(states, quota.State(state))
+		}
+	}
+	slices.Sort(states)
+	return slices.Compact(states), nil
+}
+
+func showResult(result quota.Result, id string, now quota.Instant) wire.Result {
+	if result.Refusal == nil {
+		return wire.Result{Reservation: showReservation(result.Reservation, now)}
+	}
+	problem := refusalProblem(result.Refusal)
+	problem.ID = cmp.Or(problem.ID, clip(id))
+	return wire.Result{Problem: problem}
+}
+
+func showReservation(r *quota.Reservation, now quota.Instant) *wire.Reservation {
+	shown := &wire.Reservation{
+		ID:              r.ID,
+		State:           wire.State(r.State),
+		Agent:           r.Agent,
+		Run:             r.Run,
+		Target:          r.Target,
+		Provider:        r.Provider,
+		Model:           r.Model,
+		Tier:            r.Tier,
+		Pools:           r.Pools,
+		InputTokens:     r.Estimate.InputTokens,
+		OutputTokens:    r.Estimate.OutputTokens,
+		MaxOutputTokens: r.Estimate.MaxOutputTokens,
+		USD:             showMoney(r.Ceiling, r.Priced),
+		GrantedAt:       showInstant(r.GrantedAt),
+		ExpiresAt:       showInstant(r.ExpiresAt),
+		ExpiresInMillis: int64(max(0, r.ExpiresAt.Sub(now))),
+		Index:           r.Index,
+	}
+	if used := r.Usage; used != nil {
+		shown.Usage = &wire.Usage{
+			InputTokens:        used.InputTokens,
+			OutputTokens:       used.OutputTokens,
+			CachedInputTokens:  used.CachedInputTokens,
+			CacheWriteTokens:   used.CacheWriteTokens,
+			CacheWrite1hTokens: used.CacheWrite1hTokens,
+			USD:                showMoney(used.Cost, r.Priced),
+			Failure:            wire.Failure(used.Failure),
+			Assumed:            used.Assumed,
+		}
+	}
+	return shown
+}
+
+// showMoney leaves an unknown cost out, rather than call it 0.
+func showMoney(amount quota.Money, priced bool) *wire.USD {
+	if !priced {
+		return nil
+	}
+	return new(wire.USD(amount))
+}
+
+// showInstant maps the ledger's "never" to the zero time, which JSON leaves out.
+func showInstant(t quota.Instant) time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return t.Time()
+}

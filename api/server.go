@@ -1,0 +1,52 @@
+package api
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/quorate/quorate/cluster"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/policy"
+	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/quota"
+)
+
+const (
+	maxHeaderBytes = 16 << 10
+	// readTimeout covers a request's headers and body. It ends with the body's last byte, and
+	// writeTimeout begins with the reply's first, so neither bounds how long a request may wait.
+	readTimeout  = 5 * time.Second
+	writeTimeout = 10 * time.Second
+	idleTimeout  = 2 * time.Minute
+)
+
+// Backend is what the door calls. Each error is a *[quota.Refusal], wraps [service.ErrNoQuorum] or
+// [service.ErrOutcomeUnknown], or is the context's. The context ends when the caller hangs up.
+type Backend interface {
+	// Submit returns a result for each operation. It writes the ids that it generates into
+	// batch.Ops, also when it fails.
+	Submit(ctx context.Context, batch quota.Batch) (service.Answer, error)
+	// Reservation returns one result.
+	Reservation(ctx context.Context, id string) (service.Answer, error)
+	Reservations(ctx context.Context, filter quota.Filter, cursor string, limit int) (service.Page, error)
+	Headroom(ctx context.Context, pool string, stale bool) (service.Headroom, error)
+	Policy(ctx context.Context) (fsm.Revision, error)
+	SetPolicy(ctx context.Context, file *policy.File) (fsm.Revision, error)
+	Cluster() cluster.Status
+	// Ready returns nil if this node can get a commit and a policy is in force.
+	Ready(ctx context.Context) error
+}
+
+// NewServer returns a server for the API, with its limits and timeouts set. It logs only faults of
+// its own, never a caller's mistakes.
+func NewServer(backend Backend, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:        newDoor(backend, log),
+		MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout:    readTimeout,
+		IdleTimeout:    idleTimeout,
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+}

@@ -1,0 +1,175 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/internal/policy"
+	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/quota"
+)
+
+// fakeBackend forces the faults that a healthy node never has.
+type fakeBackend struct {
+	Backend
+	fault func(context.Context) error
+}
+
+func (b fakeBackend) Submit(ctx context.Context, batch quota.Batch) (service.Answer, error) {
+	for i := range batch.Ops {
+		if batch.Ops[i].ID == "" {
+			batch.Ops[i].ID = "generated"
+		}
+	}
+	return service.Answer{}, b.fault(ctx)
+}
+
+func (b fakeBackend) Ready(ctx context.Context) error { return b.fault(ctx) }
+
+func failWith(err error) fakeBackend {
+	return fakeBackend{fault: func(context.Context) error { return err }}
+}
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func serveFake(t *testing.T, backend fakeBackend) *testDoor {
+	return serve(t, NewServer(backend, quiet))
+}
+
+// send writes text to a new connection, as it stands.
+func (d *testDoor) send(text string) *net.TCPConn {
+	d.t.Helper()
+	conn, err := net.DialTCP("tcp", nil, d.server.Listener.Addr().(*net.TCPAddr))
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	d.t.Cleanup(func() { _ = conn.Close() })
+	if _, err := io.WriteString(conn, text); err != nil {
+		d.t.Fatal(err)
+	}
+	return conn
+}
+
+func (d *testDoor) receive(conn net.Conn) reply {
+	d.t.Helper()
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return readReply(d.t, response)
+}
+
+func head(methodAndPath string, length int) string {
+	return fmt.Sprintf("%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", methodAndPath, length)
+}
+
+func TestFaultsOfTheClusterCarryTheID(t *testing.T) {
+	d := serveFake(t, failWith(fmt.Errorf("%w (no leader)", service.ErrNoQuorum)))
+	d.post(reservations, `{}`).want(503, `{"code": "no_quorum", "retryable": true, "id": "generated"}`).wantDetail("no leader")
+	d.get("/readyz").want(503, `{"code": "no_quorum"}`)
+	d.get("/healthz").want(200, `{"status": "ok"}`)
+
+	d = serveFake(t, failWith(service.ErrOutcomeUnknown))
+	d.post(reservations+"/a/settle", "").want(504, `{"code": "outcome_unknown", "retryable": true, "id": "a"}`)
+	d.post("/v1/batch", `{"ops": [{"op": "reserve"}, {"op": "start", "id": "a"}]}`).want(504, `{"ids": ["generated", "a"]}`)
+}
+
+func TestAnUnexpectedErrorIsLoggedAndNotShown(t *testing.T) {
+	var log strings.Builder
+	d := serve(t, NewServer(failWith(errors.New("secret path")), slog.New(slog.NewTextHandler(&log, nil))))
+	got := d.post(reservations, `{}`).want(500, `{"code": "internal"}`)
+	d.server.Close()
+	if strings.Contains(got.body, "secret path") || !strings.Contains(log.String(), "secret path") {
+		t.Errorf("replied %s and logged %q", got.body, log.String())
+	}
+}
+
+func TestRetryAfterRoundsUp(t *testing.T) {
+	for wait, want := range map[quota.Millis]string{0: "", 1: "1", 1000: "1", 1001: "2"} {
+		serveFake(t, failWith(&quota.Refusal{Code: quota.QueueFull, RetryAfter: wait, QueuePosition: 3})).
+			post(reservations, `{}`).want(429, `{"retryable": true, "queue_position": 3}`).wantHeader("Retry-After", want)
+	}
+}
+
+func TestAHangUpReachesTheBackend(t *testing.T) {
+	d := serveFake(t, fakeBackend{fault: func(ctx context.Context) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}})
+	conn := d.send(head("POST "+reservations, 2) + "{}")
+	if err := conn.CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	d.receive(conn).want(504, `{"code": "outcome_unknown"}`)
+}
+
+func TestASlowBodyTimesOutButALongWaitDoesNot(t *testing.T) {
+	waiting, proceed := make(chan struct{}), make(chan struct{})
+	server := NewServer(fakeBackend{fault: func(ctx context.Context) error {
+		close(waiting)
+		<-proceed
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return &quota.Refusal{Code: quota.RateLimited}
+	}}, quiet)
+	server.ReadTimeout = 500 * time.Millisecond
+	d := serve(t, server)
+
+	waiter := d.send(head("POST "+reservations, 2) + "{}")
+	<-waiting
+	slow := d.receive(d.send(head("POST "+reservations, 100) + "{"))
+	close(proceed) // the waiter began first, so it has now outlasted the read timeout
+	slow.want(408, `{"code": "body_timeout"}`)
+	d.receive(waiter).want(429, `{"code": "rate_limited"}`)
+}
+
+func TestHugeRequestsAreRefusedUnread(t *testing.T) {
+	d := serveFake(t, fakeBackend{})
+	for route, limit := range map[string]int{
+		"POST " + reservations:              maxStepBytes,
+		"POST " + reservations + "/a/start": maxStepBytes,
+		"POST /v1/batch":                    maxBatchBytes,
+		"PUT /v1/policy":                    policy.MaxBytes,
+	} {
+		d.receive(d.send(head(route, limit+1))).want(413, `{"code": "body_too_large"}`).wantDetail(fmt.Sprint(limit))
+	}
+	chunked := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n",
+		reservations, maxStepBytes+1, strings.Repeat(" ", maxStepBytes+1))
+	d.receive(d.send(chunked)).want(413, `{"code": "body_too_large"}`)
+	d.receive(d.send(head("GET /"+strings.Repeat("a", 2*maxHeaderBytes), 0))).want(431, `{}`)
+}
+
+func TestBodiesThatCannotBeRead(t *testing.T) {
+	d := serveFake(t, fakeBackend{})
+	d.call("POST", reservations, "{}", "Content-Encoding", "gzip").want(400, `{}`).wantDetail("uncompressed")
+	conn := d.send(head("POST "+reservations, 100) + "{}")
+	if err := conn.CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	d.receive(conn).want(400, `{"code": "invalid"}`).wantDetail("unexpected EOF")
+}
+
+func TestUnknownPathsAndMethodsAreProblems(t *testing.T) {
+	d := serveFake(t, fakeBackend{})
+	for _, path := range []string{"/v2", reservations + "/", reservations + "//start", reservations + "/a/cancel", "/v1/../healthz"} {
+		d.post(path, "").want(404, `{"code": "not_found"}`).wantDetail(path)
+	}
+	d.call("DELETE", reservations, "").want(405, `{"code": "method_not_allowed"}`).wantHeader("Allow", "GET, HEAD, POST")
+	d.get(reservations+"/a/settle").want(405, `{}`).wantHeader("Allow", "POST")
+	d.call("HEAD", "/healthz", "").want(200, `{"status": null}`)
+}
+
+func TestAForeignWebPageCannotPost(t *testing.T) {
+	serveFake(t, fakeBackend{}).call("POST", reservations, "{}", "Sec-Fetch-Site", "cross-site").want(403, `{"code": "forbidden"}`)
+}
