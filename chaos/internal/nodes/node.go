@@ -1,0 +1,169 @@
+package nodes
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/api/client"
+	"github.com/quorate/quorate/api/wire"
+)
+
+// viewTimeout keeps a frozen node from holding up a look at the others.
+const viewTimeout = 500 * time.Millisecond
+
+// Node is one member, across its restarts. Its methods are safe for concurrent use.
+type Node struct {
+	Name              string
+	API, Peer, Gossip string // host:port
+	DataDir, LogPath  string
+	Flags, Env        []string
+	// Client talks to this node alone, and makes one attempt.
+	Client *client.Client
+
+	binary  string
+	cluster *Cluster
+
+	mu      sync.Mutex
+	process *process
+}
+
+type process struct {
+	*os.Process
+	exited chan struct{}
+	err    error // set before exited is closed
+}
+
+func clientOf(n *Node) (*client.Client, error) {
+	return client.New(client.Config{Addrs: []string{n.API}, RetryFor: -1})
+}
+
+// Start starts the process, unless it runs.
+func (n *Node) Start() error {
+	if n.Running() {
+		return nil
+	}
+	log, err := os.OpenFile(n.LogPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	cmd := Command(n.binary, append([]string{
+		"serve", "--name", n.Name, "--data-dir", n.DataDir, "--listen", n.API, "--peer-listen", n.Peer,
+		"--gossip-listen", n.Gossip, "--join", strings.Join(n.cluster.Join, ","),
+	}, n.Flags...)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, n.Env...), log, log
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	p := &process{Process: cmd.Process, exited: make(chan struct{})}
+	go func() {
+		p.err = cmd.Wait()
+		close(p.exited)
+	}()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.process = p
+	return nil
+}
+
+// Command prepares a child that takes no setting from our environment, and does not outlive us.
+func Command(binary string, args ...string) *exec.Cmd {
+	cmd := exec.Command(binary, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "QUORATE_") })
+	cmd.SysProcAttr = tethered()
+	return cmd
+}
+
+func (n *Node) current() *process {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.process
+}
+
+// Running reports whether the node has a process, frozen or not.
+func (n *Node) Running() bool {
+	p := n.current()
+	if p == nil {
+		return false
+	}
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal signals the process, if there is one.
+func (n *Node) Signal(signal syscall.Signal) {
+	if p := n.current(); p != nil {
+		_ = p.Signal(signal) // It may have exited already.
+	}
+}
+
+// Wait waits for the process to exit, and returns how it did.
+func (n *Node) Wait(ctx context.Context) error {
+	p := n.current()
+	if p == nil {
+		return nil
+	}
+	select {
+	case <-p.exited:
+		return p.err
+	case <-ctx.Done():
+		return fmt.Errorf("%s still runs: %w", n.Name, context.Cause(ctx))
+	}
+}
+
+// Kill is kill -9, and returns once the process is gone.
+func (n *Node) Kill() { Kill(n) }
+
+// Kill kills several nodes at the same moment.
+func Kill(nodes ...*Node) {
+	for _, n := range nodes {
+		n.Signal(syscall.SIGKILL)
+	}
+	for _, n := range nodes {
+		_ = n.Wait(context.Background()) // "signal: killed"
+	}
+}
+
+// View returns the cluster as this node sees it.
+func (n *Node) View(ctx context.Context) (wire.Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, viewTimeout)
+	defer cancel()
+	return n.Client.Cluster(ctx)
+}
+
+// Self returns what the node says of itself.
+func (n *Node) Self(ctx context.Context) (wire.Member, error) {
+	view, err := n.View(ctx)
+	if err != nil {
+		return wire.Member{}, err
+	}
+	i := slices.IndexFunc(view.Members, func(m wire.Member) bool { return m.Name == n.Name })
+	if i < 0 {
+		return wire.Member{}, fmt.Errorf("%s is no member yet", n.Name)
+	}
+	return view.Members[i], nil
+}
+
+// Log returns all that the node has logged.
+func (n *Node) Log() string {
+	text, _ := os.ReadFile(n.LogPath) // A node that never ran has none.
+	return string(text)
+}
+
+// LogTail returns the last lines of Log.
+func (n *Node) LogTail() string {
+	lines := strings.SplitAfter(n.Log(), "\n")
+	return strings.Join(lines[max(0, len(lines)-20):], "")
+}

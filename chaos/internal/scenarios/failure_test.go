@@ -1,0 +1,188 @@
+package scenarios
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/quorate/quorate/api/client"
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/nodes"
+)
+
+const roomForAll = "targets: {m: {limits: {tph: 1000M}}}"
+
+func TestNothingAcknowledgedIsLostOrChargedTwice(t *testing.T) {
+	for _, size := range []int{3, 5} {
+		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
+			// Small snapshots, so that a restart reads one and a returning node is sent one.
+			s := begin(t, size, roomForAll, "--snapshot-bytes", "16384")
+			c := s.via(s.Nodes...)
+			first := s.reserve(c, call("first", 1))
+			load := s.startLoad(c)
+
+			load.awaitMore()
+			leader := s.leader()
+			nodes.Kill(append(s.Except(leader)[:size/2-1], leader)...)
+			load.awaitMore()
+			if again := s.reserve(c, call("first", 1)); again.Index != first.Index {
+				t.Errorf("a repeated id got %+v, and at first %+v", again, first)
+			}
+
+			s.must(s.Start(s.ctx))
+			load.awaitMore()
+			nodes.Kill(s.Nodes...)
+			s.must(s.Start(s.ctx))
+			load.awaitMore()
+
+			ids := load.stop()
+			for _, n := range s.Nodes {
+				s.expectLimit(s.via(n), "tph", int64(1+len(ids)), 0)
+			}
+			last := s.reserve(c, call("last", 1))
+			_, err := s.AwaitEqualHashes(s.ctx, last.Index)
+			s.must(err)
+		})
+	}
+}
+
+// load is callers that each reserve one token after another, and repeat an id until it is granted.
+type load struct {
+	story   *story
+	halt    context.CancelFunc
+	callers sync.WaitGroup
+	mu      sync.Mutex
+	granted []string
+}
+
+func (s *story) startLoad(c *client.Client) *load {
+	running, halt := context.WithCancel(s.ctx)
+	l := &load{story: s, halt: halt}
+	s.t.Cleanup(func() { l.stop() })
+	for caller := range 4 {
+		l.callers.Go(func() {
+			for i := 0; running.Err() == nil; i++ {
+				reservation, err := c.Reserve(s.ctx, call(fmt.Sprint(caller, "-", i), 1))
+				if err != nil {
+					s.t.Errorf("a call failed: %v", err)
+					return
+				}
+				l.mu.Lock()
+				l.granted = append(l.granted, reservation.ID)
+				l.mu.Unlock()
+			}
+		})
+	}
+	return l
+}
+
+func (l *load) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.granted)
+}
+
+func (l *load) awaitMore() {
+	l.story.t.Helper()
+	goal := l.count() + 500
+	l.story.must(nodes.Await(l.story.ctx, func(context.Context) error {
+		if l.count() < goal {
+			return errors.New("grants have stopped")
+		}
+		return nil
+	}))
+}
+
+func (l *load) stop() []string {
+	l.halt()
+	l.callers.Wait()
+	return l.granted
+}
+
+func TestANodeWithoutAQuorumFailsClosedAndStillServesStaleReads(t *testing.T) {
+	for _, survivor := range []string{"leader", "follower"} {
+		t.Run(survivor, func(t *testing.T) {
+			s := begin(t, 3, tenThousandAnHour)
+			alone := s.leader()
+			if survivor == "follower" {
+				alone = s.Except(alone)[0]
+			}
+			s.reserve(s.via(alone), call("before", 1000))
+			s.expectLimit(s.via(alone), "tph", 1000, 0)
+			nodes.Kill(s.Except(alone)...)
+
+			reserve := `{"id": "during", "agent": "a", "route": "m", "input_tokens": 1000, "ttl_ms": 600000}`
+			status := s.status(http.MethodPost, alone, "/v1/reservations", reserve)
+			if status != http.StatusServiceUnavailable && status != http.StatusGatewayTimeout {
+				t.Errorf("a reserve got %d", status)
+			}
+			for path, want := range map[string]int{"/healthz": 200, "/readyz": 503, "/v1/headroom": 503} {
+				if got := s.status(http.MethodGet, alone, path, ""); got != want {
+					t.Errorf("%s got %d, want %d", path, got, want)
+				}
+			}
+			stale, err := alone.Client.Headroom(s.ctx, client.HeadroomQuery{Stale: true})
+			s.must(err)
+			if used := stale.Pools[0].Limits["tph"].Used; used != 1000 || *stale.AgeMillis < 2500 {
+				t.Errorf("the stale copy has %d used, and is %d ms old", used, *stale.AgeMillis)
+			}
+
+			s.must(s.Start(s.ctx))
+			_, err = s.via(alone).Reservation(s.ctx, "during")
+			if status == http.StatusServiceUnavailable && codeOf(err) != wire.NotFound {
+				t.Errorf("no_quorum had an effect: %v", err)
+			}
+		})
+	}
+}
+
+func (s *story) status(method string, n *nodes.Node, path, body string) int {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.ctx, method, "http://"+n.API+path, strings.NewReader(body))
+	s.must(err)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	s.must(err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func TestEveryNodeCanStopCleanlyInTurnUnderLoad(t *testing.T) {
+	s := begin(t, 3, roomForAll)
+	c := s.via(s.Nodes...)
+	load := s.startLoad(c)
+	for range s.Nodes {
+		load.awaitMore()
+		leader := s.leader()
+		leader.Signal(syscall.SIGTERM)
+		s.must(leader.Wait(s.ctx))
+		s.must(s.Start(s.ctx))
+	}
+	s.expectLimit(c, "tph", int64(len(load.stop())), 0)
+}
+
+func TestARestartWithAnOldPolicyFileWarnsAndChangesNothing(t *testing.T) {
+	s := begin(t, 3, tenThousandAnHour)
+	c := s.via(s.Nodes...)
+	s.reserve(c, call("before", 1000))
+	_, err := c.SetPolicy(s.ctx, []byte("targets: {m: {limits: {tph: 1500}}}"))
+	s.must(err)
+
+	restarted := s.Nodes[0]
+	restarted.Kill()
+	s.must(s.Start(s.ctx))
+	s.must(nodes.Await(s.ctx, func(context.Context) error {
+		if !strings.Contains(restarted.Log(), "quorate policy apply") {
+			return errors.New("the log does not name the command to run")
+		}
+		return nil
+	}))
+	if _, err := s.via(restarted).Reserve(s.ctx, call("after", 1000)); codeOf(err) != wire.RateLimited {
+		t.Errorf("got %v", err)
+	}
+}
