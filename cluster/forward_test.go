@@ -30,6 +30,16 @@ func TestForwarding(t *testing.T) {
 			}
 		}
 	})
+	t.Run("a read waits for the machine, not for Raft", func(t *testing.T) {
+		follower.machine.mu.Lock()
+		defer follower.machine.mu.Unlock()
+		leader.put("unapplied")
+		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+		defer cancel()
+		if err := follower.CatchUp(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a read on a stalled machine gave %v", err)
+		}
+	})
 	t.Run("concurrent calls share entries", func(t *testing.T) {
 		const callers = 300
 		before, _ := leader.machine.counts()

@@ -48,12 +48,13 @@ type testNode struct {
 	machine *toyMachine
 	logs    logBuffer
 
-	isolated    atomic.Bool // its TCP traffic vanishes
-	logBroken   atomic.Bool
-	termBroken  atomic.Bool
-	clockOffset atomic.Int64
-	waiting     atomic.Int64
-	terms       atomic.Int64
+	isolated        atomic.Bool // its TCP traffic vanishes
+	logBroken       atomic.Bool
+	termBroken      atomic.Bool
+	snapshotsBroken atomic.Bool
+	clockOffset     atomic.Int64
+	waiting         atomic.Int64
+	terms           atomic.Int64
 }
 
 func newCluster(t testing.TB) *testCluster {
@@ -77,8 +78,9 @@ func (c *testCluster) add(name string, expect int, edits ...func(*Config)) *test
 	n := &testNode{cluster: c}
 	n.cfg = Config{
 		Name: name, DataDir: c.t.TempDir(), BootstrapExpect: expect,
-		Logger:    slog.New(slog.NewTextHandler(&n.logs, nil)),
-		WallClock: func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
+		ElectionTimeout: 600 * time.Millisecond, // long enough for a busy test machine
+		Logger:          slog.New(slog.NewTextHandler(&n.logs, nil)),
+		WallClock:       func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
 	}
 	if len(c.nodes) > 0 {
 		n.cfg.Join = []string{c.nodes[0].self.GossipAddr}
@@ -104,8 +106,9 @@ func (n *testNode) open() error {
 		return &toyLeader{term: term, complain: n.cluster.t.Errorf, waiting: &n.waiting}
 	}
 	node, err := open(n.cfg, machine, lead, seams{dial: n.dial, stores: storage.Wrappers{
-		Log:    func(s raft.LogStore) raft.LogStore { return faultyLog{s, &n.logBroken} },
-		Stable: func(s raft.StableStore) raft.StableStore { return faultyStable{s, &n.termBroken} },
+		Log:       func(s raft.LogStore) raft.LogStore { return faultyLog{s, &n.logBroken} },
+		Stable:    func(s raft.StableStore) raft.StableStore { return faultyStable{s, &n.termBroken} },
+		Snapshots: func(s raft.SnapshotStore) raft.SnapshotStore { return faultySnapshots{s, &n.snapshotsBroken} },
 	}})
 	if err != nil {
 		return err
@@ -282,6 +285,18 @@ func (f faultyStable) SetUint64(key []byte, value uint64) error {
 		return syscall.ENOSPC
 	}
 	return f.StableStore.SetUint64(key, value)
+}
+
+type faultySnapshots struct {
+	raft.SnapshotStore
+	broken *atomic.Bool
+}
+
+func (f faultySnapshots) Create(v raft.SnapshotVersion, index, term uint64, c raft.Configuration, cIndex uint64, t raft.Transport) (raft.SnapshotSink, error) {
+	if f.broken.Load() {
+		return nil, syscall.ENOSPC
+	}
+	return f.SnapshotStore.Create(v, index, term, c, cIndex, t)
 }
 
 type logBuffer struct {

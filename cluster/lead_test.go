@@ -189,7 +189,7 @@ func TestMajorityClockIgnoresOldSamples(t *testing.T) {
 
 // BenchmarkFailover times a leader's crash to the next commit.
 func BenchmarkFailover(b *testing.B) {
-	c := startCluster(b, 3)
+	c := startCluster(b, 3, func(c *Config) { c.ElectionTimeout = defaultElectionTimeout })
 	for b.Loop() {
 		leader := c.leader()
 		survivor := c.others(leader)[0]

@@ -54,6 +54,22 @@ func fillLog(n *testNode, index uint64) {
 	})
 }
 
+func TestAFailedSnapshotIsAnAlarmAndIsRetried(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, smallLog).nodes[0]
+	n.snapshotsBroken.Store(true)
+	n.put(strings.Repeat("x", 10<<10))
+	n.awaitAlarm("cannot take a snapshot")
+	if first, _ := n.store.FirstIndex(); first != 1 {
+		t.Errorf("without a snapshot, the log was cut to %d", first)
+	}
+	n.snapshotsBroken.Store(false)
+	eventually(t, "the alarm clears", func() bool { return !n.hasAlarm("snapshot") })
+	if newest, err := n.store.NewestSnapshot(); err != nil || newest.Index == 0 {
+		t.Errorf("the newest snapshot is %+v, %v", newest, err)
+	}
+}
+
 func TestNodeThatSeesAClusterJoinsItFromASnapshot(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1, smallLog)

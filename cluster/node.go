@@ -120,7 +120,7 @@ func (n *Node) acquire(s seams) (err error) {
 	n.self.GossipAddr = n.gossip.Addr()
 
 	n.transport = transport.New(transport.Config{
-		NodeID: n.self.ID, Unfit: n.unfit, Timeout: n.cfg.peerTimeout(),
+		NodeID: n.self.ID, Unfit: n.unfit, Timeout: n.cfg.peerTimeout(), ElectionTimeout: n.cfg.ElectionTimeout,
 		Dial: func(ctx context.Context, id string) (*peer.Conn, error) { return n.dial(ctx, peer.Raft, id) },
 	})
 	n.raft, err = raft.NewRaft(n.raftConfig(), n.applier, n.store, n.store, n.store.Snapshots(), n.transport)

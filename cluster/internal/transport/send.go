@@ -37,9 +37,7 @@ func (t *Transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *r
 // Replication is retried here because each failure that Raft sees doubles its
 // pause, up to ten seconds, for which a follower that is back would stay behind.
 func (t *Transport) pauseWhileLeading(id raft.ServerID, term uint64) bool {
-	select {
-	case <-time.After(retryPause):
-	case <-t.ctx.Done():
+	if !t.pause(retryPause) {
 		return false
 	}
 	r := t.raft.Load()
@@ -47,9 +45,25 @@ func (t *Transport) pauseWhileLeading(id raft.ServerID, term uint64) bool {
 		slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(s raft.Server) bool { return s.ID == id })
 }
 
-// RequestPreVote is part of raft.WithPreVote.
+// pause reports whether the Transport is still running after d.
+func (t *Transport) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-t.ctx.Done():
+		return false
+	}
+}
+
+// RequestPreVote is part of raft.WithPreVote. A follower refuses until it too has
+// missed the leader, a moment later, and Raft would not ask again for one or two
+// election timeouts. If only the first to notice has the whole log, nobody else
+// can be elected meanwhile, so a refusal is asked once more.
 func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	r, err := t.canvass(id, encodePreVote(req))
+	if err == nil && !r.ok && r.term <= req.Term && t.pause(t.cfg.ElectionTimeout/2) {
+		r, err = t.canvass(id, encodePreVote(req))
+	}
 	resp.Term, resp.Granted = r.term, r.ok
 	return err
 }

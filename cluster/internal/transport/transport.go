@@ -36,8 +36,9 @@ type Config struct {
 	// Dial opens a Raft stream to a node, wherever it now is.
 	Dial func(ctx context.Context, nodeID string) (*peer.Conn, error)
 	// Unfit returns why this node must not become the leader, or nil.
-	Unfit   func() error
-	Timeout time.Duration
+	Unfit func() error
+	// Timeout is how long a peer may take over a small message.
+	Timeout, ElectionTimeout time.Duration
 }
 
 // A Transport implements raft.Transport and raft.WithPreVote. A node's Raft

@@ -193,6 +193,25 @@ func TestAnUnfitNodeDoesNotStand(t *testing.T) {
 	}
 }
 
+func TestARefusedPreVoteIsAskedOnceMore(t *testing.T) {
+	voter := New(Config{NodeID: peertest.Answerer, Timeout: patience})
+	dial := peertest.Pair(t, peer.Raft, voter.Serve)
+	candidate := New(Config{
+		Unfit: func() error { return nil }, Timeout: patience,
+		Dial: func(ctx context.Context, _ string) (*peer.Conn, error) { return dial(ctx) },
+	})
+	go func() {
+		for _, granted := range []bool{false, true} {
+			rpc := <-voter.Consumer()
+			rpc.Respond(&raft.RequestPreVoteResponse{Term: 1, Granted: granted}, nil)
+		}
+	}()
+	var resp raft.RequestPreVoteResponse
+	if err := candidate.RequestPreVote(peertest.Answerer, "", &raft.RequestPreVoteRequest{Term: 2}, &resp); err != nil || !resp.Granted {
+		t.Errorf("got %+v, %v", resp, err)
+	}
+}
+
 func TestARefusalNeverBlocksThePipeline(t *testing.T) {
 	r := newRig(t)
 	p, err := r.leader.AppendEntriesPipeline(peertest.Answerer, "")
