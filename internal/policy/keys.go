@@ -95,7 +95,7 @@ func (r *reader) unknownKey(key *tree.Node, allowed keys) {
 		r.fault(key, "%s is not supported by this version; remove it", name)
 		return
 	}
-	r.fault(key, "unknown key %s in this %s; %s", describe(key), allowed.of, r.mendKey(key.Text, allowed))
+	r.fault(key, "unknown key %s%s in this %s; %s", describe(key), lookalike(key.Text), allowed.of, r.mendKey(key.Text, allowed))
 }
 
 func (r *reader) mendKey(key string, allowed keys) string {

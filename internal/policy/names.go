@@ -31,6 +31,20 @@ func (r *reader) name(n *tree.Node, what string) string {
 	return ""
 }
 
+// label reads the name under key, or returns "". Nothing defines such a name, so a stray comma
+// would otherwise become part of it unnoticed.
+func (r *reader) label(f fields, key string) string {
+	entry, ok := f[key]
+	if !ok {
+		return ""
+	}
+	label := r.name(entry.Value, "the "+key)
+	if strings.Contains(label, ",") {
+		r.fault(entry.Value, "the %s %q has a comma; write one %[1]s, and no comma after it", key, label)
+	}
+	return label
+}
+
 // pattern reads a name that may end in a star.
 func (r *reader) pattern(n *tree.Node, what string) string {
 	pattern := r.name(n, what)

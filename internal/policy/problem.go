@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/quorate/quorate/internal/policy/internal/tree"
 )
@@ -97,4 +98,14 @@ func describe(n *tree.Node) string {
 	default:
 		return "nothing"
 	}
+}
+
+// lookalike points out a character beyond ASCII, which can make a wrong word look right.
+func lookalike(text string) string {
+	for _, r := range text {
+		if r > unicode.MaxASCII {
+			return fmt.Sprintf(" (%#U is not ASCII)", r)
+		}
+	}
+	return ""
 }

@@ -67,6 +67,7 @@ func TestHostileFilesAreRefusedCheaply(t *testing.T) {
 		{"deep dashes", strings.Repeat("- ", 100_000), "levels deep"},
 		{"deep keys", strings.Repeat("a: ", 100_000), "levels deep"},
 		{"deep tags", strings.Repeat("!!str ", 100_000), "words and marks"},
+		{"run of angles", "a: " + strings.Repeat("<", 1<<20), "< in a row"},
 		{"alias bomb", bomb, "aliases expanded"},
 		{"long key", strings.Repeat("k", 1<<20) + ": 1", "longer than 512 bytes"},
 		{"long number", target("limits: {tpm: 1" + strings.Repeat(",000", 100_000) + "}"), "words and marks"},

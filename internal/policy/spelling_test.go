@@ -33,6 +33,7 @@ func spellings() map[string]string {
 	with := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	return map[string]string{
 		"byte order mark":     "\uFEFF" + clean,
+		"code fence":          "```yaml\n" + clean + "```\n",
 		"CRLF":                with("\n", "\r\n"),
 		"CR":                  with("\n", "\r"),
 		"UTF-16 from Windows": inUTF16("\uFEFF"+with("\n", "\r\n"), binary.LittleEndian),

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -16,17 +17,12 @@ func (r *reader) resolveTargets() []quota.Target {
 		target := quota.Target{
 			Name:     d.name,
 			Provider: r.choice(d.fields, "provider", providers...),
-			Model:    d.name,
+			Model:    cmp.Or(r.label(d.fields, "model"), d.name),
+			Region:   r.label(d.fields, "region"),
 			Match:    r.match(d, matchedBy),
 			Pools:    r.references(d.fields, "pools", r.pools),
 			Price:    r.price(d),
 			MaxCall:  value(r, d.fields, "max_call", defaultMaxCall, spanWithin(1, quota.MaxLease)),
-		}
-		if model, ok := d.fields["model"]; ok {
-			target.Model = r.name(model.Value, "the model")
-		}
-		if region, ok := d.fields["region"]; ok {
-			target.Region = r.name(region.Value, "the region")
 		}
 		if at, listed := slices.BinarySearch(target.Pools, d.name); d.hasPoolKeys() && !listed {
 			target.Pools = slices.Insert(target.Pools, at, d.name)
@@ -44,6 +40,9 @@ func (r *reader) match(target *definition, matchedBy map[string]string) []string
 	var patterns []string
 	for _, item := range r.items(entry.Value, "match") {
 		pattern := r.pattern(item, "a name to match")
+		if strings.Contains(pattern, ",") {
+			r.fault(item, "match %q has a comma; to name several, write [%s]", pattern, pattern)
+		}
 		if other, taken := matchedBy[pattern]; taken {
 			r.fault(item, "targets %q and %q both match %q; keep it on one, or make a route of that name", other, target.name, pattern)
 		}

@@ -26,7 +26,7 @@ func value[T any](r *reader, f fields, key string, otherwise T, parse func(strin
 	}
 	parsed, err := parse(strings.TrimSpace(entry.Value.Text))
 	if err != nil {
-		r.fault(entry.Value, "%s: %s %v", key, describe(entry.Value), err)
+		r.fault(entry.Value, "%s: %s%s %v", key, describe(entry.Value), lookalike(entry.Value.Text), err)
 		return otherwise
 	}
 	return parsed

@@ -1,6 +1,9 @@
 package tree
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Shape is what a Node holds.
 type Shape uint8
@@ -37,6 +40,8 @@ func faultf(line int, format string, args ...any) *Fault {
 	return &Fault{Line: line, Message: fmt.Sprintf(format, args...)}
 }
 
+func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
+
 // Bounds on a file's structure. They keep time and memory linear in its size.
 const (
 	maxDepth       = 12
@@ -44,5 +49,6 @@ const (
 	maxValues      = 500_000 // with every alias expanded
 	maxTextBytes   = 512     // one key or value
 	maxEntryTokens = 8_000   // one entry of a top-level section
-	maxKeys        = 100     // any map but a top-level section
+	maxAngleRun    = 120
+	maxKeys        = 100 // any map but a top-level section
 )

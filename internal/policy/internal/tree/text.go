@@ -1,9 +1,9 @@
 package tree
 
 import (
-	"bytes"
 	"encoding/binary"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -20,8 +20,7 @@ func Decode(data []byte) (string, *Fault) {
 	for at := 0; at < len(data); {
 		r, size := utf8.DecodeRune(data[at:])
 		if r == utf8.RuneError && size == 1 {
-			line := 1 + bytes.Count(data[:at], []byte("\n"))
-			return "", faultf(line, "byte 0x%02X is not UTF-8; save the file with UTF-8 encoding", data[at])
+			return "", faultf(lineAt(string(data), at), "byte 0x%02X is not UTF-8; save the file with UTF-8 encoding", data[at])
 		}
 		at += size
 	}
@@ -54,7 +53,8 @@ func decodeUTF16(data []byte, order binary.ByteOrder) (string, *Fault) {
 }
 
 var (
-	lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+	lineEnds   = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
+	codeFences = []string{"```", "```yaml", "```yml", "```json"}
 	// Curly quotes count only around a whole key or value, so that an apostrophe stays in its name.
 	curlyDouble = regexp.MustCompile(`(^|[\s\[{,:])[“”„]([^“”"\n]*)[“”]`)
 	curlySingle = regexp.MustCompile(`(^|[\s\[{,:])[‘’]([^‘’'\n]*)[‘’]`)
@@ -66,7 +66,7 @@ func tidy(text string) (string, *Fault) {
 	text = strings.Map(plainSpace, lineEnds.Replace(text))
 	if at := strings.IndexFunc(text, isStrayControl); at >= 0 {
 		r, _ := utf8.DecodeRuneInString(text[at:])
-		return "", faultf(1+strings.Count(text[:at], "\n"), "there is a control character, %U; delete it", r)
+		return "", faultf(lineAt(text, at), "there is a control character, %U; delete it", r)
 	}
 	if strings.ContainsAny(text, "“”‘’") {
 		text = curlyDouble.ReplaceAllString(text, `$1"$2"`)
@@ -77,7 +77,9 @@ func tidy(text string) (string, *Fault) {
 	}
 	var tidied strings.Builder
 	for line := range strings.SplitSeq(strings.ReplaceAll(text, "\t", " "), "\n") {
-		tidied.WriteString(strings.TrimRight(line, " "))
+		if line = strings.TrimRight(line, " "); !slices.Contains(codeFences, line) {
+			tidied.WriteString(line)
+		}
 		tidied.WriteByte('\n')
 	}
 	return tidied.String(), nil

@@ -9,12 +9,8 @@ import (
 
 // tokenize returns the tokens of the file's one document, without comments or document marks.
 func tokenize(text string) (token.Tokens, *Fault) {
-	marks := 0
-	for _, mark := range []string{"[", "]", "{", "}", ",", ":", "- ", "-\n", "? ", "#", "&", "!"} {
-		marks += strings.Count(text, mark)
-	}
-	if marks > maxMarks {
-		return nil, faultf(0, "the file has more than %d brackets, commas and other marks; make it smaller", maxMarks)
+	if fault := screenText(text); fault != nil {
+		return nil, fault
 	}
 	var kept token.Tokens
 	ended, directiveLine := false, 0
@@ -29,13 +25,32 @@ func tokenize(text string) (token.Tokens, *Fault) {
 		case ended:
 			return nil, faultf(tk.Position.Line, "a second document starts here; remove the --- above and keep one")
 		default:
-			if fault := screen(tk); fault != nil {
+			if fault := screenToken(tk); fault != nil {
 				return nil, fault
 			}
 			kept = append(kept, tk)
 		}
 	}
 	return joinNumbers(kept), nil
+}
+
+// screenText refuses what would cost the lexer much time or memory.
+func screenText(text string) *Fault {
+	marks := strings.Count(text, "- ") + strings.Count(text, "-\n")
+	for _, mark := range "[]{},:?#&*!%|>@`" {
+		marks += strings.Count(text, string(mark))
+	}
+	if marks > maxMarks {
+		return faultf(0, "the file has more than %d brackets, commas and other marks; make it smaller", maxMarks)
+	}
+	if at := strings.Index("\n"+text, "\n<<<<<<<"); at >= 0 {
+		return faultf(lineAt(text, at), "a merge conflict starts here; resolve it")
+	}
+	// At each < the lexer scans to the end of the run.
+	if at := strings.Index(text, strings.Repeat("<", maxAngleRun+1)); at >= 0 {
+		return faultf(lineAt(text, at), "there are more than %d < in a row; delete them", maxAngleRun)
+	}
+	return nil
 }
 
 // hiddenColon is a control character, so tidy has made sure that no file holds one.
@@ -54,8 +69,8 @@ func hideInnerColons(text string) string {
 
 func inWord(b byte) bool { return strings.IndexByte(" \n\"'[]{},", b) < 0 }
 
-// screen refuses the parts of YAML that could only hide a mistake.
-func screen(tk *token.Token) *Fault {
+// screenToken refuses the parts of YAML that could only hide a mistake.
+func screenToken(tk *token.Token) *Fault {
 	line := tk.Position.Line
 	switch {
 	case tk.Type == token.InvalidType:
