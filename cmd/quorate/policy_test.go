@@ -1,0 +1,56 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+func TestCheckShowsWhatIsEnforced(t *testing.T) {
+	wantText(t, newShell(t).prints("policy", "check", "../../examples/quorate.yaml"),
+		"gpt-4o tpm 200,000 170,000 bucket",
+		"research-team usd_per_day $200.00 $200.00 calendar, America/New_York",
+		"gpt-4o openai-org openai input + max output is kept 250ms",
+		"mini openai gpt-4o-mini us gpt-4o-mini $0.15 $0.60 10m",
+		"smart 1 gpt-4o, sonnet smart 2 mini",
+		"planner critical all",
+		"valid, with 0 warnings",
+	)
+}
+
+func TestCheckWarnsAndSucceeds(t *testing.T) {
+	sh := newShell(t)
+	sh.stdin = "targets:\n  t: {limits: {usd_per_day: 0.1}}"
+	wantText(t, sh.prints("policy", "check", "-"), `stdin:2: warning: target "t" has no price`, "Every agent name", "with 1 warning.")
+	got := decode[check](t, sh.prints("policy", "check", "-", "--json"))
+	if got.Pools[0].Limits["usd_per_day"] != (checkedLimit{"calendar", "0.1", "0.1"}) || got.Warnings[0].Line != 2 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestCheckAndApplyRefuseAlike(t *testing.T) {
+	n := startSeededNode(t)
+	path := writeFile(t, "targets:\n  t:\n    provider: opnai\n    limits: {rpm: -1}\n")
+	for _, verb := range []string{"check", "apply"} {
+		got := n.exits(1, "policy", verb, path, "--json")
+		wantText(t, got.stderr, path+":3: provider", path+":4: rpm")
+		if problem := decode[wire.Problem](t, got.stdout); problem.Code != wire.Invalid || len(problem.Errors) != 2 {
+			t.Errorf("%s: got %+v", verb, problem)
+		}
+	}
+	if got := n.prints("policy", "show"); got != testPolicy {
+		t.Errorf("the policy is now:\n%s", got)
+	}
+}
+
+func TestApplyKeepsUsage(t *testing.T) {
+	n := startSeededNode(t)
+	n.reserve("held", "", false)
+	n.stdin = strings.Replace(n.prints("policy", "show"), "100k", "200k", 1) + "  idle: {}\n"
+	wantText(t, n.prints("policy", "apply", "-"), `stdin:7: warning: target "idle"`, "Policy version 2 is in force")
+	wantText(t, n.prints("headroom"), "tph sliding 170,000 0 1,200")
+	if got := decode[wire.Policy](t, n.prints("policy", "show", "--json")); got.Version != 2 || got.Source != n.stdin {
+		t.Errorf("got %+v", got)
+	}
+}

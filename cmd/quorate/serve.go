@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/api"
+	"github.com/quorate/quorate/internal/service"
+)
+
+// drainTimeout is how long requests under way may take once the node is told to stop. It leaves
+// time to hand over leadership within the ten seconds that container runtimes allow.
+const drainTimeout = 6 * time.Second
+
+func (p process) serveCommand() *cobra.Command {
+	var flags serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run a node",
+		Example: "  quorate serve --policy quorate.yaml\n" +
+			"  quorate serve --policy quorate.yaml --name n1 --bootstrap-expect 3 --join 127.0.0.1:7412,127.0.0.1:7422",
+		Args: takesNone,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := p.configure(flags, cmd.Flags().Changed("bootstrap-expect"))
+			if err != nil {
+				return err
+			}
+			return serve(cmd.Context(), flags.listen, config)
+		},
+	}
+	flags.define(cmd.Flags())
+	return cmd
+}
+
+// serve runs a node until ctx ends or the node fails.
+func serve(ctx context.Context, listen string, config service.Config) error {
+	// The port comes first, so that a busy one leaves no data folder and troubles no cluster.
+	listener, err := net.Listen("tcp", listen)
+	if err != nil {
+		return fmt.Errorf("%w; stop what uses the address, or choose another with --listen", err)
+	}
+	defer listener.Close()
+	url := "http://" + listener.Addr().String()
+	config.Cluster.APIAdvertise = advertisedURL(config.Cluster.APIAdvertise, listener.Addr())
+
+	node, err := service.Open(config)
+	if err != nil {
+		return err
+	}
+	log := config.Logger
+	server := api.NewServer(node, log)
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Serve(listener) }()
+	log.Info("serving", "url", url, "name", config.Cluster.Name, "data_dir", config.Cluster.DataDir, "version", config.Cluster.Version)
+
+	var cause error
+	select {
+	case <-ctx.Done():
+		log.Info("stopping; a second signal exits at once")
+	case <-node.Done():
+		cause = fmt.Errorf("the node stopped: %w", node.Err())
+	case err := <-stopped:
+		cause = fmt.Errorf("serving %s: %w", url, err)
+	}
+	drain(server, log)
+	if err := errors.Join(cause, node.Close()); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// drain lets requests finish while the node can still commit them.
+func drain(server *http.Server, log *slog.Logger) {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		log.Warn("cutting off the requests that are left", "error", errors.Join(err, server.Close()))
+	}
+}

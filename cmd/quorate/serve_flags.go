@@ -1,0 +1,84 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/quorate/quorate/cluster"
+)
+
+const (
+	defaultListen     = "127.0.0.1:7400"
+	defaultPolicyFile = "quorate.yaml"
+)
+
+type serveFlags struct {
+	node                cluster.Config
+	listen, policy      string
+	insecure            bool
+	logLevel, logFormat string
+}
+
+func (s *serveFlags) define(f *pflag.FlagSet) {
+	f.SortFlags = false
+	f.StringVar(&s.policy, "policy", "", "the policy `file` that seeds a new cluster (default ./"+defaultPolicyFile+", if it exists)")
+	f.StringVar(&s.node.DataDir, "data-dir", "quorate-data", "the `folder` that holds this node's identity and ledger")
+	f.StringVar(&s.node.Name, "name", "", "this node's `name` (default the host's)")
+	f.StringVar(&s.node.Region, "region", "", "this node's `region`, to show among the members")
+	f.StringVar(&s.listen, "listen", defaultListen, "the API's `host:port`")
+	f.StringVar(&s.node.PeerListen, "peer-listen", "127.0.0.1:7401", "the `host:port` for Raft and forwarded calls")
+	f.StringVar(&s.node.GossipListen, "gossip-listen", "127.0.0.1:7402", "the `host:port` for discovery, on TCP and UDP")
+	f.StringVar(&s.node.APIAdvertise, "advertise", "", "the `URL` at which callers reach the API (default from --listen)")
+	f.StringVar(&s.node.PeerAdvertise, "peer-advertise", "", "the `host:port` at which other nodes reach --peer-listen")
+	f.StringVar(&s.node.GossipAdvertise, "gossip-advertise", "", "the `host:port` at which other nodes reach --gossip-listen")
+	f.StringSliceVar(&s.node.Join, "join", nil, "other nodes' gossip `addresses`, with commas")
+	f.IntVar(&s.node.BootstrapExpect, "bootstrap-expect", 0, "found a cluster once this `many` new nodes see each other (default 1; with --join, 0: only join)")
+	f.DurationVar(&s.node.ElectionTimeout, "election-timeout", 250*time.Millisecond, "how long a leader may be silent")
+	f.Var((*byteSize)(&s.node.SnapshotBytes), "snapshot-bytes", "how much log to apply between snapshots (default 32MiB, or the last snapshot's size)")
+	f.BoolVar(&s.insecure, "insecure", false, "allow listeners beyond loopback, though they have no authentication or encryption")
+	f.StringVar(&s.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	f.StringVar(&s.logFormat, "log-format", "text", "the log's `format`: text or json")
+}
+
+func (s *serveFlags) logger(to io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(s.logLevel)) != nil {
+		return nil, fmt.Errorf("--log-level %q is unknown; use debug, info, warn or error", s.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch strings.ToLower(s.logFormat) {
+	case "text":
+		return slog.New(slog.NewTextHandler(to, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(to, options)), nil
+	}
+	return nil, fmt.Errorf("--log-format %q is unknown; use text or json", s.logFormat)
+}
+
+// byteSize is a flag such as 65536, 64KiB or 32MB.
+type byteSize int64
+
+var byteUnits = map[string]int64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+
+func (b *byteSize) Set(text string) error {
+	unit := strings.TrimLeft(text, "0123456789")
+	// 32 bits, times the largest unit, fit an int64.
+	count, err := strconv.ParseUint(strings.TrimSuffix(text, unit), 10, 32)
+	size := byteUnits[strings.ToLower(strings.TrimSpace(unit))]
+	if err != nil || size == 0 {
+		return errors.New("write a size like 65536, 64KiB or 32MiB")
+	}
+	*b = byteSize(int64(count) * size)
+	return nil
+}
+
+func (b *byteSize) String() string { return strconv.FormatInt(int64(*b), 10) }
+
+func (*byteSize) Type() string { return "size" }
