@@ -156,6 +156,18 @@ func TestLoneNodeWaitsOutAFullDisk(t *testing.T) {
 	}
 }
 
+func TestAnEntryCannotOutliveItsTerm(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1).nodes[0]
+	if err := n.raft.ApplyLog(fencedEntry([]byte("v1 late"), n.Term()-1), 0).Error(); err == nil {
+		t.Error("an entry of an earlier term was committed")
+	}
+	n.put("next")
+	if words := n.read(); slices.Contains(words, "late") {
+		t.Errorf("words: %v", words)
+	}
+}
+
 func TestMajorityTime(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 3, steady)

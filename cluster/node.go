@@ -123,7 +123,7 @@ func (n *Node) acquire(s seams) (err error) {
 		NodeID: n.self.ID, Unfit: n.unfit, Timeout: n.cfg.peerTimeout(), ElectionTimeout: n.cfg.ElectionTimeout,
 		Dial: func(ctx context.Context, id string) (*peer.Conn, error) { return n.dial(ctx, peer.Raft, id) },
 	})
-	n.raft, err = raft.NewRaft(n.raftConfig(), n.applier, n.store, n.store, n.store.Snapshots(), n.transport)
+	n.raft, err = raft.NewRaft(n.raftConfig(), n.applier, fencedLog{n.store}, n.store, n.store.Snapshots(), n.transport)
 	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}

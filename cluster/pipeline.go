@@ -89,13 +89,12 @@ func (p *pipeline) submit(data []byte) (raft.ApplyFuture, error) {
 		p.node.log.Error("dropped an entry that is too large to replicate", "bytes", len(data), "limit", transport.MaxEntryBytes)
 		return nil, fmt.Errorf("an entry of %d bytes passes the limit of %d", len(data), transport.MaxEntryBytes)
 	}
-	// Raft would also take the entry in a later term, after another leader's.
 	if !p.node.leadsIn(p.term.epoch) {
 		return nil, errNotLeader
 	}
 	// Apply's timeout would bound only the wait for Raft's main loop, and an entry
 	// that ran out of it could be overtaken by the next.
-	return p.node.raft.Apply(data, 0), nil
+	return p.node.raft.ApplyLog(fencedEntry(data, p.term.epoch), 0), nil
 }
 
 // drain returns once every entry's Done has.
