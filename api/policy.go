@@ -43,7 +43,7 @@ func (d *door) putPolicy(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	file, err := policy.Parse("policy", body)
+	file, err := d.parsePolicy(body)
 	if err != nil {
 		problem := problemWith(wire.Invalid, err.Error())
 		if faults, ok := errors.AsType[*policy.Error](err); ok {
@@ -56,6 +56,12 @@ func (d *door) putPolicy(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return writeJSON(w, showPolicy(revision, file.Warnings))
+}
+
+func (d *door) parsePolicy(body []byte) (*policy.File, error) {
+	d.parsing.Lock()
+	defer d.parsing.Unlock()
+	return policy.Parse("policy", body)
 }
 
 func showPolicy(revision fsm.Revision, warnings []policy.Problem) wire.Policy {

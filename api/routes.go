@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/quota"
@@ -19,6 +20,8 @@ type door struct {
 	log     *slog.Logger
 	mux     *http.ServeMux
 	origins *http.CrossOriginProtection
+	// parsing lets one policy be read at a time: a contrived one can take a core and 200 MB.
+	parsing sync.Mutex
 }
 
 type route struct {

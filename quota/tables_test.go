@@ -139,7 +139,7 @@ func FuzzRestore(f *testing.F) {
 			return
 		}
 		// What was accepted must be usable, and must be accepted again afterwards.
-		l.List(quota.Filter{}, "", 1000)
+		_, _, _ = l.List(quota.Filter{}, "", 1000)
 		for _, verb := range []quota.Verb{quota.Start, quota.Extend, quota.Settle} {
 			for _, id := range d.ids[:len(d.ids)-1] {
 				l.Apply(quota.Batch{Ops: []quota.Op{{Verb: verb, ID: id}, newDice(0).reserve("new-" + id)}})

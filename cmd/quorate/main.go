@@ -17,7 +17,8 @@ func main() {
 	os.Exit(p.run(untilSignal(), os.Args[1:]))
 }
 
-// untilSignal returns a context that ends at the first SIGINT or SIGTERM. A second one exits.
+// untilSignal returns a context that ends at the first SIGINT or SIGTERM. Ctrl-C after that exits.
+// A later SIGTERM does not: a wrapper script often sends one on the same Ctrl-C.
 func untilSignal() context.Context {
 	ctx, stop := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
@@ -25,9 +26,12 @@ func untilSignal() context.Context {
 	go func() {
 		<-signals
 		stop()
-		<-signals
-		fmt.Fprintln(os.Stderr, "quorate: second signal; exiting at once")
-		os.Exit(1)
+		for received := range signals {
+			if received == os.Interrupt {
+				fmt.Fprintln(os.Stderr, "quorate: interrupted again; exiting at once")
+				os.Exit(1)
+			}
+		}
 	}()
 	return ctx
 }

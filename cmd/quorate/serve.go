@@ -63,7 +63,7 @@ func serve(ctx context.Context, listen string, config service.Config) error {
 	var cause error
 	select {
 	case <-ctx.Done():
-		log.Info("stopping; a second signal exits at once")
+		log.Info("stopping; Ctrl-C exits at once")
 	case <-node.Done():
 		cause = fmt.Errorf("the node stopped: %w", node.Err())
 	case err := <-stopped:

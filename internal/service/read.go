@@ -115,11 +115,12 @@ func (s *Service) Headroom(ctx context.Context, pool string, stale bool) (h Head
 		h.Pools, refusal = state.Ledger.Headroom(pool)
 		h.Index, h.Now, appliedAt = state.Ledger.Index(), state.Ledger.Now(), state.AppliedAt
 	}
-	if !stale {
+	switch {
+	case !stale:
 		err = s.read(ctx, look)
-	} else if s.readOwnCopy(look) != nil {
+	case s.readOwnCopy(look) != nil:
 		err = because(ErrNoQuorum, errors.New("this node has no copy of the ledger yet"))
-	} else {
+	default:
 		h.Age = age(h.Now, appliedAt)
 	}
 	if err == nil && refusal != nil {

@@ -42,7 +42,7 @@ func TestNothingAcknowledgedIsLostOrChargedTwice(t *testing.T) {
 
 			ids := load.stop()
 			for _, n := range s.Nodes {
-				s.expectLimit(s.via(n), "tph", int64(1+len(ids)), 0)
+				s.expectUsed(s.via(n), "tph", int64(1+len(ids)))
 			}
 			last := s.reserve(c, call("last", 1))
 			_, err := s.AwaitEqualHashes(s.ctx, last.Index)
@@ -113,7 +113,7 @@ func TestANodeWithoutAQuorumFailsClosedAndStillServesStaleReads(t *testing.T) {
 				alone = s.Except(alone)[0]
 			}
 			s.reserve(s.via(alone), call("before", 1000))
-			s.expectLimit(s.via(alone), "tph", 1000, 0)
+			s.expectUsed(s.via(alone), "tph", 1000)
 			nodes.Kill(s.Except(alone)...)
 
 			reserve := `{"id": "during", "agent": "a", "route": "m", "input_tokens": 1000, "ttl_ms": 600000}`
@@ -163,7 +163,7 @@ func TestEveryNodeCanStopCleanlyInTurnUnderLoad(t *testing.T) {
 		s.must(leader.Wait(s.ctx))
 		s.must(s.Start(s.ctx))
 	}
-	s.expectLimit(c, "tph", int64(len(load.stop())), 0)
+	s.expectUsed(c, "tph", int64(len(load.stop())))
 }
 
 func TestARestartWithAnOldPolicyFileWarnsAndChangesNothing(t *testing.T) {

@@ -35,7 +35,7 @@ func TestSixtyReservesOverThreeNodesGetExactlyTenGrants(t *testing.T) {
 	for settled, i := range granted {
 		_, err := doors[settled%3].Settle(s.ctx, fmt.Sprint(i), wire.SettleRequest{InputTokens: new(int64(400))})
 		s.must(err)
-		s.expectLimit(doors[(settled+1)%3], "tph", 10_000-600*int64(settled+1), 0)
+		s.expectUsed(doors[(settled+1)%3], "tph", 10_000-600*int64(settled+1))
 	}
 }
 
@@ -50,13 +50,13 @@ func TestAnExpiredCallReturnsEverythingAndAnUnknownOneNothing(t *testing.T) {
 	s.reserve(c, silent)
 	s.awaitState(c, "never-started", wire.Expired)
 	s.awaitState(c, "silent", wire.Unknown)
-	s.expectLimit(c, "tph", 3000, 0)
-	s.expectLimit(c, "usd_per_month", 3*dollar, 0)
+	s.expectUsed(c, "tph", 3000)
+	s.expectUsed(c, "usd_per_month", 3*dollar)
 
 	_, err := c.Settle(s.ctx, "silent", wire.SettleRequest{InputTokens: new(int64(2000))})
 	s.must(err)
-	s.expectLimit(c, "tph", 2000, 0)
-	s.expectLimit(c, "usd_per_month", 2*dollar, 0)
+	s.expectUsed(c, "tph", 2000)
+	s.expectUsed(c, "usd_per_month", 2*dollar)
 }
 
 func TestRefusedRequestsAddNoneOfTheirBytesToTheLog(t *testing.T) {

@@ -17,13 +17,12 @@ var binary string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "quorate-scenarios")
-	if err == nil {
-		defer os.RemoveAll(dir)
-		binary, err = nodes.Build(context.Background(), dir)
-	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	if binary, err = nodes.Build(context.Background(), dir); err != nil {
+		panic(err)
 	}
 	m.Run()
 }
@@ -91,12 +90,12 @@ func (s *story) reserve(c *client.Client, request wire.ReserveRequest) wire.Rese
 	return reservation
 }
 
-func (s *story) expectLimit(c *client.Client, limit string, used, held int64) {
+func (s *story) expectUsed(c *client.Client, limit string, used int64) {
 	s.t.Helper()
 	headroom, err := c.Headroom(s.ctx, client.HeadroomQuery{Pool: "m"})
 	s.must(err)
-	if got := headroom.Pools[0].Limits[limit]; got.Used != used || got.Held != held {
-		s.t.Errorf("%s has %d used and %d held, want %d and %d", limit, got.Used, got.Held, used, held)
+	if got := headroom.Pools[0].Limits[limit]; got.Used != used || got.Held != 0 {
+		s.t.Errorf("%s has %d used and %d held, want %d and none", limit, got.Used, got.Held, used)
 	}
 }
 
