@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,7 +33,9 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	l.plan = next
 	l.turn(calendars)
 
-	unmoved := func(before, after *limit) bool { return heirs[before.number] == after && before.Meter == after.Meter }
+	unmoved := func(before, after *limit) bool {
+		return heirs[before.number] == after && before.Meter == after.Meter && before.pool.Rules == after.pool.Rules
+	}
 	if slices.EqualFunc(old.limits, next.limits, unmoved) {
 		return nil
 	}
@@ -73,14 +74,12 @@ func (m *limit) inherit(before *limit, now Instant) {
 
 // moveCalls points every open call's claims at the new plan.
 func (l *Ledger) moveCalls(old *plan, heirs []*limit) {
-	calls := make([]*call, 0, l.byID.Len())
-	l.byID.Ascend(func(c *call) bool {
+	// A bucket gives up the most if its latest charges are taken out first.
+	calls := make([]*call, 0, l.Open())
+	l.open.byAge.Descend(func(c *call) bool {
 		calls = append(calls, c)
 		return true
 	})
-	// A bucket gives up the most if its latest charges are taken out first.
-	slices.SortStableFunc(calls, func(a, b *call) int { return cmp.Compare(b.GrantedAt, a.GrantedAt) })
-
 	for _, c := range calls {
 		next := *c
 		next.Claims = make([]claim, 0, len(c.Claims))
@@ -95,9 +94,7 @@ func (l *Ledger) moveCalls(old *plan, heirs []*limit) {
 			next.Claims = append(next.Claims, claim)
 		}
 		l.claimNewLimits(&next)
-		l.byID.ReplaceOrInsert(&next)
-		l.byDue.Delete(c)
-		l.byDue.ReplaceOrInsert(&next)
+		l.open.put(&next)
 	}
 }
 
@@ -118,7 +115,7 @@ func (l *Ledger) claimNewLimits(draft *call) {
 	}
 }
 
-// missingClaims returns what a call would take of those limits of its pools on which it has no claim.
+// missingClaims returns what a call would take of its pools now, and has no claim for.
 func (p *plan) missingClaims(c *call) (claims []claim) {
 	for _, name := range c.terms.Pools {
 		pool := p.pools[name]
@@ -126,8 +123,15 @@ func (p *plan) missingClaims(c *call) (claims []claim) {
 			continue
 		}
 		for _, m := range pool.limits {
-			if !slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Limit == m.number }) {
+			has := func(what Resource) bool {
+				return slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Limit == m.number && c.Resource == what })
+			}
+			switch {
+			case has(m.resource):
+			case !has(InputTokens):
 				claims = m.appendClaims(claims, c.Estimate, c.terms.Price)
+			case !has(OutputTokens) && !pool.Rules.InputOnly:
+				claims = append(claims, m.claim(OutputTokens, c.Estimate, c.terms.Price))
 			}
 		}
 	}

@@ -89,7 +89,7 @@ func (v view) decideTogether(ops []Op) []step {
 		}
 	}
 	if refusal.RetryAfter > 0 {
-		// Its first calls met a busy pool. Do not tell it to wait if the whole could never fit.
+		// Do not tell it to wait if the whole could never fit.
 		v.idle = true
 		if _, hopeless := v.placeAll(ops); hopeless != nil {
 			refusal = hopeless
@@ -210,11 +210,11 @@ func decideSettle(c *call, notSent bool) (effect, *Refusal) {
 // from its grant, so there is always room to end it.
 func (v view) full(id string, moreOpen, moreIDs int) *Refusal {
 	var refusal *Refusal
-	switch open := v.byID.Len(); {
+	switch open := v.Open(); {
 	case open+moreOpen > v.caps.open:
 		refusal = refuse(LedgerFull, id, "the ledger holds its limit of %d open reservations; settle or release some", v.caps.open)
 	case open+v.ended.Len()+moreIDs > v.caps.ids:
-		refusal = refuse(LedgerFull, id, "the ledger remembers its limit of %d ids; it forgets the oldest shortly", v.caps.ids)
+		refusal = refuse(LedgerFull, id, "the ledger remembers its limit of %d ids; slow down, and end calls rather than let them expire", v.caps.ids)
 	default:
 		return nil
 	}

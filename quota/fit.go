@@ -68,11 +68,13 @@ func (m *limit) appendClaims(claims []claim, e Estimate, price *Price) []claim {
 		return claims
 	}
 	for _, part := range m.pool.Rules.parts(m.resource) {
-		claims = append(claims, claim{
-			Limit: m.number, Resource: part, Phase: onHold, Amount: m.pool.Rules.estimated(part, e, price),
-		})
+		claims = append(claims, m.claim(part, e, price))
 	}
 	return claims
+}
+
+func (m *limit) claim(what Resource, e Estimate, price *Price) claim {
+	return claim{Limit: m.number, Resource: what, Phase: onHold, Amount: m.pool.Rules.estimated(what, e, price)}
 }
 
 func countLimits(pools []*pool) (n int) {
@@ -93,7 +95,8 @@ func totalOf(claims []claim) (total int64) {
 func (v view) lack(m *limit, amount int64) shortage {
 	s := shortage{limit: m, need: amount + v.batch[m], together: v.batch[m] > 0, room: m.room(v.at) - v.ahead[m]}
 	switch {
-	case s.need > m.Amount || m.Amount == 0:
+	// A batch may crowd one target only because another is busy, so only an idle ledger can rule it out.
+	case amount > m.Amount || m.Amount == 0 || v.idle && s.need > m.Amount:
 		s.grade = tooLarge
 	case s.need <= s.room || v.idle:
 		return shortage{}

@@ -4,13 +4,12 @@ package quota
 // state less a Pending is the leader's local buckets. The zero value is empty.
 type Pending struct {
 	amounts map[*limit]int64
-	ids     map[string]int
+	batches int
 }
 
 // Ticket is one batch's part of a Pending.
 type Ticket struct {
 	amounts []amountOf
-	ops     []Op
 }
 
 type amountOf struct {
@@ -21,63 +20,55 @@ type amountOf struct {
 // Forecast says what Apply would do with a batch at the instant at, after all that is pending.
 //
 // If it would change nothing, Forecast returns its results and no ticket. Otherwise the batch
-// joins pending, and the ticket takes it out again. Forecast leans one way: it counts what pending
-// batches take, but not what they give back. With nothing pending and at equal to Now it is exact.
+// joins pending, and the ticket takes it out again. Of pending batches it knows only what they
+// take, not their ids nor what they give back. With nothing pending and at equal to Now it is exact.
 func (l *Ledger) Forecast(batch Batch, at Instant, pending *Pending) ([]Result, *Ticket) {
 	if pending.amounts == nil {
-		pending.amounts, pending.ids = map[*limit]int64{}, map[string]int{}
+		pending.amounts = map[*limit]int64{}
 	}
 	v := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts}
-	ticket := &Ticket{ops: batch.Ops}
-	take := func(m *limit, amount int64) {
-		pending.amounts[m] += amount
-		ticket.amounts = append(ticket.amounts, amountOf{m, amount})
-	}
-
-	var together []step
-	if batch.Atomic {
-		together = v.decideTogether(batch.Ops)
-	}
-	var results []Result
-	changes := false
-	for i, op := range batch.Ops {
-		var s step
-		switch {
-		case pending.ids[op.ID] > 0:
-			changes = true // Its fate hangs on a step that has not been applied.
-			continue
-		case batch.Atomic:
-			s = together[i]
-		default:
-			s = v.decide(op)
-		}
-		v.tally(s, take)
-		if changes = changes || s.effect != noEffect; !changes {
+	var (
+		results []Result
+		ticket  *Ticket
+	)
+	consider := func(s step) {
+		if s.effect == noEffect {
 			results = append(results, s.answer())
+			return
+		}
+		if ticket == nil {
+			ticket = &Ticket{amounts: make([]amountOf, 0, len(s.grant.claims))}
+		}
+		v.tally(s, func(m *limit, amount int64) {
+			pending.amounts[m] += amount
+			ticket.amounts = append(ticket.amounts, amountOf{m, amount})
+		})
+	}
+	if batch.Atomic {
+		for _, s := range v.decideTogether(batch.Ops) {
+			consider(s)
+		}
+	} else {
+		for _, op := range batch.Ops {
+			consider(v.decide(op))
 		}
 	}
-	if !changes {
+	if ticket == nil {
 		return results, nil
 	}
-	for _, op := range batch.Ops {
-		pending.ids[op.ID]++
-	}
+	pending.batches++
 	return nil, ticket
 }
 
-// Len counts the calls that are pending.
-func (p *Pending) Len() int { return len(p.ids) }
+// Len counts the batches that are pending.
+func (p *Pending) Len() int { return p.batches }
 
 // Remove takes a batch out, once it has been applied or has failed.
 func (p *Pending) Remove(t *Ticket) {
+	p.batches--
 	for _, part := range t.amounts {
 		if p.amounts[part.limit] -= part.amount; p.amounts[part.limit] == 0 {
 			delete(p.amounts, part.limit)
-		}
-	}
-	for _, op := range t.ops {
-		if p.ids[op.ID]--; p.ids[op.ID] == 0 {
-			delete(p.ids, op.ID)
 		}
 	}
 }

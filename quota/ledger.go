@@ -1,10 +1,6 @@
 package quota
 
-import (
-	"github.com/google/btree"
-
-	"github.com/quorate/quorate/quota/internal/ids"
-)
+import "github.com/quorate/quorate/quota/internal/ids"
 
 // caps bound the ledger's tables. They decide what Apply returns, so a change needs a new Version.
 type caps struct {
@@ -20,7 +16,6 @@ const (
 	endedKeep   = 10 * Minute
 	endedFloor  = Minute
 	unknownKeep = Day
-	treeDegree  = 16
 )
 
 // Ledger is the state of every limit and every remembered call.
@@ -29,24 +24,13 @@ type Ledger struct {
 	now   Instant
 	caps  caps
 	plan  *plan
-
-	// A call in these trees is never changed, only replaced, so a snapshot can share them.
-	byID  *btree.BTreeG[*call]
-	byDue *btree.BTreeG[*call]
+	open  openCalls
 	ended *ids.Table
 }
 
 // New returns a ledger whose policy names nothing.
 func New() *Ledger {
-	return &Ledger{
-		caps: defaultCaps,
-		plan: newPlan(Policy{}),
-		byID: btree.NewG(treeDegree, func(a, b *call) bool { return a.ID < b.ID }),
-		byDue: btree.NewG(treeDegree, func(a, b *call) bool {
-			return a.Due < b.Due || a.Due == b.Due && a.ID < b.ID
-		}),
-		ended: ids.New(),
-	}
+	return &Ledger{caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New()}
 }
 
 // Index returns the index of the last entry.
@@ -59,11 +43,11 @@ func (l *Ledger) Now() Instant { return l.now }
 func (l *Ledger) Policy() Policy { return l.plan.policy }
 
 // Open counts the reservations that are reserved, started or unknown.
-func (l *Ledger) Open() int { return l.byID.Len() }
+func (l *Ledger) Open() int { return len(l.open.byID) }
 
 // NextDue returns the first instant at which Advance would move a call on, if there is one.
 func (l *Ledger) NextDue() (Instant, bool) {
-	first, ok := l.byDue.Min()
+	first, ok := l.open.byDue.Min()
 	if !ok {
 		return 0, false
 	}
@@ -75,7 +59,7 @@ func (l *Ledger) NextDue() (Instant, bool) {
 func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.index, l.now = index, max(l.now, min(now, endOfTime))
 	l.turn(calendars)
-	for first, ok := l.byDue.Min(); ok && first.Due <= l.now; first, ok = l.byDue.Min() {
+	for first, ok := l.open.byDue.Min(); ok && first.Due <= l.now; first, ok = l.open.byDue.Min() {
 		l.lapse(first)
 	}
 	l.ended.Forget(int64(l.now), l.caps.crowd, int64(endedFloor))
@@ -99,7 +83,7 @@ func (l *Ledger) Apply(batch Batch) []Result {
 
 // find returns the call with this id, open or ended, or nil.
 func (l *Ledger) find(id string) *call {
-	if open, ok := l.byID.Get(&call{ID: id}); ok {
+	if open := l.open.byID[id]; open != nil {
 		return open
 	}
 	if record, ok := l.ended.Get(id); ok {
@@ -108,21 +92,14 @@ func (l *Ledger) find(id string) *call {
 	return nil
 }
 
-// store puts next in the place of old, which is nil for a new id.
-func (l *Ledger) store(old, next *call) *call {
-	next.Index = l.index
-	wasOpen := old != nil && old.open()
-	if wasOpen {
-		l.byDue.Delete(old)
+// store makes c the record of its id.
+func (l *Ledger) store(c *call) *call {
+	c.Index = l.index
+	if c.open() {
+		l.open.put(c)
+	} else {
+		l.open.remove(c.ID)
+		l.ended.Put(c.pack(l.now))
 	}
-	if next.open() {
-		l.byID.ReplaceOrInsert(next)
-		l.byDue.ReplaceOrInsert(next)
-		return next
-	}
-	if wasOpen {
-		l.byID.Delete(old)
-	}
-	l.ended.Put(next.pack(l.now))
-	return next
+	return c
 }

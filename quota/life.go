@@ -13,7 +13,7 @@ func (l *Ledger) carryOut(s step) Result {
 	case granting:
 		s.call = l.grant(s.op, s.grant)
 	case starting:
-		s.call = l.store(s.call, l.started(s.call.draft()))
+		s.call = l.store(l.started(s.call.draft()))
 	case extending:
 		s.call = l.extend(s.call, s.op.TTL)
 	case settling:
@@ -22,7 +22,7 @@ func (l *Ledger) carryOut(s step) Result {
 	case releasing:
 		s.call = l.release(s.call, Released)
 	case blocking:
-		s.call = l.store(nil, &call{ID: s.op.ID, State: Released})
+		s.call = l.store(&call{ID: s.op.ID, State: Released})
 	}
 	return s.answer()
 }
@@ -42,7 +42,7 @@ func (l *Ledger) grant(op Op, g grant) *call {
 	if r.Start {
 		l.started(c)
 	}
-	return l.store(nil, c)
+	return l.store(c)
 }
 
 // started turns a draft's holds into charges, dated now: this is when the provider sees the call.
@@ -64,7 +64,7 @@ func (l *Ledger) extend(c *call, ttl Millis) *call {
 	}
 	next.State, next.TTL = Started, cmp.Or(ttl, c.TTL)
 	next.renew(l.now)
-	return l.store(c, next)
+	return l.store(next)
 }
 
 func (l *Ledger) settle(c *call, usage *Usage) *call {
@@ -80,7 +80,7 @@ func (l *Ledger) settle(c *call, usage *Usage) *call {
 		m.settle(claim, l.now, m.pool.Rules.owed(claim.Resource, claim.Amount, c.Estimate, usage))
 	}
 	next.State, next.usage = Settled, usage
-	return l.store(c, next)
+	return l.store(next)
 }
 
 // release returns everything.
@@ -90,7 +90,7 @@ func (l *Ledger) release(c *call, end State) *call {
 		m.settle(claim, l.now, 0)
 	}
 	next.State = end
-	return l.store(c, next)
+	return l.store(next)
 }
 
 // lapse moves on a call whose caller has been silent until it was due.
@@ -118,5 +118,5 @@ func (l *Ledger) lapse(c *call) {
 	} else if slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Phase == running }) {
 		next.Due = c.presumedOver()
 	}
-	l.store(c, next)
+	l.store(next)
 }

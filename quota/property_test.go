@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -290,9 +291,12 @@ func TestAPolicyChangeKeepsWhatIsUsedAndHeld(t *testing.T) {
 	for seed := range seeds {
 		r := play(t, seed, func(r *rig, _ int, batch quota.Batch) []quota.Result { return r.Apply(batch) })
 		before := figures(r)
+		countedInputOnly := slices.ContainsFunc(r.Policy().Pools, func(p quota.Pool) bool { return p.Rules.InputOnly })
 		r.setPolicy(newDice(seed + seeds).policy())
 		for name, after := range figures(r) {
-			if was, stayed := before[name]; stayed && was != after {
+			was, stayed := before[name]
+			gainedOutput := countedInputOnly && strings.HasSuffix(name, " tpm") && after[0] >= was[0] && after[1] >= was[1]
+			if stayed && was != after && !gainedOutput {
 				t.Fatalf("seed %d: %s had %v used and held, and now %v", seed, name, was, after)
 			}
 		}

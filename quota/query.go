@@ -1,13 +1,5 @@
 package quota
 
-import (
-	"slices"
-	"strconv"
-	"strings"
-
-	"github.com/quorate/quorate/quota/internal/ids"
-)
-
 // Reservation looks one up.
 func (l *Ledger) Reservation(id string) Result {
 	if err := checkID(id); err != nil {
@@ -50,67 +42,4 @@ func (p *pool) headroom(now Instant) PoolHeadroom {
 		}
 	}
 	return h
-}
-
-// maxScan bounds the calls that one List looks at, and with it how long Apply is kept waiting.
-const maxScan = 2000
-
-// A cursor names the first call that has not been looked at.
-const (
-	openCursor  = "open."
-	endedCursor = "ended."
-)
-
-// List returns up to most reservations that pass the filter: open ones by id, then ended ones.
-// It may return fewer, or none, with a cursor from which to go on. At the end the cursor is empty.
-func (l *Ledger) List(f Filter, cursor string, most int) (found []Reservation, next string, refusal *Refusal) {
-	fromID, inOpen := strings.CutPrefix(cursor, openCursor)
-	inOpen = inOpen || cursor == ""
-	var from uint64
-	if !inOpen {
-		position, ok := strings.CutPrefix(cursor, endedCursor)
-		var err error
-		if from, err = strconv.ParseUint(position, 10, 64); err != nil || !ok {
-			return nil, "", refuse(Invalid, "", "cursor is not one that a page gave; leave it out to start again")
-		}
-	}
-
-	scanned := 0
-	done := func() bool { return len(found) >= most || scanned >= maxScan }
-	look := func(c *call) {
-		if scanned++; f.passes(c) {
-			found = append(found, *c.reservation())
-		}
-	}
-	if inOpen {
-		l.byID.AscendGreaterOrEqual(&call{ID: fromID}, func(c *call) bool {
-			if done() {
-				next = openCursor + c.ID
-				return false
-			}
-			look(c)
-			return true
-		})
-	}
-	if next != "" || !f.wantsEnded() {
-		return found, next, nil
-	}
-	for at, record := range l.ended.From(ids.Position(from)) {
-		if done() {
-			return found, endedCursor + strconv.FormatUint(uint64(at), 10), nil
-		}
-		look(mustUnpack(record))
-	}
-	return found, "", nil
-}
-
-func (f Filter) passes(c *call) bool {
-	return (len(f.States) == 0 || slices.Contains(f.States, c.State)) &&
-		(f.Agent == "" || f.Agent == c.Agent) &&
-		(f.Run == "" || f.Run == c.Run) &&
-		(f.Pool == "" || c.terms != nil && slices.Contains(c.terms.Pools, f.Pool))
-}
-
-func (f Filter) wantsEnded() bool {
-	return len(f.States) == 0 || slices.ContainsFunc(f.States, func(s State) bool { return slices.Contains(endedStates, s) })
 }

@@ -81,7 +81,7 @@ func (r *restorer) addCalls(p *callPage) (err error) {
 		if c.terms, err = r.termsOf(string(p.Terms[p.TermsOf[i]])); err != nil {
 			return err
 		}
-		if !c.plausible(l.now) || l.byID.Has(c) {
+		if !c.plausible(l.now) || l.open.byID[c.ID] != nil {
 			return fmt.Errorf("the open call %q is damaged", c.ID)
 		}
 		for j := range c.Claims {
@@ -89,8 +89,7 @@ func (r *restorer) addCalls(p *callPage) (err error) {
 				return fmt.Errorf("a claim of the open call %q is damaged", c.ID)
 			}
 		}
-		l.byID.ReplaceOrInsert(c)
-		l.byDue.ReplaceOrInsert(c)
+		l.open.put(c)
 	}
 	return nil
 }

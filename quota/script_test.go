@@ -1,6 +1,7 @@
 package quota_test
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,8 +76,9 @@ func (b *rig) run(words []string) string {
 		return fmt.Sprintf("%s %s tier=%d pools=%s $%s", r.Target, r.Model, r.Tier, strings.Join(r.Pools, ","), r.Ceiling)
 	case "atomic":
 		batch := quota.Batch{Atomic: true}
-		for id := range strings.SplitSeq(words[1], ",") {
-			batch.Ops = append(batch.Ops, parseOp(append([]string{"reserve", id}, words[2:]...)))
+		for call := range strings.SplitSeq(words[1], ",") {
+			id, route, _ := strings.Cut(call, "@")
+			batch.Ops = append(batch.Ops, parseOp(append([]string{"reserve", id, "route=" + cmp.Or(route, "m")}, words[2:]...)))
 		}
 		var shown []string
 		for _, result := range b.apply(batch) {

@@ -55,7 +55,7 @@ type callPage struct {
 func (l *Ledger) Freeze() *Snapshot {
 	s := &Snapshot{
 		head:  head{Version: Version, Index: l.index, Now: l.now, Policy: l.plan.policy},
-		calls: l.byID.Clone(),
+		calls: l.open.byAge.Clone(),
 		ended: l.ended.Save(),
 	}
 	for _, m := range l.plan.limits {

@@ -180,8 +180,26 @@ func TestAStepMayFollowItsReserveIntoTheLog(t *testing.T) {
 		r.reserve("a")
 		repeat, start := r.reserve("a"), r.step(quota.Start, "a")
 		r.commit(r.Next())
+		r.commit(r.Next())
 		r.expect(repeat, "reserved")
 		r.expect(start, "started")
+	})
+}
+
+func TestRefusalsUnderOneIDDoNotKeepEachOtherInTheLog(t *testing.T) {
+	inBubble(t, "limits: {tph: 100}", func(r *rig) {
+		r.reserve("a")
+		inFlight := r.Next()
+		for range 10 {
+			r.step(quota.Extend, "a")
+			next := r.Next()
+			if !next.Empty {
+				t.Fatal("a refusal was logged")
+			}
+			r.commit(inFlight)
+			inFlight = next
+		}
+		r.commit(inFlight)
 	})
 }
 
