@@ -11,10 +11,6 @@ import (
 )
 
 const (
-	// entriesInFlight lets an entry leave while another is on its way round. More
-	// would make entries smaller, and each costs every node a sync.
-	entriesInFlight = 2
-
 	emptyEntryInterval = time.Millisecond
 	emptyEntryBurst    = 8
 )
@@ -26,7 +22,7 @@ type pipeline struct {
 	term     *Term
 	withdraw func() // ends the Term
 
-	room     chan struct{}
+	window   window
 	flights  chan flight
 	reported chan struct{}
 	pacer    pacer
@@ -37,13 +33,14 @@ type flight struct {
 	unsent error
 	done   func(uint64, any, error)
 	proof  *proof
+	began  time.Time
 }
 
 func newPipeline(n *Node, t *Term, withdraw func()) *pipeline {
 	p := &pipeline{
 		node: n, term: t, withdraw: withdraw,
-		room:     make(chan struct{}, entriesInFlight),
-		flights:  make(chan flight, entriesInFlight),
+		window:   window{freed: newSignal()},
+		flights:  make(chan flight, maxEntriesInFlight),
 		reported: make(chan struct{}),
 	}
 	go p.report()
@@ -52,12 +49,7 @@ func newPipeline(n *Node, t *Term, withdraw func()) *pipeline {
 
 // fill submits entries until stop is closed.
 func (p *pipeline) fill(stop <-chan struct{}) {
-	for {
-		select {
-		case p.room <- struct{}{}:
-		case <-stop:
-			return
-		}
+	for p.window.enter(stop) {
 		select {
 		case <-p.term.wake:
 		case <-stop:
@@ -75,7 +67,7 @@ func (p *pipeline) fill(stop <-chan struct{}) {
 		if entry.Empty {
 			p.pacer.spend(time.Now())
 		}
-		f := flight{done: entry.Done, proof: proof}
+		f := flight{done: entry.Done, proof: proof, began: time.Now()}
 		f.future, f.unsent = p.submit(entry.Data)
 		p.flights <- f
 		if f.unsent != nil {
@@ -114,7 +106,7 @@ func (p *pipeline) report() {
 			f.done(index, response, err)
 		}
 		f.proof.settle(index, err)
-		<-p.room
+		p.window.leave(time.Since(f.began))
 	}
 }
 

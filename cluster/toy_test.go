@@ -158,7 +158,7 @@ func (l *toyLeader) Serve(ctx context.Context, request []byte) ([]byte, error) {
 func (l *toyLeader) Next() Entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open++; l.stopped || l.open > entriesInFlight {
+	if l.open++; l.stopped || l.open > maxEntriesInFlight {
 		l.complain("Next with %d entries open, stopped %v", l.open, l.stopped)
 	}
 	batch, data := l.queue, []byte("v1")

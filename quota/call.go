@@ -8,23 +8,22 @@ import (
 
 // call is a reservation as the ledger keeps it.
 type call struct {
-	ID          string   `msgpack:"i"`
-	Fingerprint uint64   `msgpack:"f"`
-	State       State    `msgpack:"s"`
-	Agent       string   `msgpack:"a"`
-	Run         string   `msgpack:"u,omitempty"`
-	Estimate    Estimate `msgpack:"e"`
-	TTL         Millis   `msgpack:"t"`
-	GrantedAt   Instant  `msgpack:"g"`
-	// RenewedAt is the grant, start or extend from which TTL counts: its last sign of life.
-	RenewedAt Instant `msgpack:"r"`
-	// Due is when it next moves on by itself.
-	Due    Instant `msgpack:"d"`
-	Index  uint64  `msgpack:"n"`
-	Claims []claim `msgpack:"c,omitempty"`
+	ID          string
+	Fingerprint uint64
+	State       State
+	Agent, Run  string
+	Estimate    Estimate
+	TTL         Millis
+	GrantedAt   Instant
+	RenewedAt   Instant // the grant, start or extend from which TTL counts: its last sign of life
+	Index       uint64
+	terms       *terms // nil for an id that was blocked before it was seen
 
-	terms *terms // nil for an id that was blocked before it was seen
-	usage *Usage
+	// Only an open call has these. Due is when it next moves on by itself.
+	Due    Instant
+	Claims []claim
+
+	usage *Usage // once settled
 }
 
 // terms are what a call was granted on. They outlive any change of policy.
@@ -56,7 +55,9 @@ func unpackTerms(packed string) (*terms, error) {
 	return t, nil
 }
 
-func (c *call) open() bool { return c.State == Reserved || c.State == Started || c.State == Unknown }
+func (s State) open() bool { return s == Reserved || s == Started || s == Unknown }
+
+func (c *call) open() bool { return c.State.open() }
 
 // draft returns a copy that may be changed.
 func (c *call) draft() *call {

@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -235,7 +234,7 @@ func wrongState(c *call, advice string) *Refusal {
 func (r *Request) fingerprint() uint64 {
 	buf := make([]byte, 0, 128)
 	for _, text := range [...]string{r.Agent, r.Route, string(r.Priority), r.Region, r.Run} {
-		buf = append(binary.AppendUvarint(buf, uint64(len(text))), text...)
+		buf = appendText(buf, text)
 	}
 	for _, count := range [...]*int64{r.InputTokens, r.MaxOutputTokens} {
 		if count == nil {

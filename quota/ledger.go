@@ -99,7 +99,7 @@ func (l *Ledger) store(c *call) *call {
 		l.open.put(c)
 	} else {
 		l.open.remove(c.ID)
-		l.ended.Put(c.pack(l.now))
+		l.ended.Put(c.record(l.now))
 	}
 	return c
 }

@@ -23,7 +23,6 @@ type limit struct {
 
 // claim is what one call takes of one limit.
 type claim struct {
-	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // It is read by the encoder.
 	Limit    int32
 	Resource Resource
 	Phase    phase

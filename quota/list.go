@@ -77,5 +77,5 @@ func (f Filter) passes(c *call) bool {
 }
 
 func (f Filter) wantsEnded() bool {
-	return len(f.States) == 0 || slices.ContainsFunc(f.States, func(s State) bool { return slices.Contains(endedStates, s) })
+	return len(f.States) == 0 || slices.ContainsFunc(f.States, func(s State) bool { return !s.open() })
 }

@@ -72,17 +72,16 @@ func (r *restorer) begin(h *head) error {
 	return nil
 }
 
-func (r *restorer) addCalls(p *callPage) (err error) {
+func (r *restorer) addCalls(p *callPage) error {
 	l := r.ledger
-	for i, c := range p.Calls {
-		if c == nil || i >= len(p.TermsOf) || p.TermsOf[i] < 0 || p.TermsOf[i] >= len(p.Terms) {
-			return errors.New("a page of open calls is damaged")
+	for rows := (&ids.Reader{Rest: p.Rows}); len(rows.Rest) > 0; {
+		id, number := string(rows.Bytes()), rows.Int()
+		c, err := readCall(rows, id, true, l.now)
+		if err != nil || !c.open() || number >= int64(len(p.Terms)) || l.open.byID[id] != nil {
+			return errDamagedCall
 		}
-		if c.terms, err = r.termsOf(string(p.Terms[p.TermsOf[i]])); err != nil {
+		if c.terms, err = r.termsOf(string(p.Terms[number])); err != nil {
 			return err
-		}
-		if !c.plausible(l.now) || l.open.byID[c.ID] != nil {
-			return fmt.Errorf("the open call %q is damaged", c.ID)
 		}
 		for j := range c.Claims {
 			if !l.plan.recount(&c.Claims[j], c.State) {
@@ -92,12 +91,6 @@ func (r *restorer) addCalls(p *callPage) (err error) {
 		l.open.put(c)
 	}
 	return nil
-}
-
-func (c *call) plausible(now Instant) bool {
-	return c.open() && checkID(c.ID) == nil && len(c.Agent) <= MaxNameBytes && len(c.Run) <= MaxNameBytes &&
-		c.Estimate.valid() && c.TTL > 0 && c.TTL <= MaxLease &&
-		0 <= c.GrantedAt && c.GrantedAt <= c.RenewedAt && c.RenewedAt <= now
 }
 
 // recount adds a stored claim to its limit's totals, and reports whether it could be true.
@@ -127,14 +120,13 @@ func (p *plan) recount(c *claim, state State) bool {
 }
 
 func (r *restorer) checkEnded(record ids.Record) error {
-	c, err := unpack(record)
-	if err != nil || record.Shared == "" {
-		return err
+	if c, err := unpack(record); err != nil || c.open() || Instant(record.Since) > r.ledger.now {
+		return errDamagedCall
 	}
-	if Instant(record.Since) > r.ledger.now || min(c.GrantedAt, c.RenewedAt) < 0 {
-		return errDamagedRecord
+	if record.Shared == "" {
+		return nil
 	}
-	_, err = r.termsOf(record.Shared)
+	_, err := r.termsOf(record.Shared)
 	return err
 }
 

@@ -44,10 +44,10 @@ type storedLimit struct {
 }
 
 type callPage struct {
-	Calls []*call `msgpack:"calls"`
-	// Terms holds each distinct terms of the page, and TermsOf their number for each call.
-	Terms   [][]byte `msgpack:"terms"`
-	TermsOf []int    `msgpack:"terms_of"`
+	// Terms holds each distinct terms of the page.
+	Terms [][]byte `msgpack:"terms"`
+	// Rows holds for each call its id, the number of its terms, and the call.
+	Rows []byte `msgpack:"rows"`
 }
 
 // Freeze returns a snapshot. It copies the meters, but shares calls and ids with the ledger, so
@@ -88,7 +88,7 @@ func (s *Snapshot) Pages() iter.Seq[[]byte] {
 		s.calls.Ascend(func(c *call) bool {
 			calls = append(calls, c)
 			if left--; len(calls) == callsPerPage || left == 0 {
-				emit(page{Calls: newCallPage(calls)})
+				emit(page{Calls: newCallPage(calls, s.head.Now)})
 				calls = calls[:0]
 			}
 			return more
@@ -99,17 +99,17 @@ func (s *Snapshot) Pages() iter.Seq[[]byte] {
 	}
 }
 
-func newCallPage(calls []*call) *callPage {
-	p := &callPage{Calls: calls, TermsOf: make([]int, len(calls))}
+func newCallPage(calls []*call, now Instant) *callPage {
+	p := &callPage{Rows: make([]byte, 0, 160*len(calls))}
 	numbers := map[string]int{}
-	for i, c := range calls {
+	for _, c := range calls {
 		number, known := numbers[c.terms.packed]
 		if !known {
 			number = len(p.Terms)
 			numbers[c.terms.packed] = number
 			p.Terms = append(p.Terms, []byte(c.terms.packed))
 		}
-		p.TermsOf[i] = number
+		p.Rows = c.appendTo(appendInts(appendText(p.Rows, c.ID), int64(number)), now)
 	}
 	return p
 }

@@ -1,0 +1,29 @@
+package cluster
+
+import (
+	"testing"
+	"time"
+)
+
+func TestTheWindowWidensOnlyWhileCommitsAreSlow(t *testing.T) {
+	w := window{freed: newSignal()}
+	stopped := make(chan struct{})
+	close(stopped)
+	for _, c := range []struct {
+		commitTime time.Duration
+		want       int
+	}{{2 * time.Millisecond, 1}, {80 * time.Millisecond, maxEntriesInFlight}, {2 * time.Millisecond, 1}} {
+		entered := 0
+		for range 20 {
+			for entered = 0; w.enter(stopped); {
+				entered++
+			}
+			for range entered {
+				w.leave(c.commitTime)
+			}
+		}
+		if entered != c.want {
+			t.Errorf("with commits of %v, %d entries are in flight; want %d", c.commitTime, entered, c.want)
+		}
+	}
+}
