@@ -1,0 +1,63 @@
+// Package history is the record of one run: what clients asked and were told, and what was done to
+// the cluster meanwhile. It is all that the checkers and the report read.
+//
+// Every Time counts from Run.Began, on the harness's monotonic clock.
+package history
+
+import "time"
+
+// Time is an instant of a run.
+type Time = time.Duration
+
+// History is one whole run.
+type History struct {
+	Run Run
+	Ops []Op // by Call
+}
+
+// Run is everything but the operations.
+type Run struct {
+	// Command repeats the run.
+	Command string    `json:"command"`
+	Seed    uint64    `json:"seed"`
+	Nodes   []string  `json:"nodes"`
+	Began   time.Time `json:"began"`
+	// Policy is the file that the cluster was founded with.
+	Policy string `json:"policy"`
+	// Calm is when the first fault could begin, and Ended when the clients were told to stop.
+	Calm  Time `json:"calm"`
+	Ended Time `json:"ended"`
+
+	Faults  []Fault  `json:"faults"`
+	Leaders []Leader `json:"leaders"`
+	// Hashes holds each node's state hash after the run, at one index if they ever reached one.
+	Hashes []Hash `json:"hashes"`
+	// Incidents are things that must never happen, such as a node that exits unasked.
+	Incidents []string `json:"incidents,omitempty"`
+}
+
+// Fault is one fault, from its injection to its heal. Faults may overlap.
+type Fault struct {
+	Kind  string   `json:"kind"`
+	Nodes []string `json:"nodes,omitempty"`
+	From  Time     `json:"from"`
+	Until Time     `json:"until"`
+	// TookEffect says whether it was seen to bite, and Evidence how, or why not.
+	TookEffect bool   `json:"took_effect"`
+	Evidence   string `json:"evidence"`
+}
+
+// Leader is a span in which a node said that it led. A deposed one may overlap its successor.
+type Leader struct {
+	Node  string `json:"node"`
+	Term  uint64 `json:"term"`
+	From  Time   `json:"from"`
+	Until Time   `json:"until"`
+}
+
+// Hash is one node's state hash.
+type Hash struct {
+	Node  string `json:"node"`
+	Index uint64 `json:"index"`
+	Hash  string `json:"hash"`
+}
