@@ -52,7 +52,7 @@ func drawFaults(faults []history.Fault, axis timeAxis) panel {
 		nodes := strings.Join(f.Nodes, " ")
 		b.labels = []string{nodes, fmt.Sprintf("%d nodes", len(f.Nodes))}
 		if b.Missed {
-			b.labels = []string{"did not take effect " + nodes, "! " + nodes, "!"}
+			b.labels = []string{nodes + " (did not take effect)", nodes + " (!)", "!"}
 		}
 		b.Title = fmt.Sprintf("%d. %s %s\n%s to %s\n%s",
 			b.Fault, b.lane, nodes, seconds(f.From), seconds(f.Until), f.Evidence)
@@ -70,7 +70,10 @@ func drawLeadership(run history.Run, axis timeAxis) panel {
 	for _, l := range run.Leaders {
 		b := axis.bar(l.Node, l.From, l.Until)
 		term := strconv.FormatUint(l.Term, 10)
-		b.labels = []string{"term " + term, term}
+		b.labels = []string{term}
+		if full := "term " + term; labelWidth(full) <= b.Width {
+			b.labels = []string{full}
+		}
 		b.Title = fmt.Sprintf("%s led in term %s\n%s to %s", l.Node, term, seconds(l.From), seconds(l.Until))
 		bars = append(bars, b)
 	}
@@ -129,7 +132,7 @@ func (b *bar) right() px { return b.X + b.Width }
 // placeLabel picks the fullest label that fits in the bar, or between it and the next.
 func (b *bar) placeLabel(next px) {
 	for _, label := range b.labels {
-		width := px(utf8.RuneCountInString(label))*letterWidth + 2*labelPadding
+		width := labelWidth(label)
 		switch {
 		case width <= b.Width:
 			b.Label, b.LabelX, b.Inside = label, b.X+labelPadding, true
@@ -139,6 +142,10 @@ func (b *bar) placeLabel(next px) {
 			return
 		}
 	}
+}
+
+func labelWidth(label string) px {
+	return px(utf8.RuneCountInString(label))*letterWidth + 2*labelPadding
 }
 
 func shorten(name string, letters int) string {

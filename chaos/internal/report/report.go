@@ -27,7 +27,7 @@ var (
 
 var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"style":   func() template.CSS { return template.CSS(pageCSS) },
-	"text":    func(b []byte) string { return string(b) },
+	"framed":  framed,
 	"logURL":  func(node string) string { return "./" + url.PathEscape(node) + ".log" },
 	"ordinal": func(index int) int { return index + 1 },
 	"join":    strings.Join,
