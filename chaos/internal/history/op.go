@@ -1,5 +1,12 @@
 package history
 
+import (
+	"fmt"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
 // Op is one HTTP request, and what became of it. A retry is another Op.
 type Op struct {
 	Client int    `json:"client"`
@@ -10,6 +17,91 @@ type Op struct {
 	Call    Time    `json:"call"`
 	Return  Time    `json:"return"`
 	Outcome Outcome `json:"outcome"`
+
+	// Steps are what it asked of reservations: one, or those of a batch.
+	Steps []Step `json:"steps,omitempty"`
+	// Source is the file that a policy change sent, and Cursor the page that a list asked for.
+	Source string `json:"source,omitempty"`
+	Cursor string `json:"cursor,omitempty"`
+
+	Headroom *wire.Headroom        `json:"headroom,omitempty"`
+	Policy   *wire.Policy          `json:"policy,omitempty"`
+	Page     *wire.ReservationPage `json:"page,omitempty"`
+	// Problem is one that belongs to no single step.
+	Problem *wire.Problem `json:"problem,omitempty"`
+	// Error says why there was no reply, and Garbled why a whole reply could not be read.
+	Error   string `json:"error,omitempty"`
+	Garbled string `json:"garbled,omitempty"`
+}
+
+// The kinds of Op. One with a single step has its verb as its kind.
+const (
+	KindBatch     = "batch"
+	KindAtomic    = "atomic"
+	KindHeadroom  = "headroom"
+	KindList      = "list"
+	KindPutPolicy = "put_policy"
+	KindGetPolicy = "get_policy"
+)
+
+// Get is the verb of a step that only reads its reservation.
+const Get wire.Verb = "get"
+
+// Request is one step as it was sent. A count of 0 is left out.
+type Request struct {
+	Verb      wire.Verb    `json:"verb"`
+	ID        string       `json:"id"`
+	Route     string       `json:"route,omitempty"`
+	Input     int64        `json:"input,omitempty"`
+	Output    int64        `json:"output,omitempty"`
+	MaxOutput int64        `json:"max_output,omitempty"`
+	TTLMillis int64        `json:"ttl_ms,omitempty"`
+	Start     bool         `json:"start,omitempty"`
+	Failure   wire.Failure `json:"failure,omitempty"`
+}
+
+// Step is a request and its answer. It has none if the Op got none, or if another step of its
+// atomic batch was refused.
+type Step struct {
+	Request
+	Reservation *wire.Reservation `json:"reservation,omitempty"`
+	Problem     *wire.Problem     `json:"problem,omitempty"`
+}
+
+// Answered reports whether the client learned what became of the request.
+func (op Op) Answered() bool { return op.Outcome == OK || op.Outcome == Refused }
+
+// String says enough to find the operation in a saved history.
+func (op Op) String() string {
+	return fmt.Sprintf("client %d's %s on %s at %.3f-%.3f s", op.Client, op.Kind, op.Node, op.Call.Seconds(), op.Return.Seconds())
+}
+
+func (r Request) String() string {
+	words := []string{string(r.Verb), r.ID}
+	if r.Route != "" {
+		words = append(words, "on", r.Route)
+	}
+	if r.Input+r.Output > 0 {
+		words = append(words, fmt.Sprintf("%d+%d", r.Input, r.Output))
+	}
+	if r.Start {
+		words = append(words, "and start")
+	}
+	if r.Failure != "" {
+		words = append(words, "as", string(r.Failure))
+	}
+	return strings.Join(words, " ")
+}
+
+func (s Step) String() string {
+	answer := "?"
+	switch {
+	case s.Reservation != nil:
+		answer = string(s.Reservation.State) + " " + s.Reservation.Target
+	case s.Problem != nil:
+		answer = string(s.Problem.Code) + " " + s.Problem.Pool + " " + s.Problem.Limit
+	}
+	return s.Request.String() + " → " + strings.TrimSpace(answer)
 }
 
 // Outcome is what a client learned.

@@ -1,0 +1,160 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// Event is something that happened at one instant.
+type Event interface {
+	// Apply returns the ledger afterwards, and whether the event could have happened on this one.
+	Apply(Ledger) (Ledger, bool)
+	fmt.Stringer
+}
+
+// Answered is steps whose answers a client got.
+type Answered struct {
+	Steps  []history.Step
+	Atomic bool
+}
+
+// Apply holds each step to its answer.
+func (e Answered) Apply(before Ledger) (Ledger, bool) {
+	if e.Atomic && slices.ContainsFunc(e.Steps, before.unpredictable) {
+		return before, true
+	}
+	l := before
+	for _, step := range e.Steps {
+		if l.unpredictable(step) {
+			continue
+		}
+		seenOn := ""
+		if step.Reservation != nil {
+			seenOn = step.Reservation.Target
+		}
+		a := l.decide(step.Request, e.Atomic, seenOn)
+		switch {
+		case step.Problem != nil && e.Atomic:
+			return before, a.explains(step.Problem)
+		case step.Problem != nil && a.explains(step.Problem):
+		case step.Problem != nil, a.refusal != "", step.Reservation != nil && !l.shows(step.Reservation, a.call):
+			return before, false
+		default:
+			l = l.with(a.call)
+		}
+	}
+	return l, true
+}
+
+// unpredictable reports whether a step was refused for a reason that l cannot see.
+func (l Ledger) unpredictable(step history.Step) bool {
+	p := step.Problem
+	if p == nil {
+		return false
+	}
+	forRoom := p.Code == wire.RateLimited || p.Code == wire.BudgetExhausted
+	return p.Code == wire.QueueFull || forRoom && (p.QueuePosition > 0 || l.blind)
+}
+
+func (e Answered) String() string { return describeSteps(e.Steps, e.Atomic) }
+
+// Unanswered is one step, or one atomic batch, that may or may not have arrived. It always
+// applies: one that never arrived belongs where it changes nothing.
+type Unanswered struct {
+	Requests []history.Request
+	Atomic   bool
+	// SeenOn is the target that each request's call was ever seen on, if any.
+	SeenOn []string
+	// Overtaken means that its calls were later seen past the point where it could change them.
+	// It can always be placed there, so a search need not try it where it lacks room.
+	Overtaken bool
+}
+
+// Apply does whatever the ledger would have done.
+func (e Unanswered) Apply(before Ledger) (Ledger, bool) {
+	l := before
+	for i, request := range e.Requests {
+		a := l.decide(request, e.Atomic, e.SeenOn[i])
+		if a.refusal != "" {
+			return before, a.refusal != wire.RateLimited || !e.Overtaken
+		}
+		l = l.with(a.call)
+	}
+	return l, true
+}
+
+func (e Unanswered) String() string { return describeSteps(e.Requests, e.Atomic) + " (no answer)" }
+
+func describeSteps[S fmt.Stringer](steps []S, atomic bool) string {
+	parts := make([]string, len(steps))
+	for i, step := range steps {
+		parts[i] = step.String()
+	}
+	if atomic {
+		return "atomically " + strings.Join(parts, ", ")
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Headroom is a read of the pools that a Ledger keeps.
+type Headroom []wire.PoolHeadroom
+
+// Apply holds every figure to the ledger's.
+func (e Headroom) Apply(l Ledger) (Ledger, bool) {
+	for i, pool := range l.pools {
+		at := slices.IndexFunc(e, func(p wire.PoolHeadroom) bool { return p.Name == pool })
+		if at < 0 {
+			return l, false
+		}
+		for limit, figure := range l.policy.Pools[pool].Limits.amounts() {
+			got, t := e[at].Limits[limitNames[limit]], l.tallies[i]
+			agrees := got.Used == t.used[limit] && got.Held == t.held[limit] && (got.Limit == figure || l.blind)
+			if figure > 0 && (!agrees || got.Available != max(0, got.Limit-got.Used-got.Held)) {
+				return l, false
+			}
+		}
+	}
+	return l, true
+}
+
+func (e Headroom) String() string {
+	var parts []string
+	for _, pool := range e {
+		for limit, name := range limitNames {
+			if got, ok := pool.Limits[name]; ok {
+				parts = append(parts, describeLevel(pool.Name, limit, got.Used, got.Held, got.Limit))
+			}
+		}
+	}
+	return "headroom → " + strings.Join(parts, "; ")
+}
+
+// PolicyChange is a version taking effect. Policy is nil if no client ever saw it.
+type PolicyChange struct {
+	Version uint64
+	Policy  *Policy
+}
+
+// Apply keeps usage and calls.
+func (e PolicyChange) Apply(l Ledger) (Ledger, bool) {
+	follows := e.Version == l.version+1
+	l.version, l.blind = e.Version, e.Policy == nil
+	if !l.blind {
+		l.policy = e.Policy
+	}
+	return l, follows
+}
+
+func (e PolicyChange) String() string { return fmt.Sprintf("policy %d takes effect", e.Version) }
+
+// PolicyVersion is a reply that named the version in force.
+type PolicyVersion uint64
+
+// Apply holds it to the ledger's.
+func (e PolicyVersion) Apply(l Ledger) (Ledger, bool) { return l, uint64(e) == l.version }
+
+func (e PolicyVersion) String() string { return fmt.Sprintf("policy → %d", uint64(e)) }

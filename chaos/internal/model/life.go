@@ -1,0 +1,113 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// answer is what the ledger says to one step: the call as it now stands, or else a refusal.
+type answer struct {
+	call    call
+	refusal wire.Code
+	// short lists the limits that a refusal for lack of room may name.
+	short []shortage
+}
+
+func refuse(code wire.Code) answer { return answer{refusal: code} }
+
+// decide answers a step. Only a blind ledger looks at seenOn, the target that the call was seen on.
+func (l Ledger) decide(r history.Request, atomic bool, seenOn string) answer {
+	c, known := l.calls.find(r.ID)
+	givesUp := r.Verb == wire.Release || r.Failure == wire.NotSent
+	switch {
+	case known:
+		return l.move(c, r)
+	case r.Verb == wire.Reserve:
+		return l.place(r, atomic, seenOn)
+	case givesUp:
+		return answer{call: call{reserve: history.Request{ID: r.ID}, state: wire.Released}}
+	default:
+		return refuse(wire.NotFound)
+	}
+}
+
+// place grants a new call on the first of its targets that has room.
+func (l Ledger) place(r history.Request, atomic bool, seenOn string) answer {
+	refusal := refuse(wire.RateLimited)
+	for _, target := range l.policy.candidates(r.Route) {
+		c := call{reserve: r, target: target, state: wire.Reserved, slotless: atomic && !r.Start}
+		short := l.shortages(target, c.tally(l.policy.Targets[target].Price).held)
+		if l.blind && target == seenOn || !l.blind && len(short) == 0 {
+			if r.Start {
+				c.state = wire.Started
+			}
+			return answer{call: c}
+		}
+		refusal.short = append(refusal.short, short...)
+	}
+	return refusal
+}
+
+// move takes a known id through the table of a reservation's life.
+func (l Ledger) move(c call, r history.Request) answer {
+	open := c.state == wire.Reserved || c.state == wire.Started
+	blocked := c.target == ""
+	allowed := true
+	switch {
+	case r.Verb == wire.Reserve && !blocked && r != c.reserve:
+		return refuse(wire.IDConflict)
+	case r.Verb == wire.Start && c.state == wire.Reserved:
+		if short := l.shortages(c.target, amounts{slots: 1}); c.slotless && !l.blind && len(short) > 0 {
+			return answer{refusal: wire.RateLimited, short: short}
+		}
+		c.state = wire.Started
+	case r.Verb == wire.Reserve, r.Verb == wire.Start:
+		allowed = open
+	case r.Verb == wire.Extend:
+		allowed = c.state == wire.Started
+	case r.Verb == wire.Release:
+		allowed = c.state == wire.Reserved || c.state == wire.Released
+		c.state = wire.Released
+	case r.Failure == wire.NotSent:
+		if open {
+			c.state = wire.Released
+		}
+	case r.Verb == wire.Settle && c.state != wire.Settled:
+		allowed = !blocked
+		c.state, c.usage, c.failure = wire.Settled, UsageOf(c.reserve, r), r.Failure
+	}
+	if !allowed {
+		return refuse(wire.WrongState)
+	}
+	return answer{call: c}
+}
+
+// explains reports whether a is the problem that a client got.
+func (a answer) explains(p *wire.Problem) bool {
+	if a.refusal != wire.RateLimited {
+		return a.refusal == p.Code
+	}
+	return slices.ContainsFunc(a.short, func(s shortage) bool {
+		named := s.pool == p.Pool && s.limit == p.Limit
+		return named && (p.Code == wire.RateLimited && !s.exhausted || p.Code == wire.BudgetExhausted && s.exhausted)
+	})
+}
+
+// shows reports whether r is a true account of c.
+func (l Ledger) shows(r *wire.Reservation, c call) bool {
+	price := l.policy.Targets[c.target].Price
+	costs := func(usd *wire.USD, input, output int64) bool {
+		return c.target == "" || usd != nil && int64(*usd) == price.of(input, output)
+	}
+	if r.State != c.state || r.Target != c.target || (r.Usage != nil) != (c.state == wire.Settled) {
+		return false
+	}
+	if u := r.Usage; u != nil {
+		if (Usage{u.InputTokens, u.OutputTokens}) != c.usage || u.Failure != c.failure || !costs(u.USD, u.InputTokens, u.OutputTokens) {
+			return false
+		}
+	}
+	return r.InputTokens == c.reserve.Input && r.OutputTokens == c.reserve.Output && costs(r.USD, r.InputTokens, c.reserve.MaxOutput)
+}

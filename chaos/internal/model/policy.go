@@ -1,0 +1,107 @@
+package model
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// Policy is a policy file in its JSON form. Every pool counts by the plain rules.
+type Policy struct {
+	Pools   map[string]Pool   `json:"pools"`
+	Targets map[string]Target `json:"targets"`
+	Routes  map[string]Route  `json:"routes,omitempty"`
+}
+
+// Pool is a named set of limits.
+type Pool struct {
+	Parent   string `json:"parent,omitempty"`
+	Limits   Limits `json:"limits"`
+	Window   string `json:"window,omitempty"`
+	Slack    string `json:"slack,omitempty"`
+	Timezone string `json:"timezone,omitempty"`
+}
+
+// Bucket is the Window of a pool that refills continuously.
+const Bucket = "bucket"
+
+// Limits are a pool's figures. 0 is no limit.
+type Limits struct {
+	Concurrency int64    `json:"concurrency,omitempty"`
+	RPS         int64    `json:"rps,omitempty"`
+	TPM         int64    `json:"tpm,omitempty"`
+	TPH         int64    `json:"tph,omitempty"`
+	USDPerMonth wire.USD `json:"usd_per_month,omitempty"`
+}
+
+// Target is a model that calls are granted on. It names one pool.
+type Target struct {
+	Pools [1]string `json:"pools"`
+	Price Price     `json:"price"`
+}
+
+// Price is whole dollars for a million tokens.
+type Price struct {
+	Input  int64 `json:"input"`
+	Output int64 `json:"output"`
+}
+
+// Route has one target in each tier, so that the choice needs no score.
+type Route struct {
+	Tiers [][1]string `json:"tiers"`
+}
+
+// ParsePolicy reads what Source wrote, and refuses keys that the model would ignore.
+func ParsePolicy(source string) (*Policy, error) {
+	decoder := json.NewDecoder(strings.NewReader(source))
+	decoder.DisallowUnknownFields()
+	var p Policy
+	if err := decoder.Decode(&p); err != nil {
+		return nil, fmt.Errorf("not a policy of the workload: %w", err)
+	}
+	return &p, nil
+}
+
+// Source returns the file.
+func (p *Policy) Source() string {
+	source, _ := json.Marshal(p) // holds only strings and integers
+	return string(source) + "\n"
+}
+
+// candidates returns the targets of a route, or the target of that name.
+func (p *Policy) candidates(route string) (targets []string) {
+	for _, tier := range p.Routes[route].Tiers {
+		targets = append(targets, tier[0])
+	}
+	if targets == nil {
+		return []string{route}
+	}
+	return targets
+}
+
+// charged returns a target's pool and its ancestors.
+func (p *Policy) charged(target string) (pools []string) {
+	for pool := p.Targets[target].Pools[0]; pool != ""; pool = p.Pools[pool].Parent {
+		pools = append(pools, pool)
+	}
+	return pools
+}
+
+func (p Price) of(input, output int64) int64 {
+	return (input*p.Input + output*p.Output) * int64(wire.Dollar) / 1_000_000
+}
+
+// Usage is the counts that a settled call is charged.
+type Usage struct{ Input, Output int64 }
+
+// UsageOf returns what a settle makes of a reserve's estimate.
+func UsageOf(reserve, settle history.Request) Usage {
+	if settle.Failure != "" {
+		return Usage{max(settle.Input, reserve.Input), max(settle.Output, reserve.Output)}
+	}
+	return Usage{cmp.Or(settle.Input, reserve.Input), cmp.Or(settle.Output, reserve.Output)}
+}

@@ -1,0 +1,142 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+const (
+	// requestTimeout outlasts the 3 s in which a node without a quorum must answer.
+	requestTimeout = 3500 * time.Millisecond
+	retryPace      = 100 * time.Millisecond
+	// quietFor is how long a door may go without answering anyone before clients prefer others.
+	quietFor = 200 * time.Millisecond
+)
+
+// door is a Door, and what all clients know of it.
+type door struct {
+	Door
+	answeredAt atomic.Int64 // a history.Time
+}
+
+func watch(doors []Door) (watched []*door) {
+	for _, d := range doors {
+		watched = append(watched, &door{Door: d})
+	}
+	return watched
+}
+
+// client sends one request at a time, and records each.
+type client struct {
+	number int
+	lane   string
+	// pace is the mean pause between requests.
+	pace  time.Duration
+	rand  *rand.Rand
+	rec   *history.Recorder
+	doors []*door
+	home  *door
+	conns map[*door]*conn
+	ids   int
+}
+
+func (c *client) chance(percent int) bool { return c.rand.IntN(100) < percent }
+
+func (c *client) between(low, high int64) int64 { return low + c.rand.Int64N(high-low+1) }
+
+func (c *client) newID() string {
+	c.ids++
+	return fmt.Sprintf("%s-%d-%d", c.lane, c.number, c.ids)
+}
+
+// pause waits for mean on average, and reports whether the run goes on.
+func (c *client) pause(ctx context.Context, mean time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Duration(c.between(0, int64(2*mean)))):
+	}
+	return ctx.Err() == nil
+}
+
+// anyDoor prefers doors that answer, or else one frozen node would soon hold every client.
+func (c *client) anyDoor() *door {
+	first := c.rand.IntN(len(c.doors))
+	for i := range c.doors {
+		d := c.doors[(first+i)%len(c.doors)]
+		if c.rec.Now()-history.Time(d.answeredAt.Load()) < quietFor {
+			return d
+		}
+	}
+	return c.doors[first]
+}
+
+// insist sends a request, and again on other doors until it is answered. It returns the last
+// attempt, and whether any may have had an effect that the client has not heard of.
+//
+// Half of the requests that certainly had no effect are dropped, so that a trace of one would show.
+func (c *client) insist(ctx context.Context, first *door, request history.Op) (op history.Op, inDoubt bool) {
+	patience := requestTimeout
+	if c.chance(3) {
+		patience = time.Duration(c.between(100, 2000)) * time.Microsecond // hangs up
+	}
+	op = c.send(ctx, first, request, patience)
+	for !op.Answered() {
+		inDoubt = inDoubt || op.Outcome == history.Unknown
+		hungUp := patience < requestTimeout
+		if !inDoubt && c.chance(50) || !hungUp && !c.pause(ctx, retryPace) {
+			break
+		}
+		patience = requestTimeout
+		op = c.send(ctx, c.anyDoor(), request, patience)
+	}
+	return op, inDoubt
+}
+
+// send makes one attempt, and records it.
+func (c *client) send(ctx context.Context, d *door, op history.Op, patience time.Duration) history.Op {
+	op.Client, op.Lane, op.Node = c.number, c.lane, d.Name
+	op.Steps = append([]history.Step(nil), op.Steps...)
+	if c.conns[d] == nil {
+		c.conns[d] = &conn{addr: d.Addr}
+	}
+	request := encode(op)
+	op.Call = c.rec.Now()
+	got, sent, err := c.conns[d].exchange(ctx, request, patience)
+	op.Return = c.rec.Now()
+	switch {
+	case err == nil:
+		decode(&op, got)
+	case sent:
+		op.Outcome, op.Error = history.Unknown, err.Error()
+	default:
+		op.Outcome, op.Error = history.NoEffect, err.Error()
+	}
+	if op.Answered() {
+		d.answeredAt.Store(int64(op.Return))
+	}
+	c.rec.Add(op)
+	return op
+}
+
+func (c *client) close() {
+	for _, conn := range c.conns {
+		conn.close()
+	}
+}
+
+// opOf returns a request of one step, or a plain batch of several.
+func opOf(requests ...history.Request) history.Op {
+	op := history.Op{Kind: history.KindBatch}
+	for _, r := range requests {
+		op.Steps = append(op.Steps, history.Step{Request: r})
+	}
+	if len(requests) == 1 {
+		op.Kind = string(requests[0].Verb)
+	}
+	return op
+}

@@ -1,0 +1,136 @@
+package workload
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+func encode(op history.Op) request {
+	switch op.Kind {
+	case history.KindHeadroom:
+		return request{http.MethodGet, "/v1/headroom", nil}
+	case history.KindList:
+		return request{http.MethodGet, "/v1/reservations?limit=1000&cursor=" + url.QueryEscape(op.Cursor), nil}
+	case history.KindGetPolicy:
+		return request{http.MethodGet, "/v1/policy", nil}
+	case history.KindPutPolicy:
+		return request{http.MethodPut, "/v1/policy", []byte(op.Source)}
+	case history.KindBatch, history.KindAtomic:
+		batch := wire.BatchRequest{Atomic: op.Kind == history.KindAtomic}
+		for _, step := range op.Steps {
+			batch.Ops = append(batch.Ops, wireOp(step.Request))
+		}
+		return post("/v1/batch", batch)
+	}
+	step := wireOp(op.Steps[0].Request)
+	path := "/v1/reservations/" + step.ID
+	switch step.Verb {
+	case history.Get:
+		return request{http.MethodGet, path, nil}
+	case wire.Reserve:
+		return post("/v1/reservations", step.Reserve)
+	case wire.Settle:
+		return post(path+"/settle", step.Settle)
+	default:
+		return request{http.MethodPost, path + "/" + string(step.Verb), nil}
+	}
+}
+
+func post[Body wire.BatchRequest | wire.ReserveRequest | wire.SettleRequest](path string, body Body) request {
+	data, _ := json.Marshal(body) // holds only strings, integers and booleans
+	return request{http.MethodPost, path, data}
+}
+
+func wireOp(r history.Request) wire.Op {
+	unlessZero := func(count int64) *int64 {
+		if count == 0 {
+			return nil
+		}
+		return &count
+	}
+	return wire.Op{
+		Verb: r.Verb,
+		ID:   r.ID,
+		Reserve: wire.ReserveRequest{
+			ID: r.ID, Agent: "chaos", Route: r.Route, TTLMillis: r.TTLMillis, Start: r.Start,
+			InputTokens: unlessZero(r.Input), OutputTokens: r.Output, MaxOutputTokens: unlessZero(r.MaxOutput),
+		},
+		Settle: wire.SettleRequest{InputTokens: unlessZero(r.Input), OutputTokens: unlessZero(r.Output), Failure: r.Failure},
+	}
+}
+
+// decode fills in op's answer and outcome. Whether the answer is allowed is for the checkers.
+func decode(op *history.Op, got reply) {
+	answered, read := *op, decodeProblem
+	answered.Steps = slices.Clone(op.Steps)
+	if got.status == http.StatusOK {
+		read = decodeSuccess
+	}
+	if err := read(&answered, got); err != nil {
+		op.Outcome, op.Garbled = history.Unknown, fmt.Sprintf("%v: status %d, %.200q", err, got.status, got.body)
+		return
+	}
+	*op = answered
+}
+
+func decodeSuccess(op *history.Op, got reply) error {
+	op.Outcome = history.OK
+	var batch wire.BatchReply
+	var err error
+	switch op.Kind {
+	case history.KindHeadroom:
+		op.Headroom = new(wire.Headroom)
+		return json.Unmarshal(got.body, op.Headroom)
+	case history.KindList:
+		op.Page = new(wire.ReservationPage)
+		return json.Unmarshal(got.body, op.Page)
+	case history.KindGetPolicy, history.KindPutPolicy:
+		op.Policy = new(wire.Policy)
+		return json.Unmarshal(got.body, op.Policy)
+	case history.KindBatch, history.KindAtomic:
+		err = json.Unmarshal(got.body, &batch)
+	default:
+		batch.Results = []wire.Result{{Reservation: new(wire.Reservation)}}
+		err = json.Unmarshal(got.body, batch.Results[0].Reservation)
+	}
+	if err != nil {
+		return err
+	}
+	if len(batch.Results) != len(op.Steps) {
+		return fmt.Errorf("%d results for %d steps", len(batch.Results), len(op.Steps))
+	}
+	for i, result := range batch.Results {
+		if result.Problem != nil && op.Kind == history.KindAtomic {
+			return errors.New("an atomic batch was granted in part")
+		}
+		op.Steps[i].Reservation, op.Steps[i].Problem = result.Reservation, result.Problem
+	}
+	return nil
+}
+
+func decodeProblem(op *history.Op, got reply) error {
+	problem := new(wire.Problem)
+	if err := json.Unmarshal(got.body, problem); err != nil {
+		return err
+	}
+	if problem.Status != got.status {
+		return errors.New("the problem's status is not the reply's")
+	}
+	atFault := slices.IndexFunc(op.Steps, func(s history.Step) bool { return s.ID == problem.ID })
+	switch {
+	case problem.Code == wire.NoQuorum:
+		op.Outcome, op.Problem = history.NoEffect, problem
+	case got.status >= http.StatusInternalServerError, atFault < 0, op.Kind == history.KindBatch:
+		op.Outcome, op.Problem = history.Unknown, problem
+	default:
+		op.Outcome, op.Steps[atFault].Problem = history.Refused, problem
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package workload
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// callersPerLane reaches every node of the largest cluster, and keeps the search for a
+// linearization small.
+const callersPerLane = 5
+
+// span is the least and the most of something.
+type span struct{ low, high int64 }
+
+// outlastsRun is the TTL of a call that must not expire.
+var outlastsRun = span{time.Hour.Milliseconds(), time.Hour.Milliseconds()}
+
+// habit is how the callers of one lane behave.
+type habit struct {
+	lane      string
+	routes    []string
+	pace      time.Duration
+	ttlMillis span
+	// estimate and actual are output tokens.
+	estimate, actual span
+	// In percent: reserves that also start, steps that a headroom read follows at once, and steps
+	// in place of which the call is left to expire.
+	starts, reads, abandons int
+}
+
+func habits() []habit {
+	const ms = time.Millisecond
+	estimate, actual := span{10, 50}, span{1, 70}
+	return []habit{
+		{
+			lane: model.SlotsLane, routes: []string{model.SlotsLane}, pace: 160 * ms,
+			ttlMillis: outlastsRun, estimate: estimate, actual: actual, starts: 40, reads: 20,
+		},
+		{
+			lane: model.BudgetLane, routes: []string{model.BudgetLane, model.BudgetLane, model.Large, model.Small}, pace: 130 * ms,
+			ttlMillis: outlastsRun, estimate: estimate, actual: actual, starts: 40, reads: 20,
+		},
+		{
+			lane: model.WindowLane, routes: []string{model.WindowLane}, pace: 240 * ms,
+			ttlMillis: span{500, 1500}, estimate: estimate, actual: actual, starts: 70, abandons: 30,
+		},
+		{
+			lane: model.BucketLane, routes: []string{model.BucketLane}, pace: 240 * ms,
+			ttlMillis: span{500, 1500}, estimate: estimate, actual: actual, starts: 70, abandons: 30,
+		},
+		{
+			lane: model.RefundLane, routes: []string{model.RefundLane}, pace: 300 * ms,
+			ttlMillis: outlastsRun, estimate: span{1000, 2500}, actual: span{1, 300}, starts: 100, reads: 30,
+		},
+		{
+			lane: model.LeaseLane, routes: []string{model.LeaseLane}, pace: 250 * ms,
+			ttlMillis: span{150, 700}, estimate: estimate, actual: actual, starts: 40, reads: 10, abandons: 25,
+		},
+	}
+}

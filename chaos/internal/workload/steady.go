@@ -1,0 +1,56 @@
+package workload
+
+import (
+	"context"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+const (
+	steadyPace = time.Second / 15
+	repeatPace = time.Second / 8
+)
+
+// keepSteady reserves on one node at a fixed rate. It never retries, and leaves every call held.
+func (c *client) keepSteady(ctx context.Context) {
+	// Out of step with the other nodes' clients, so that together they sample time evenly.
+	c.pause(ctx, c.pace/2)
+	ticker := time.NewTicker(c.pace)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		c.send(ctx, c.home, opOf(c.lastingReserve()), requestTimeout)
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}
+
+// repeatOpenCalls sends old reserves again. Their calls stay open, so after a failover most of
+// them were granted by another leader.
+func (c *client) repeatOpenCalls(ctx context.Context) {
+	var granted []history.Request
+	for c.pause(ctx, c.pace) {
+		if len(granted) == 0 || c.chance(20) {
+			reserve := c.lastingReserve()
+			if op, _ := c.insist(ctx, c.anyDoor(), opOf(reserve)); op.Outcome == history.OK {
+				granted = append(granted, reserve)
+			}
+			continue
+		}
+		reserve := granted[c.rand.IntN(len(granted))]
+		if c.chance(25) {
+			reserve = differing(reserve)
+		}
+		c.send(ctx, c.anyDoor(), opOf(reserve), requestTimeout)
+	}
+}
+
+func (c *client) lastingReserve() history.Request {
+	return history.Request{
+		Verb: wire.Reserve, ID: c.newID(), Route: c.lane,
+		Input: c.between(50, 150), Output: 10, MaxOutput: 10, TTLMillis: outlastsRun.low,
+	}
+}

@@ -1,0 +1,75 @@
+// Package workload is the clients of a chaos run.
+//
+// The caller must make a Workload with New; found a cluster on its Policy; Run it for at most 8
+// minutes, since the ledger forgets ended ids after 10; heal every fault; and then Audit.
+package workload
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// Door is a node's API.
+type Door struct {
+	Name string
+	Addr string // host:port
+}
+
+// Workload is the clients of one run.
+type Workload struct {
+	seed     uint64
+	timezone string
+}
+
+// New returns the workload of a seed, for a run that begins at about the given time.
+func New(seed uint64, began time.Time) *Workload {
+	return &Workload{seed: seed, timezone: zoneWithoutNewMonth(began)}
+}
+
+// Policy returns the file to found the cluster with.
+func (w *Workload) Policy() string { return foundingPolicy(w.timezone).Source() }
+
+// Run sends requests until ctx ends, and returns once every one of them is recorded.
+func (w *Workload) Run(ctx context.Context, doors []Door, rec *history.Recorder) {
+	shared := watch(doors)
+	var clients sync.WaitGroup
+	count := 0
+	launch := func(lane string, pace time.Duration, work func(*client, context.Context)) {
+		count++
+		c := w.newClient(count, lane, shared, rec)
+		c.pace = pace
+		clients.Go(func() {
+			defer c.close()
+			work(c, ctx)
+		})
+	}
+	// Homes go round the doors, so each of these has a node to itself.
+	for range doors {
+		launch(history.SteadyLane, steadyPace, (*client).keepSteady)
+	}
+	for _, h := range habits() {
+		for range callersPerLane {
+			launch(h.lane, h.pace, func(c *client, ctx context.Context) { (&caller{client: c, habit: h}).run(ctx) })
+		}
+	}
+	launch(model.RepeatLane, repeatPace, (*client).repeatOpenCalls)
+	launch(model.PolicyLane, policyPace, func(c *client, ctx context.Context) { c.moveLimits(ctx, foundingPolicy(w.timezone)) })
+	clients.Wait()
+}
+
+func (w *Workload) newClient(number int, lane string, doors []*door, rec *history.Recorder) *client {
+	return &client{
+		number: number,
+		lane:   lane,
+		rand:   rand.New(rand.NewPCG(w.seed, uint64(number))),
+		rec:    rec,
+		doors:  doors,
+		home:   doors[number%len(doors)],
+		conns:  make(map[*door]*conn),
+	}
+}
