@@ -59,7 +59,7 @@ type Node struct {
 // it untouched. lead is called each time the node begins a [Term], possibly before
 // Open returns.
 func Open(cfg Config, m Machine, lead func(*Term) Leader) (*Node, error) {
-	return open(cfg, m, lead, realSeams())
+	return openWithHooks(cfg, m, lead)
 }
 
 func open(cfg Config, m Machine, lead func(*Term) Leader, s seams) (*Node, error) {

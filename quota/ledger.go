@@ -1,6 +1,9 @@
 package quota
 
-import "github.com/quorate/quorate/quota/internal/ids"
+import (
+	"github.com/quorate/quorate/internal/plant"
+	"github.com/quorate/quorate/quota/internal/ids"
+)
 
 // caps bound the ledger's tables. They decide what Apply returns, so a change needs a new Version.
 type caps struct {
@@ -57,6 +60,9 @@ func (l *Ledger) NextDue() (Instant, bool) {
 // Advance begins the entry at index: time moves to now, never backwards, and all that was due by
 // then happens.
 func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
+	if plant.Bug == plant.ForgottenIDs && index > l.index+1 { // An election leaves a gap.
+		l.open, l.ended = newOpenCalls(), ids.New()
+	}
 	l.index, l.now = index, max(l.now, min(now, endOfTime))
 	l.turn(calendars)
 	for first, ok := l.open.byDue.Min(); ok && first.Due <= l.now; first, ok = l.open.byDue.Min() {

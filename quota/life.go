@@ -3,6 +3,8 @@ package quota
 import (
 	"cmp"
 	"slices"
+
+	"github.com/quorate/quorate/internal/plant"
 )
 
 // carryOut makes a decision real.
@@ -109,6 +111,12 @@ func (l *Ledger) lapse(c *call) {
 	// The provider may have billed it, so no token or money returns.
 	next := c.draft()
 	next.State, next.Due = Unknown, c.givenUp()
+	if plant.Bug == plant.LeaseRefund {
+		for m, claim := range l.plan.claims(next) {
+			m.settle(claim, l.now, 0)
+		}
+		next.Claims = nil
+	}
 	if l.now >= c.presumedOver() {
 		for m, claim := range l.plan.claims(next) {
 			if claim.Phase == running {

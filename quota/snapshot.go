@@ -6,6 +6,7 @@ import (
 	"github.com/google/btree"
 
 	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/quota/internal/ids"
 	"github.com/quorate/quorate/quota/internal/meter"
 )
@@ -103,6 +104,9 @@ func newCallPage(calls []*call, now Instant) *callPage {
 	p := &callPage{Rows: make([]byte, 0, 160*len(calls))}
 	numbers := map[string]int{}
 	for _, c := range calls {
+		if plant.Bug == plant.LostHolds && c.State == Reserved {
+			continue
+		}
 		number, known := numbers[c.terms.packed]
 		if !known {
 			number = len(p.Terms)

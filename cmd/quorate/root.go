@@ -3,10 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+
+	"github.com/quorate/quorate/internal/envflag"
 )
 
 func (p process) rootCommand() *cobra.Command {
@@ -24,8 +24,7 @@ func (p process) rootCommand() *cobra.Command {
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
 	root.SetFlagErrorFunc(misuse)
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return p.applyEnvironment(cmd.Flags()) }
-	nameVariables(root)
+	envflag.Bind(root, p.getenv)
 	return root
 }
 
@@ -67,32 +66,4 @@ func takesNone(cmd *cobra.Command, args []string) error {
 		return misuse(cmd, fmt.Errorf("unexpected argument %q", args[0]))
 	}
 	return nil
-}
-
-// variableOf returns the environment variable of a flag: QUORATE_DATA_DIR for --data-dir.
-func variableOf(flag *pflag.Flag) string {
-	return "QUORATE_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-}
-
-// applyEnvironment sets each flag that was not given from its variable, unless that is empty.
-func (p process) applyEnvironment(flags *pflag.FlagSet) error {
-	var errs []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		value := p.getenv(variableOf(flag))
-		if flag.Changed || value == "" || flag.Name == "help" {
-			return
-		}
-		if err := flags.Set(flag.Name, value); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", variableOf(flag), err))
-		}
-	})
-	return errors.Join(errs...)
-}
-
-// nameVariables adds its variable to the help of every flag at or below cmd.
-func nameVariables(cmd *cobra.Command) {
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flag.Usage += " [$" + variableOf(flag) + "]" })
-	for _, sub := range cmd.Commands() {
-		nameVariables(sub)
-	}
 }

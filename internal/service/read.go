@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -43,6 +44,9 @@ func (s *Service) Ready(ctx context.Context) error { return s.read(ctx, func(*fs
 // read is the linearizable path: it looks at this node's own copy, once that holds an entry that
 // the leader made after the read began.
 func (s *Service) read(ctx context.Context, look func(*fsm.State)) error {
+	if plant.Bug == plant.StaleRead && s.leader.Load() == nil && s.readOwnCopy(look) == nil {
+		return nil
+	}
 	patient, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err := rideOut(patient, s.node.Changed, func(ctx context.Context) error {

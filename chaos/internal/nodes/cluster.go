@@ -13,8 +13,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
+
+	"github.com/quorate/quorate/api/wire"
 )
 
 // Config describes a cluster.
@@ -26,6 +27,8 @@ type Config struct {
 	Policy string
 	// Flags are given to every node.
 	Flags []string
+	// SparePorts is how many more addresses each node gets, for the caller to use.
+	SparePorts int
 }
 
 // Cluster is nodes that were founded together.
@@ -42,15 +45,16 @@ func New(cfg Config) (*Cluster, error) {
 	if err := os.WriteFile(policy, []byte(cfg.Policy), 0o600); err != nil {
 		return nil, err
 	}
-	guard, addrs, err := claimPorts(3 * cfg.Size)
+	each := 3 + cfg.SparePorts
+	guard, addrs, err := claimPorts(each * cfg.Size)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{ports: guard}
 	for i := range cfg.Size {
-		name := "n" + strconv.Itoa(i+1)
+		name, own := "n"+strconv.Itoa(i+1), addrs[each*i:each*(i+1)]
 		n := &Node{
-			Name: name, API: addrs[3*i], Peer: addrs[3*i+1], Gossip: addrs[3*i+2],
+			Name: name, API: own[0], Peer: own[1], Gossip: own[2], Spare: own[3:],
 			DataDir: filepath.Join(cfg.Dir, name+"-data"), LogPath: filepath.Join(cfg.Dir, name+".log"),
 			Flags:  append([]string{"--policy", policy, "--bootstrap-expect", strconv.Itoa(cfg.Size)}, cfg.Flags...),
 			binary: cfg.Binary, cluster: c,
@@ -111,32 +115,28 @@ func (c *Cluster) Leader(ctx context.Context) (leader *Node, err error) {
 	return leader, err
 }
 
-// AwaitEqualHashes waits until every running node has hashed its state at one index past after,
-// and returns that index. Hashes that differ there are an error.
-func (c *Cluster) AwaitEqualHashes(ctx context.Context, after uint64) (index uint64, err error) {
-	var hashes []string
+// AwaitHashes waits until every running node's newest state hash is of one index, past after.
+// It returns what each last said of itself, even if ctx ends first.
+func (c *Cluster) AwaitHashes(ctx context.Context, after uint64) (members []wire.Member, err error) {
 	err = Await(ctx, func(ctx context.Context) error {
-		hashes = hashes[:0]
-		for i, n := range c.Running() {
+		var latest []wire.Member
+		for _, n := range c.Running() {
 			self, err := n.Self(ctx)
 			if err != nil {
 				return err
 			}
-			if self.StateHashIndex <= after || i > 0 && self.StateHashIndex != index {
-				return fmt.Errorf("%s last hashed its state at index %d", n.Name, self.StateHashIndex)
+			latest = append(latest, self)
+		}
+		members = latest
+		for _, m := range members {
+			if m.StateHashIndex <= after || m.StateHashIndex != members[0].StateHashIndex {
+				return fmt.Errorf("%s last hashed its state at index %d", m.Name, m.StateHashIndex)
 			}
-			index, hashes = self.StateHashIndex, append(hashes, self.StateHash)
 		}
 		return nil
 	})
-	if err == nil && len(slices.Compact(slices.Clone(hashes))) > 1 {
-		err = fmt.Errorf("%w at index %d: %s", ErrDiverged, index, strings.Join(hashes, ", "))
-	}
-	return index, err
+	return members, err
 }
-
-// ErrDiverged means that two nodes had different states at one index.
-var ErrDiverged = errors.New("the nodes' state hashes differ")
 
 // Close kills every node.
 func (c *Cluster) Close() {
@@ -160,7 +160,7 @@ func Await(ctx context.Context, try func(context.Context) error) error {
 		select {
 		case <-ctx.Done():
 			return last
-		case <-time.After(10 * time.Millisecond):
+		case <-time.After(20 * time.Millisecond):
 		}
 	}
 }

@@ -22,6 +22,7 @@ const viewTimeout = 500 * time.Millisecond
 type Node struct {
 	Name              string
 	API, Peer, Gossip string // host:port
+	Spare             []string
 	DataDir, LogPath  string
 	Flags, Env        []string
 	// Client talks to this node alone, and makes one attempt.

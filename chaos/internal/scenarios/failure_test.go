@@ -45,8 +45,13 @@ func TestNothingAcknowledgedIsLostOrChargedTwice(t *testing.T) {
 				s.expectUsed(s.via(n), "tph", int64(1+len(ids)))
 			}
 			last := s.reserve(c, call("last", 1))
-			_, err := s.AwaitEqualHashes(s.ctx, last.Index)
+			members, err := s.AwaitHashes(s.ctx, last.Index)
 			s.must(err)
+			for _, m := range members {
+				if m.StateHash != members[0].StateHash {
+					t.Errorf("the states differ: %+v", members)
+				}
+			}
 		})
 	}
 }

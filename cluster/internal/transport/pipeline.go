@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/cluster/internal/peer"
+	"github.com/quorate/quorate/internal/plant"
 )
 
 // pipelineDepth is how many messages may await one follower's answer.
@@ -78,7 +79,7 @@ func (p *pipeline) receive() {
 		case <-p.closed:
 			return
 		}
-		r, err := readResponse(p.conn, call.timeout)
+		r, err := p.await(call)
 		if err != nil {
 			return
 		}
@@ -94,6 +95,13 @@ func (p *pipeline) receive() {
 			return
 		}
 	}
+}
+
+func (p *pipeline) await(call *appendCall) (response, error) {
+	if plant.Bug == plant.EarlyAck {
+		return response{term: call.req.Term, ok: true}, nil
+	}
+	return readResponse(p.conn, call.timeout)
 }
 
 func (p *pipeline) Consumer() <-chan raft.AppendFuture { return p.answered }

@@ -1,0 +1,46 @@
+package faults
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+func describe(t *testing.T, seed uint64, size int, length time.Duration) (all []string) {
+	steps, err := Schedule(seed, size, length, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range steps {
+		all = append(all, fmt.Sprint(step, " ", step.hold, " ", step.seed))
+	}
+	return all
+}
+
+func TestASeedFixesTheSchedule(t *testing.T) {
+	first, again, other := describe(t, 1, 5, time.Minute), describe(t, 1, 5, time.Minute), describe(t, 2, 5, time.Minute)
+	if fmt.Sprint(first) != fmt.Sprint(again) || fmt.Sprint(first) == fmt.Sprint(other) {
+		t.Errorf("seed 1 gave %v and %v, and seed 2 %v", first, again, other)
+	}
+}
+
+func TestEveryKindComesBeforeAnyComesAgain(t *testing.T) {
+	for size, want := range map[int]int{5: len(catalogue), 3: len(catalogue) - 1} {
+		kinds := map[string]bool{}
+		for _, step := range describe(t, 7, size, time.Duration(want)*stepTime) {
+			kinds[strings.Fields(step)[0]] = true
+		}
+		if len(kinds) != want || kinds["ring"] != (size == 5) {
+			t.Errorf("%d nodes get %v", size, kinds)
+		}
+	}
+}
+
+func TestAFaultThatCannotBePlayedIsNamed(t *testing.T) {
+	for kind, want := range map[string]string{"flood": `no fault "flood"`, "ring": "needs more than 3 nodes"} {
+		if _, err := Schedule(1, 3, time.Minute, []string{kind}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", kind, err)
+		}
+	}
+}

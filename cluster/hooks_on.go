@@ -1,0 +1,25 @@
+//go:build chaos
+
+package cluster
+
+import (
+	"errors"
+
+	"github.com/quorate/quorate/cluster/internal/hooked"
+)
+
+// hookedTrailingBytes is short, so that a node that was cut off for seconds needs a snapshot.
+const hookedTrailingBytes = 4 << 10
+
+func openWithHooks(cfg Config, m Machine, lead func(*Term) Leader) (*Node, error) {
+	hooks := hooked.New(cfg.Name, cfg.DataDir)
+	cfg.WallClock, cfg.TrailingBytes = hooks.WallClock, hookedTrailingBytes
+	n, err := open(cfg, m, lead, seams{dial: hooks.Announce(realSeams().dial), stores: hooks.Stores()})
+	if err != nil {
+		return nil, err
+	}
+	if err := hooks.Serve(n.TransferLeadership); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}

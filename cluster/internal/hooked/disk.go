@@ -1,0 +1,123 @@
+//go:build chaos
+
+package hooked
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/quorate/quorate/internal/hook"
+)
+
+const (
+	// A power cut lets some commits through first, which a node that did not sync would lose.
+	commitsBeforeCut = 20
+	// latestCut is for a node that stops writing, because the others have already gone.
+	latestCut = 500 * time.Millisecond
+	// lastSync is how long the sync that never ends lasts, for a hasty acknowledgement to get out.
+	lastSync  = 30 * time.Millisecond
+	metaPages = 2 // Bolt's, at the start of its file
+)
+
+type disk struct {
+	hooks *Hooks
+	dir   string
+
+	mu  sync.Mutex // held across each commit
+	cut *powerCut
+}
+
+// powerCut keeps raft.db as it was when the kernel last held nothing unwritten of it.
+type powerCut struct {
+	file        *os.File
+	synced      []byte
+	commitsLeft int
+	random      *rand.Rand
+}
+
+// hinder makes a write slow, or fails it.
+func (d *disk) hinder() error {
+	orders := d.hooks.obey(func(o hook.Orders, t *hook.Tally) {
+		if o.DiskDelay > 0 {
+			t.SlowWrites++
+		}
+		if o.DiskFull {
+			t.FailedWrites++
+		}
+	})
+	time.Sleep(orders.DiskDelay)
+	if orders.DiskFull {
+		return syscall.ENOSPC
+	}
+	return nil
+}
+
+// commit runs one transaction on raft.db.
+func (d *disk) commit(transaction func() error) error {
+	if err := d.hinder(); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	err := transaction()
+	if cut := d.cut; cut != nil {
+		if cut.commitsLeft--; cut.commitsLeft < 0 {
+			time.Sleep(lastSync)
+			cut.strike()
+		}
+		if !hasUnsyncedPages(cut.file) {
+			cut.synced = cut.read()
+		}
+	}
+	return err
+}
+
+func (d *disk) planPowerCut(seed uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	file, err := os.OpenFile(filepath.Join(d.dir, "raft.db"), os.O_RDWR, 0)
+	must(err)
+	must(file.Sync())
+	d.cut = &powerCut{file: file, commitsLeft: commitsBeforeCut, random: rand.New(rand.NewPCG(seed, 0))}
+	d.cut.synced = d.cut.read()
+	time.AfterFunc(latestCut, func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.cut.strike()
+	})
+}
+
+// strike takes back about half of the pages written since the last sync, and always those that
+// Bolt writes last, after a sync of their own.
+func (c *powerCut) strike() {
+	current, size, lost := c.read(), os.Getpagesize(), 0
+	synced := append(c.synced, make([]byte, max(0, len(current)-len(c.synced)))...) //nolint:gocritic // The process ends here.
+	for at := 0; at+size <= len(current); at += size {
+		old := synced[at : at+size]
+		if !bytes.Equal(old, current[at:at+size]) && (at < metaPages*size || c.random.IntN(2) == 0) {
+			_, err := c.file.WriteAt(old, int64(at))
+			must(err)
+			lost++
+		}
+	}
+	crash(hook.PowerCut, fmt.Sprintf(", which lost %d pages", lost))
+}
+
+func (c *powerCut) read() []byte {
+	data, err := os.ReadFile(c.file.Name())
+	must(err)
+	return data
+}
+
+// must ends a node whose hooks have failed. The harness reports that as an incident.
+func must(err error) {
+	if err != nil {
+		panic(fmt.Sprintf("chaos hook: %v", err))
+	}
+}

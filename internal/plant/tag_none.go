@@ -1,0 +1,6 @@
+//go:build !(plant_stale_read || plant_early_ack || plant_forgotten_ids || plant_lost_holds || plant_lease_refund || plant_leader_clock)
+
+package plant
+
+// Bug is the bug that this build has: none.
+const Bug = ""
