@@ -1,6 +1,6 @@
 GO ?= go
 
-.PHONY: build run test race fuzz bench lint clean
+.PHONY: build run test race fuzz chaos plants browser bench lint clean
 
 build: ## Build bin/quorate and bin/quorate-chaos
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
@@ -17,13 +17,24 @@ race: ## Run the tests under the race detector (needs a C compiler)
 fuzz: ## Run each fuzz target for FUZZTIME
 	@scripts/fuzz.sh $(or $(FUZZTIME),10s)
 
+chaos: build ## Run 3 nodes through faults for a minute; pass other flags in ARGS
+	bin/quorate-chaos run $(ARGS)
+
+plants: build ## Show that the chaos checkers catch each planted bug
+	bin/quorate-chaos plants
+
+browser: ## Open the chaos report in headless Chromium
+	$(GO) test -tags browser ./chaos/internal/report/
+
 bench: build ## Measure throughput and failover on this machine
 	bin/quorate-chaos bench --binary bin/quorate
 
 lint: bin/golangci-lint ## Check formatting, vet and lint
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
 	$(GO) vet ./...
+	$(GO) vet -tags chaos,browser ./...
 	bin/golangci-lint run
+	bin/golangci-lint run --build-tags chaos,browser
 
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/chaos/internal/bench"
-	"github.com/quorate/quorate/chaos/internal/nodes"
 )
 
 func benchCommand() *cobra.Command {
@@ -23,22 +22,12 @@ func benchCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if cfg.Binary == "" {
-				dir, err := os.MkdirTemp("", "quorate-build")
-				if err != nil {
-					return err
-				}
-				defer os.RemoveAll(dir)
-				if cfg.Binary, err = nodes.Build(cmd.Context(), dir); err != nil {
-					return err
-				}
-			}
 			cfg.Ceiling, cfg.Out = []string{self, "ceiling"}, cmd.OutOrStdout()
-			return bench.Run(cmd.Context(), cfg)
+			return withBinary(cmd.Context(), &cfg.Binary, nil, func() error { return bench.Run(cmd.Context(), cfg) })
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&cfg.Binary, "binary", "", "the quorate to measure (default: build it from this checkout)")
+	flags.StringVar(&cfg.Binary, "binary", "", "the quorate to measure (default: build one)")
 	flags.IntVar(&cfg.Connections, "connections", 64, "connections to the leader")
 	flags.DurationVar(&cfg.Duration, "duration", 3*time.Second, "length of each run")
 	flags.IntVar(&cfg.Runs, "runs", 5, "runs of each kind")

@@ -6,8 +6,12 @@ package chaos
 import (
 	"context"
 	"io"
+	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/chaos/internal/nodes"
+	"github.com/quorate/quorate/internal/envflag"
 )
 
 // Main runs one command line, without the program's name. It stops what it started when ctx ends.
@@ -16,8 +20,25 @@ func Main(ctx context.Context, args []string, out io.Writer) error {
 		Use: "quorate-chaos", Short: "Test and measure real Quorate clusters on this machine",
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(benchCommand(), ceilingCommand())
+	root.AddCommand(runCommand(), checkCommand(), sweepCommand(), plantsCommand(), benchCommand(), ceilingCommand())
+	envflag.Bind(root, os.Getenv)
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(out)
 	return root.ExecuteContext(ctx)
+}
+
+// withBinary builds quorate for the length of use, unless binary already names one.
+func withBinary(ctx context.Context, binary *string, tags []string, use func() error) error {
+	if *binary != "" {
+		return use()
+	}
+	dir, err := os.MkdirTemp("", "quorate-build")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if *binary, err = nodes.Build(ctx, dir, tags...); err != nil {
+		return err
+	}
+	return use()
 }

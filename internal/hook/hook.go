@@ -33,7 +33,7 @@ const CrashMarker = "chaos hook: crashing at "
 
 // The crashes.
 const (
-	// PowerCut comes a few writes from now, in the middle of one, and loses what was not synced.
+	// PowerCut comes shortly, in the middle of a write, and loses what was not synced.
 	PowerCut Crash = "a power cut"
 	// A node's own snapshot, or one from the leader, is half written, or stored but not yet used.
 	SnapshotWriting Crash = "writing a snapshot"

@@ -72,9 +72,9 @@ func (s *scene) crash(point hook.Crash, provoke func()) (string, error) {
 			s.lethal = false
 			return "", fmt.Errorf("%s died of something else", n.Name)
 		}
-		lastWords = append(lastWords, n.Name+" crashed at "+strings.TrimPrefix(lines[i], hook.CrashMarker))
+		lastWords = append(lastWords, n.Name+strings.TrimPrefix(lines[i], hook.CrashMarker+string(point)))
 	}
-	return strings.Join(lastWords, "; "), nil
+	return fmt.Sprintf("crashed at %s: %s", point, strings.Join(lastWords, ", ")), nil
 }
 
 func (s *scene) either(a, b hook.Crash) hook.Crash {
@@ -88,7 +88,11 @@ func powerCut(s *scene) (string, error) {
 	if s.choose(s.minority()); s.random.IntN(3) > 0 {
 		s.victims = s.Nodes
 	}
-	return s.crash(hook.PowerCut, func() { s.wait(s.hold) })
+	evidence, err := s.crash(hook.PowerCut, func() { s.wait(s.hold) })
+	if err == nil && strings.Count(evidence, "(0 pages") == len(s.victims) {
+		err = errors.New("no node was writing when the power went")
+	}
+	return evidence, err
 }
 
 func snapshotCrash(s *scene) (string, error) {

@@ -60,7 +60,7 @@ type Step struct {
 }
 
 // stepTime is about what a step takes, with its recovery.
-const stepTime = 4500 * time.Millisecond
+const stepTime = 4 * time.Second
 
 // Schedule returns the steps of a run. It deals the kinds asked for, or else all, like cards:
 // none comes again until each has come once.

@@ -17,9 +17,9 @@ import (
 
 const (
 	// A power cut lets some commits through first, which a node that did not sync would lose.
-	commitsBeforeCut = 20
-	// latestCut is for a node that stops writing, because the others have already gone.
-	latestCut = 500 * time.Millisecond
+	earliestCut = 300 * time.Millisecond
+	// latestCut is for a node that has stopped writing, because the others have already gone.
+	latestCut = 1500 * time.Millisecond
 	// lastSync is how long the sync that never ends lasts, for a hasty acknowledgement to get out.
 	lastSync  = 30 * time.Millisecond
 	metaPages = 2 // Bolt's, at the start of its file
@@ -35,10 +35,10 @@ type disk struct {
 
 // powerCut keeps raft.db as it was when the kernel last held nothing unwritten of it.
 type powerCut struct {
-	file        *os.File
-	synced      []byte
-	commitsLeft int
-	random      *rand.Rand
+	file   *os.File
+	synced []byte
+	due    time.Time
+	random *rand.Rand
 }
 
 // hinder makes a write slow, or fails it.
@@ -67,7 +67,7 @@ func (d *disk) commit(transaction func() error) error {
 	defer d.mu.Unlock()
 	err := transaction()
 	if cut := d.cut; cut != nil {
-		if cut.commitsLeft--; cut.commitsLeft < 0 {
+		if time.Now().After(cut.due) {
 			time.Sleep(lastSync)
 			cut.strike()
 		}
@@ -84,7 +84,8 @@ func (d *disk) planPowerCut(seed uint64) {
 	file, err := os.OpenFile(filepath.Join(d.dir, "raft.db"), os.O_RDWR, 0)
 	must(err)
 	must(file.Sync())
-	d.cut = &powerCut{file: file, commitsLeft: commitsBeforeCut, random: rand.New(rand.NewPCG(seed, 0))}
+	d.cut = &powerCut{file: file, random: rand.New(rand.NewPCG(seed, 0))}
+	d.cut.due = time.Now().Add(earliestCut + time.Duration(d.cut.random.Int64N(int64(earliestCut))))
 	d.cut.synced = d.cut.read()
 	time.AfterFunc(latestCut, func() {
 		d.mu.Lock()
@@ -106,7 +107,7 @@ func (c *powerCut) strike() {
 			lost++
 		}
 	}
-	crash(hook.PowerCut, fmt.Sprintf(", which lost %d pages", lost))
+	crash(hook.PowerCut, fmt.Sprintf(" (%d pages lost)", lost))
 }
 
 func (c *powerCut) read() []byte {

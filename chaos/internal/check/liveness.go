@@ -1,0 +1,92 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+const (
+	// ResumeWithin is how soon after a heal grants must be back, and RateWindow how long they
+	// must then keep up.
+	ResumeWithin = 5 * time.Second
+	RateWindow   = time.Second
+	// Grants are back when every node gives at least this share of what it gave before any fault.
+	resumedPercent = 75
+	// minSteadyGrants is the least, a node and a RateWindow, from which a rate can be told.
+	minSteadyGrants = 5
+)
+
+// steadyGrants holds the instants at which each node answered the steady lane with a grant, sorted.
+type steadyGrants map[string][]history.Time
+
+func steadyGrantsOf(ops []history.Op) steadyGrants {
+	grants := steadyGrants{}
+	for _, op := range ops {
+		if op.Lane == history.SteadyLane && op.Outcome == history.OK {
+			grants[op.Node] = append(grants[op.Node], op.Return)
+		}
+	}
+	for _, instants := range grants {
+		slices.Sort(instants)
+	}
+	return grants
+}
+
+// within counts a node's grants in the RateWindow that begins at from.
+func (g steadyGrants) within(node string, from history.Time) int {
+	first, _ := slices.BinarySearch(g[node], from)
+	end, _ := slices.BinarySearch(g[node], from+RateWindow)
+	return end - first
+}
+
+// resumed returns how long after a heal the rate was back, for a window that ends by until.
+func (g steadyGrants) resumed(run history.Run, healed, until history.Time) (after time.Duration, ok bool) {
+	const step = 20 * time.Millisecond
+	for ; after <= ResumeWithin && healed+after+RateWindow <= until; after += step {
+		lags := func(node string) bool {
+			// The window must begin with a grant, or one that is partly empty would pass.
+			first, _ := slices.BinarySearch(g[node], healed)
+			return first == len(g[node]) || g[node][first] > healed+after ||
+				100*g.within(node, healed+after) < resumedPercent*g.within(node, run.Calm-RateWindow)
+		}
+		if !slices.ContainsFunc(run.Nodes, lags) {
+			return after, true
+		}
+	}
+	return 0, false
+}
+
+// Resumed reports whether the operations up to now show that grants were back after a heal.
+func Resumed(h *history.History, healed, now history.Time) (after time.Duration, ok bool) {
+	return steadyGrantsOf(h.Ops).resumed(h.Run, healed, now)
+}
+
+func liveness(h *history.History) Finding {
+	f := Finding{Check: livenessCheck}
+	grants := steadyGrantsOf(h.Ops)
+	for _, node := range h.Run.Nodes {
+		if count := grants.within(node, h.Run.Calm-RateWindow); count < minSteadyGrants {
+			f.Result, f.Detail = Undecided, fmt.Sprintf("%s gave only %d steady grants a second before the first fault", node, count)
+			return f
+		}
+	}
+	var slowest time.Duration
+	for i, fault := range h.Run.Faults {
+		until := h.Run.Ended
+		if next := slices.IndexFunc(h.Run.Faults[i:], func(later history.Fault) bool { return later.From >= fault.Until }); next >= 0 {
+			until = h.Run.Faults[i+next].From
+		}
+		after, ok := grants.resumed(h.Run, fault.Until, until)
+		if !ok {
+			f.Result, f.Detail = Invalid, fmt.Sprintf("after %s was healed at %.1f s, not every node was back at %d%% of its rate within %v",
+				fault.Kind, fault.Until.Seconds(), resumedPercent, ResumeWithin)
+			return f
+		}
+		slowest = max(slowest, after)
+	}
+	f.Result, f.Detail = Valid, fmt.Sprintf("after each heal every node was back at its rate, at worst in %d ms", slowest.Milliseconds())
+	return f
+}

@@ -1,0 +1,81 @@
+package check
+
+import (
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// healedAtFive is a run of 20 s in which n1 is sound, and n2 grants whenever gives says so.
+func healedAtFive(gives func(at history.Time, tick int) bool) *history.History {
+	h := &history.History{Run: history.Run{
+		Nodes: []string{"n1", "n2"}, Calm: 2 * time.Second, Ended: 20 * time.Second,
+		Faults: []history.Fault{{Kind: "bridge", From: 2 * time.Second, Until: 5 * time.Second}},
+	}}
+	for tick := range 400 {
+		at := time.Duration(tick) * 50 * time.Millisecond
+		for _, node := range h.Run.Nodes {
+			if node == "n1" || gives(at, tick) {
+				h.Ops = append(h.Ops, history.Op{Lane: history.SteadyLane, Node: node, Call: at, Return: at, Outcome: history.OK})
+			}
+		}
+	}
+	return h
+}
+
+func TestLivenessWantsEveryNodeBackAtItsRateInTime(t *testing.T) {
+	const s = time.Second
+	for name, c := range map[string]struct {
+		gives func(history.Time, int) bool
+		want  Result
+	}{
+		"back just in time":   {func(at history.Time, _ int) bool { return at < 2*s || at >= 10*s }, Valid},
+		"back just too late":  {func(at history.Time, _ int) bool { return at < 2*s || at > 10*s }, Invalid},
+		"back at half a rate": {func(at history.Time, tick int) bool { return at < 2*s || tick%2 == 0 }, Invalid},
+		"no rate to begin":    {func(at history.Time, _ int) bool { return at > 5*s }, Undecided},
+	} {
+		if got := liveness(healedAtFive(c.gives)); got.Result != c.want {
+			t.Errorf("%s: got %s (%s)", name, got.Result, got.Detail)
+		}
+	}
+}
+
+func TestWhatTheHarnessSawOfTheNodes(t *testing.T) {
+	two := []string{"n1", "n2"}
+	hashes := func(index uint64, hash string) history.Run {
+		return history.Run{Nodes: two, Hashes: []history.Hash{{Node: "n1", Index: 9, Hash: "aa"}, {Node: "n2", Index: index, Hash: hash}}}
+	}
+	for name, c := range map[string]struct {
+		got  Finding
+		want Result
+	}{
+		"equal hashes":           {equalHashes(hashes(9, "aa")), Valid},
+		"different hashes":       {equalHashes(hashes(9, "bb")), Invalid},
+		"hashes of two indexes":  {equalHashes(hashes(8, "aa")), Undecided},
+		"no hashes":              {equalHashes(history.Run{Nodes: two}), Undecided},
+		"no incident":            {noIncidents(history.Run{}), Valid},
+		"a node exited":          {noIncidents(history.Run{Incidents: []string{"n1 exited unasked"}}), Invalid},
+		"a fault that bit":       {faultsTookEffect(history.Run{Faults: []history.Fault{{TookEffect: true}}}), Valid},
+		"a fault with no effect": {faultsTookEffect(history.Run{Faults: []history.Fault{{TookEffect: true}, {}}}), Undecided},
+		"no fault":               {faultsTookEffect(history.Run{}), Undecided},
+	} {
+		if c.got.Result != c.want {
+			t.Errorf("%s: got %s (%s)", name, c.got.Result, c.got.Detail)
+		}
+	}
+}
+
+func TestAViolationOutranksADoubt(t *testing.T) {
+	for want, results := range map[Result][]Result{
+		Valid: {Valid, Valid}, Undecided: {Undecided, Valid}, Invalid: {Undecided, Invalid, Undecided, Valid},
+	} {
+		var findings []Finding
+		for _, result := range results {
+			findings = append(findings, Finding{Result: result})
+		}
+		if got := verdictOf(findings).Result; got != want {
+			t.Errorf("%v come to %s", results, got)
+		}
+	}
+}
