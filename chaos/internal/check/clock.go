@@ -1,0 +1,116 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+const (
+	// maxLead allows for the harness and the nodes reading one clock in different ways.
+	maxLead = 50 * time.Millisecond
+	// maxLag is how far ledger time may trail, on top of any outage that it has yet to make up.
+	maxLag = time.Second
+	// freshWithin is the age of a stamp that shows the ledger to have caught up.
+	freshWithin = 250 * time.Millisecond
+	// outageFrom is the shortest silence of the whole cluster that counts as an outage.
+	outageFrom = 100 * time.Millisecond
+	// expiryGrace is the ledger time within which a lease that has passed must show it.
+	expiryGrace = 250 * time.Millisecond
+)
+
+// stamp is a reading of ledger time, taken between asked and its op's Return.
+type stamp struct {
+	op        *history.Op
+	asked, at history.Time
+	// highest is the latest of the stamps up to this one.
+	highest history.Time
+	// outage is how long the cluster has been silent since the last fresh stamp. A restarted
+	// ledger resumes from its last stamp, and makes that up only once a majority's clocks agree.
+	outage time.Duration
+}
+
+// stamps are sorted by Return.
+type stamps []stamp
+
+func stampsOf(e *evidence) (all stamps) {
+	for _, op := range e.reads {
+		all = append(all, stamp{op: op, asked: op.Call, at: e.onRunClock(op.Headroom.At)})
+	}
+	for _, t := range e.trails {
+		if s, ok := t.sighting(granted); ok {
+			all = append(all, stamp{op: s.op, asked: min(t.firstAsked(reserves), s.op.Call), at: e.onRunClock(s.GrantedAt)})
+		}
+	}
+	slices.SortStableFunc(all, func(a, b stamp) int { return cmp.Compare(a.op.Return, b.op.Return) })
+	for i := range all {
+		s := &all[i]
+		s.highest, s.outage = all[:i].before(s.op.Return + 1)
+		s.highest = max(s.highest, s.at)
+		if s.op.Return-s.at <= freshWithin {
+			s.outage = 0
+		}
+	}
+	return all
+}
+
+// before returns what clients knew at t: the latest ledger time, and the outage not yet made up.
+func (all stamps) before(t history.Time) (highest history.Time, outage time.Duration) {
+	count, _ := slices.BinarySearchFunc(all, t, func(s stamp, t history.Time) int { return cmp.Compare(s.op.Return, t) })
+	if count == 0 {
+		return -never, 0
+	}
+	last := all[count-1]
+	if silence := t - last.op.Return; silence >= outageFrom {
+		return last.highest, last.outage + silence
+	}
+	return last.highest, last.outage
+}
+
+// clockTracks holds ledger time to the harness's clock, which a majority of the nodes share.
+func clockTracks(e *evidence) (string, error) {
+	var worstLag time.Duration
+	for _, s := range e.stamps {
+		highest, outage := e.stamps.before(s.asked)
+		lag := s.asked - s.at
+		switch {
+		case s.at > s.op.Return+maxLead:
+			return "", fmt.Errorf("%v saw ledger time %v ahead of real time", s.op, (s.at - s.op.Return).Round(time.Millisecond))
+		case s.at < highest:
+			return "", fmt.Errorf("%v saw ledger time %v before what an earlier reply had shown", s.op, highest-s.at)
+		case lag > maxLag+outage:
+			return "", fmt.Errorf("%v saw ledger time %v behind real time, after an outage of %v",
+				s.op, lag.Round(time.Millisecond), outage.Round(time.Millisecond))
+		}
+		worstLag = max(worstLag, lag)
+	}
+	return fmt.Sprintf("%d readings never led or went back, and lagged by at most %v", len(e.stamps), worstLag.Round(time.Millisecond)), nil
+}
+
+// leasesPassOnTime holds expired and unknown to come when expires_at says, and neither before nor never.
+func leasesPassOnTime(e *evidence) (string, error) {
+	passed := 0
+	for _, t := range e.trails {
+		lapsed := func(r *wire.Reservation) bool { return expired(r) || r.State == wire.Unknown }
+		if t.firstSeen(lapsed) != never {
+			passed++
+		}
+		for _, s := range t.sightings {
+			due := e.onRunClock(s.ExpiresAt)
+			highest, _ := e.stamps.before(s.op.Call)
+			switch {
+			case lapsed(s.Reservation) && max(due, e.onRunClock(s.GrantedAt)+ttlOf(t)) > s.op.Return+maxLead:
+				return "", fmt.Errorf("%v saw %s %s before its time", s.op, t.id, s.State)
+			case !lapsed(s.Reservation) && !ended(s.Reservation) && highest > due+expiryGrace:
+				return "", fmt.Errorf("%v saw %s still %s, %v after its time", s.op, t.id, s.State, highest-due)
+			}
+		}
+	}
+	return fmt.Sprintf("%d calls became expired or unknown", passed), nil
+}
+
+func ttlOf(t *trail) time.Duration { return time.Duration(t.reserve.TTLMillis) * time.Millisecond }

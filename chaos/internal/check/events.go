@@ -1,0 +1,166 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// timedEvent is an event of the model that happened at some instant of a span.
+type timedEvent struct {
+	model.Event
+	// op is the request that it comes from.
+	op          *history.Op
+	from, until history.Time
+}
+
+// eventsOf returns what the model must explain of one partition, the policy apart. A request that
+// had no effect is left out, so the model finds any effect that it had inexplicable.
+func eventsOf(e *evidence, part model.Partition) (events []timedEvent) {
+	// Equal requests have one effect between them, so the first without an answer stands for all.
+	pending := make(map[string]bool)
+	for i := range e.Ops {
+		op := &e.Ops[i]
+		switch {
+		case op.Headroom != nil && (op.Lane == part.Lane || op.Lane == model.AuditLane):
+			pools := slices.DeleteFunc(slices.Clone(op.Headroom.Pools), func(p wire.PoolHeadroom) bool { return !slices.Contains(part.Pools, p.Name) })
+			events = append(events, timedEvent{model.Headroom(pools), op, op.Call, op.Return})
+		case op.Lane != part.Lane:
+		case op.Answered():
+			for _, steps := range instantsOf(op) {
+				events = append(events, timedEvent{model.Answered{Steps: steps, Atomic: op.Kind == history.KindAtomic}, op, op.Call, op.Return})
+			}
+		case op.Outcome == history.Unknown:
+			for _, steps := range instantsOf(op) {
+				key := fmt.Sprintf("%#v", steps)
+				if event, matters := unanswered(e, op, steps); matters && !pending[key] {
+					pending[key] = true
+					events = append(events, event)
+				}
+			}
+		}
+	}
+	return events
+}
+
+// instantsOf groups a request's steps by the instants at which they took effect. A node may apply
+// a plain batch again after a failover, when a step that lacked room can find it. So its steps are
+// held to one instant only if their replies all name one log index.
+func instantsOf(op *history.Op) [][]history.Step {
+	apart := func(s history.Step) bool {
+		first := op.Steps[0].Reservation
+		return s.Reservation == nil || first == nil || s.Reservation.Index != first.Index
+	}
+	size := max(1, len(op.Steps))
+	if op.Kind == history.KindBatch && slices.ContainsFunc(op.Steps, apart) {
+		size = 1
+	}
+	return slices.Collect(slices.Chunk(op.Steps, size))
+}
+
+// unanswered returns the event of steps whose outcome is unknown. It stays possible until one of
+// its calls is seen in a state that it cannot change, and does not matter if it never could.
+func unanswered(e *evidence, op *history.Op, steps []history.Step) (event timedEvent, matters bool) {
+	u := model.Unanswered{Atomic: op.Kind == history.KindAtomic}
+	until := never
+	for _, step := range steps {
+		t := e.byID[step.ID]
+		if step.Verb == history.Get || extends(step.Request) || t.firstSeen(blocked) != never && !releases(step.Request) {
+			return timedEvent{}, false
+		}
+		until = min(until, t.firstSeen(beyondReachOf(step.Request)))
+		seenOn := ""
+		if s, ok := t.sighting(granted); ok {
+			seenOn = s.Target
+		}
+		u.Requests, u.SeenOn = append(u.Requests, step.Request), append(u.SeenOn, seenOn)
+	}
+	u.Overtaken = until != never
+	return timedEvent{u, op, op.Call, until}, until >= op.Call
+}
+
+func beyondReachOf(r history.Request) func(*wire.Reservation) bool {
+	switch {
+	case reserves(r):
+		return exists
+	case notSent(r):
+		return ended
+	case settles(r):
+		return settled
+	default: // a start or a release
+		return func(r *wire.Reservation) bool { return r.State != wire.Reserved }
+	}
+}
+
+// policyEvents returns one event for each version that took effect, and one for each reply that
+// named a version. Going by versions, and not by requests, allows for a change whose answer was
+// lost, and for one that landed twice.
+func policyEvents(e *evidence) (events []timedEvent, err error) {
+	var replies []*history.Op
+	firstSent := make(map[string]*history.Op)
+	var firstUnanswered *history.Op
+	for i := range e.Ops {
+		op := &e.Ops[i]
+		if op.Kind == history.KindPutPolicy && op.Outcome != history.NoEffect {
+			firstSent[op.Source] = cmp.Or(firstSent[op.Source], op)
+			if op.Outcome == history.Unknown {
+				firstUnanswered = cmp.Or(firstUnanswered, op)
+			}
+		}
+		if op.Policy != nil {
+			replies = append(replies, op)
+			events = append(events, timedEvent{model.PolicyVersion(op.Policy.Version), op, op.Call, op.Return})
+		}
+	}
+	sources, err := sourcesByVersion(e.Run.Policy, replies)
+	if err != nil {
+		return nil, err
+	}
+	for version, until := uint64(2), history.Time(0); until != never; version++ {
+		change, cause := model.PolicyChange{Version: version}, firstUnanswered
+		if source, seen := sources[version]; seen {
+			cause = firstSent[source]
+			if change.Policy, err = model.ParsePolicy(source); err != nil {
+				return nil, fmt.Errorf("policy %d: %w", version, err)
+			}
+		}
+		var from history.Time
+		from, until = spanOfVersion(version, replies)
+		switch {
+		case cause != nil && max(from, cause.Call) <= until:
+			events = append(events, timedEvent{change, cause, max(from, cause.Call), until})
+		case until != never:
+			return nil, fmt.Errorf("policy %d was in force by %.3f s, and no request can have put it there in time", version, until.Seconds())
+		}
+	}
+	return events, nil
+}
+
+func sourcesByVersion(founding string, replies []*history.Op) (map[uint64]string, error) {
+	sources := map[uint64]string{1: founding}
+	for _, op := range replies {
+		if source, seen := sources[op.Policy.Version]; seen && source != op.Policy.Source {
+			return nil, fmt.Errorf("%v saw another file as policy %d than an earlier reply did", op, op.Policy.Version)
+		}
+		sources[op.Policy.Version] = op.Policy.Source
+	}
+	return sources, nil
+}
+
+// spanOfVersion returns when a version can have taken effect: after an older one was last asked
+// about, and before it or a newer one was first seen.
+func spanOfVersion(version uint64, replies []*history.Op) (from, until history.Time) {
+	until = never
+	for _, op := range replies {
+		if op.Policy.Version < version {
+			from = max(from, op.Call)
+		} else {
+			until = min(until, op.Return)
+		}
+	}
+	return from, until
+}

@@ -1,0 +1,137 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// reachable lists the states that can come after each, in any number of steps.
+var reachable = map[wire.State][]wire.State{
+	wire.Reserved: {wire.Reserved, wire.Started, wire.Unknown, wire.Released, wire.Expired, wire.Settled},
+	wire.Started:  {wire.Started, wire.Unknown, wire.Released, wire.Settled},
+	wire.Unknown:  {wire.Started, wire.Unknown, wire.Released, wire.Settled},
+	wire.Released: {wire.Released, wire.Settled},
+	wire.Expired:  {wire.Expired, wire.Settled},
+	wire.Settled:  {wire.Settled},
+}
+
+// nothingLost holds every later reply, and the final list, to what a client was once told of an id.
+func nothingLost(e *evidence) (string, error) {
+	seen := 0
+	for _, t := range e.trails {
+		if len(t.sightings) == 0 {
+			continue
+		}
+		seen++
+		if err := t.neverGoesBack(); err != nil {
+			return "", err
+		}
+		first := t.sightings[0]
+		for _, a := range t.attempts {
+			if a.op.Call > first.op.Return && a.treatedAsNew() {
+				return "", fmt.Errorf("%v saw %s %s, but %v got: %v", first.op, t.id, first.State, a.op, a.Step)
+			}
+		}
+		listed := slices.ContainsFunc(t.sightings, func(s sighting) bool { return s.op.Page != nil && s.op.Call >= e.listedAt })
+		if !listed && e.listedAt != never && first.op.Return < e.listedAt {
+			return "", fmt.Errorf("%v saw %s %s, but the final list lacks it", first.op, t.id, first.State)
+		}
+	}
+	return fmt.Sprintf("%d ids only ever moved forward, and are in the final list", seen), nil
+}
+
+func (t *trail) neverGoesBack() error {
+	for i, later := range t.sightings {
+		for _, earlier := range t.sightings[:i] {
+			forward := slices.Contains(reachable[earlier.State], later.State) && earlier.Index <= later.Index
+			if earlier.op.Return < later.op.Call && !forward {
+				return fmt.Errorf("%v saw %s %s at index %d, and then %v saw it %s at index %d",
+					earlier.op, t.id, earlier.State, earlier.Index, later.op, later.State, later.Index)
+			}
+		}
+	}
+	return nil
+}
+
+// treatedAsNew reports whether the answer is one that only an unknown id can get.
+func (a attempt) treatedAsNew() bool {
+	if a.Problem == nil {
+		return false
+	}
+	code := a.Problem.Code
+	return code == wire.NotFound || reserves(a.Request) && (code == wire.RateLimited || code == wire.BudgetExhausted)
+}
+
+// nothingTwice holds each id to one grant, for one request, and one settle.
+func nothingTwice(e *evidence) (string, error) {
+	repeats := 0
+	for _, t := range e.trails {
+		firstSettled, _ := t.sighting(settled)
+		for _, s := range t.sightings {
+			first := t.sightings[0]
+			if s.Target != first.Target || !s.GrantedAt.Equal(first.GrantedAt) {
+				return "", fmt.Errorf("%s was bound twice: %v saw it on %q since %v, and %v on %q since %v",
+					t.id, first.op, first.Target, first.GrantedAt, s.op, s.Target, s.GrantedAt)
+			}
+			if settled(s.Reservation) && (s.Index != firstSettled.Index || usageOf(s.Reservation) != usageOf(firstSettled.Reservation)) {
+				return "", fmt.Errorf("%s was settled twice: %v saw %v at index %d, and %v saw %v at index %d", t.id,
+					firstSettled.op, usageOf(firstSettled.Reservation), firstSettled.Index, s.op, usageOf(s.Reservation), s.Index)
+			}
+		}
+		for i, a := range t.attempts {
+			if reserves(a.Request) && a.Reservation != nil && a.Request != t.reserve {
+				return "", fmt.Errorf("%v was granted under the id of another request: %v", a.op, a.Step)
+			}
+			if slices.ContainsFunc(t.attempts[:i], func(b attempt) bool { return b.Request == a.Request }) {
+				repeats++
+			}
+		}
+	}
+	return fmt.Sprintf("%d steps were sent again", repeats), nil
+}
+
+// noTrace holds every state that was seen to have a cause: a request that was neither refused nor
+// said to have had no effect.
+func noTrace(e *evidence) (string, error) {
+	dropped := 0
+	for _, t := range e.trails {
+		for _, s := range t.sightings {
+			if missing := t.missingCause(s); missing != "" {
+				return "", fmt.Errorf("%v saw %s %s, though no %s can have had an effect by then", s.op, t.id, s.State, missing)
+			}
+		}
+		for _, a := range t.attempts {
+			sameStep := func(r history.Request) bool { return r == a.Request }
+			if a.op.Problem != nil && a.op.Problem.Code == wire.NoQuorum && t.firstAsked(sameStep) == never {
+				dropped++
+			}
+		}
+	}
+	return fmt.Sprintf("every state has its cause; %d steps got no_quorum and never landed by a retry", dropped), nil
+}
+
+func (t *trail) missingCause(s sighting) string {
+	lacks := func(cause func(history.Request) bool) bool { return t.firstAsked(cause) > s.op.Return }
+	estimates := func(r history.Request) bool {
+		return reserves(r) && r.Input == s.InputTokens && r.Output == s.OutputTokens
+	}
+	charges := func(r history.Request) bool {
+		return settles(r) && model.UsageOf(t.reserve, r) == usageOf(s.Reservation)
+	}
+	switch {
+	case granted(s.Reservation) && lacks(estimates):
+		return "reserve of its estimate"
+	case running(s.Reservation) && lacks(starts):
+		return "start"
+	case s.State == wire.Released && lacks(releases):
+		return "release"
+	case settled(s.Reservation) && lacks(charges):
+		return "settle of its usage"
+	default:
+		return ""
+	}
+}

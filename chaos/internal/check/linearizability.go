@@ -1,0 +1,134 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+const (
+	linearizabilityCheck = "linearizability"
+	// neighbours is how many events a view shows on each side of a violation.
+	neighbours = 30
+)
+
+// linearizability looks for an order of each partition's events that real time and the model allow.
+func linearizability(e *evidence, timeout time.Duration) Finding {
+	f := Finding{Check: linearizabilityCheck, Result: Valid}
+	ofPolicy, err := policyEvents(e)
+	if err != nil {
+		f.Result, f.Detail = Invalid, err.Error()
+		return f
+	}
+	deadline := time.Now().Add(timeout)
+	count := len(ofPolicy)
+	for _, part := range model.Partitions() {
+		s := search{model.New(e.policy, part.Pools), append(eventsOf(e, part), ofPolicy...)}
+		count += len(s.events) - len(ofPolicy)
+		// To porcupine, 0 is no limit.
+		switch porcupine.CheckOperationsTimeout(s.model(), s.operations(), max(1, time.Until(deadline))) {
+		case porcupine.Illegal:
+			f.Result = Invalid
+			f.Detail, f.View = s.explain(timeout)
+			return f
+		case porcupine.Unknown:
+			f.Result, f.Detail = Undecided, fmt.Sprintf("the search through %d events of lane %s ran out of its %v", len(s.events), part.Lane, timeout)
+		}
+	}
+	if f.Result == Valid {
+		f.Detail = fmt.Sprintf("%d events have an order that the model allows", count)
+	}
+	return f
+}
+
+// search is the adapter to porcupine, whose untyped values stay in this file.
+type search struct {
+	initial model.Ledger
+	events  []timedEvent
+}
+
+func (s search) model() porcupine.Model {
+	return porcupine.Model{
+		Init: func() any { return s.initial },
+		Step: func(state, event, _ any) (bool, any) {
+			next, ok := event.(timedEvent).Apply(state.(model.Ledger))
+			return ok, next
+		},
+		Equal:             func(a, b any) bool { return a.(model.Ledger).Equal(b.(model.Ledger)) },
+		Hash:              func(state any) uint64 { return state.(model.Ledger).Hash() },
+		DescribeState:     func(state any) string { return state.(model.Ledger).String() },
+		DescribeOperation: func(event, _ any) string { return event.(timedEvent).String() },
+		DescribeOperationMetadata: func(request any) string {
+			return fmt.Sprint(request)
+		},
+	}
+}
+
+// operations gives each event the first row of the view that is free at its time.
+func (s search) operations() []porcupine.Operation {
+	slices.SortStableFunc(s.events, func(a, b timedEvent) int { return cmp.Compare(a.from, b.from) })
+	operations := make([]porcupine.Operation, len(s.events))
+	var busyUntil []time.Duration
+	for i, event := range s.events {
+		row := slices.IndexFunc(busyUntil, func(until time.Duration) bool { return until < event.from })
+		if row < 0 {
+			row, busyUntil = len(busyUntil), append(busyUntil, 0)
+		}
+		busyUntil[row] = event.until
+		operations[i] = porcupine.Operation{ClientId: row, Input: event, Call: int64(event.from), Return: int64(event.until), Metadata: event.op}
+	}
+	return operations
+}
+
+// longestOrder returns the indexes of as many events as could be put in order.
+func (s search) longestOrder(timeout time.Duration) (longest []int) {
+	_, info := porcupine.CheckOperationsVerbose(s.model(), s.operations(), timeout)
+	for _, order := range info.PartialLinearizations()[0] {
+		if len(order) > len(longest) {
+			longest = order
+		}
+	}
+	return longest
+}
+
+// explain names the event at which the longest order stops, and draws its neighbourhood.
+func (s search) explain(timeout time.Duration) (detail string, view []byte) {
+	order := s.longestOrder(timeout)
+	ledger, near := s.initial, search{initial: s.initial}
+	placed := make([]bool, len(s.events))
+	for n, i := range order {
+		placed[i] = true
+		ledger, _ = s.events[i].Apply(ledger)
+		if n < len(order)-neighbours {
+			near.initial = ledger
+		} else {
+			near.events = append(near.events, s.events[i])
+		}
+	}
+	var left []timedEvent
+	for i, event := range s.events {
+		if !placed[i] {
+			left = append(left, event)
+		}
+	}
+	stuck := slices.MinFunc(left, func(a, b timedEvent) int { return cmp.Compare(a.until, b.until) })
+	detail = fmt.Sprintf("no order has a place for %v: %v. After the longest, of %d events, the ledger is: %v", stuck.op, stuck, len(order), ledger)
+
+	for i, event := range left {
+		if i < neighbours || event.from <= stuck.until {
+			near.events = append(near.events, event)
+		}
+	}
+	_, info := porcupine.CheckOperationsVerbose(near.model(), near.operations(), timeout)
+	var page bytes.Buffer
+	if err := porcupine.Visualize(near.model(), info, &page); err != nil {
+		return fmt.Sprintf("%s (no view: %v)", detail, err), nil
+	}
+	return detail, page.Bytes()
+}

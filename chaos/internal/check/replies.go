@@ -1,0 +1,88 @@
+package check
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// statuses holds every problem that the workload can meet, as it sends only well-formed requests
+// for calls that fit their limits.
+var statuses = map[wire.Code]int{
+	wire.NotFound:        http.StatusNotFound,
+	wire.BodyTimeout:     http.StatusRequestTimeout, // from a node that was frozen as it read
+	wire.IDConflict:      http.StatusConflict,
+	wire.WrongState:      http.StatusConflict,
+	wire.RateLimited:     http.StatusTooManyRequests,
+	wire.BudgetExhausted: http.StatusTooManyRequests,
+	wire.QueueFull:       http.StatusTooManyRequests,
+	wire.NoQuorum:        http.StatusServiceUnavailable,
+	wire.OutcomeUnknown:  http.StatusGatewayTimeout,
+}
+
+var (
+	problemsOfRequest = []wire.Code{wire.NoQuorum, wire.OutcomeUnknown, wire.QueueFull, wire.BodyTimeout}
+	problemsOfStep    = map[wire.Verb][]wire.Code{
+		wire.Reserve: {wire.IDConflict, wire.WrongState, wire.RateLimited, wire.BudgetExhausted},
+		wire.Start:   {wire.NotFound, wire.WrongState, wire.RateLimited},
+		wire.Extend:  {wire.NotFound, wire.WrongState},
+		wire.Settle:  {wire.NotFound, wire.WrongState},
+		wire.Release: {wire.WrongState},
+		history.Get:  {wire.NotFound},
+	}
+	statesAfter = map[wire.Verb][]wire.State{
+		wire.Reserve: {wire.Reserved, wire.Started, wire.Unknown},
+		wire.Start:   {wire.Started, wire.Unknown},
+		wire.Extend:  {wire.Started},
+		wire.Settle:  {wire.Settled},
+		wire.Release: {wire.Released, wire.Expired},
+		history.Get:  {wire.Reserved, wire.Started, wire.Unknown, wire.Settled, wire.Released, wire.Expired},
+	}
+)
+
+// repliesAllowed holds each reply, taken alone, to the API's reference.
+func repliesAllowed(e *evidence) (string, error) {
+	replies := 0
+	for _, op := range e.Ops {
+		if op.Error == "" {
+			replies++
+		}
+		switch {
+		case op.Garbled != "":
+			return "", fmt.Errorf("%v got a reply that cannot be read: %s", op, op.Garbled)
+		case op.Problem != nil && !problemAllowed(op.Problem, problemsOfRequest):
+			return "", fmt.Errorf("%v got %d %w", op, op.Problem.Status, op.Problem)
+		case op.Policy != nil && op.Kind == history.KindPutPolicy && op.Policy.Source != op.Source:
+			return "", fmt.Errorf("%v was answered with another policy than it sent", op)
+		}
+		for _, step := range op.Steps {
+			if !answerAllowed(step) {
+				return "", fmt.Errorf("%v got an answer that its step cannot have: %v", op, step)
+			}
+		}
+	}
+	return fmt.Sprintf("%d replies", replies), nil
+}
+
+func problemAllowed(p *wire.Problem, codes []wire.Code) bool {
+	return slices.Contains(codes, p.Code) && p.Status == statuses[p.Code]
+}
+
+func answerAllowed(step history.Step) bool {
+	r := step.Reservation
+	switch {
+	case step.Problem != nil:
+		return problemAllowed(step.Problem, problemsOfStep[step.Verb]) || problemAllowed(step.Problem, []wire.Code{wire.QueueFull, wire.BodyTimeout})
+	case r == nil:
+		return true
+	case r.ID != step.ID, step.Start && !running(r):
+		return false
+	case notSent(step.Request):
+		return ended(r)
+	default:
+		return slices.Contains(statesAfter[step.Verb], r.State)
+	}
+}

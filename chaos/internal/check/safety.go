@@ -1,0 +1,44 @@
+package check
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// invariant holds a whole history to one promise. It returns what it looked at, or else the first
+// breach that it found.
+type invariant struct {
+	name  string
+	check func(*evidence) (checked string, breach error)
+}
+
+var invariants = []invariant{
+	{"replies follow the contract", repliesAllowed},
+	{"nothing acknowledged is lost", nothingLost},
+	{"nothing is charged twice", nothingTwice},
+	{"no_quorum leaves no trace", noTrace},
+	{"ledger time tracks real time", clockTracks},
+	{"leases pass on time", leasesPassOnTime},
+	{"no period over its limit", periodsWithinLimits},
+	{"headroom adds up", headroomAddsUp},
+	{"no refund mints", noRefundMints},
+}
+
+// safety judges what clients were told. timeout bounds the search for a linearization.
+func safety(h *history.History, timeout time.Duration) []Finding {
+	e, err := gather(h)
+	if err != nil {
+		return []Finding{{Check: linearizabilityCheck, Result: Undecided, Detail: err.Error()}}
+	}
+	findings := []Finding{linearizability(e, timeout)}
+	for _, inv := range invariants {
+		checked, breach := inv.check(e)
+		f := Finding{Check: inv.name, Result: Valid, Detail: checked}
+		if breach != nil {
+			f.Result, f.Detail = Invalid, breach.Error()
+		}
+		findings = append(findings, f)
+	}
+	return append(findings, enoughTraffic(e))
+}

@@ -1,0 +1,73 @@
+package check
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// quota is something that a run must show once in every so long, on average. Each is at most about
+// a tenth of what a run without faults shows.
+type quota struct {
+	what  string
+	every time.Duration
+}
+
+func grantsIn(lane string) string   { return "grants in lane " + lane }
+func refusalsIn(lane string) string { return "refusals in lane " + lane }
+func answered(kind string) string   { return "answers to " + kind }
+
+func quotas() (all []quota) {
+	for _, lane := range []string{model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane} {
+		all = append(all, quota{grantsIn(lane), 3 * time.Second}, quota{refusalsIn(lane), 10 * time.Second})
+	}
+	for _, lane := range []string{history.SteadyLane, model.RefundLane, model.LeaseLane, model.RepeatLane} {
+		all = append(all, quota{grantsIn(lane), 3 * time.Second})
+	}
+	for _, kind := range []string{string(wire.Start), string(wire.Settle), history.KindBatch, history.KindHeadroom} {
+		all = append(all, quota{answered(kind), 2 * time.Second})
+	}
+	for _, kind := range []string{string(wire.Extend), string(wire.Release), string(history.Get), history.KindAtomic, history.KindPutPolicy} {
+		all = append(all, quota{answered(kind), 10 * time.Second})
+	}
+	return all
+}
+
+// enoughTraffic keeps a run in which little happened from passing for want of evidence.
+func enoughTraffic(e *evidence) Finding {
+	f := Finding{Check: "enough traffic", Result: Undecided}
+	counts := make(map[string]int)
+	outcomes := make(map[history.Outcome]int)
+	for _, op := range e.Ops {
+		outcomes[op.Outcome]++
+		if op.Answered() {
+			counts[answered(op.Kind)]++
+		}
+		for _, step := range op.Steps {
+			switch {
+			case !reserves(step.Request):
+			case step.Reservation != nil:
+				counts[grantsIn(op.Lane)]++
+			case step.Problem != nil && step.Problem.Status == http.StatusTooManyRequests:
+				counts[refusalsIn(op.Lane)]++
+			}
+		}
+	}
+	for _, q := range quotas() {
+		if want := max(1, int(e.Run.Ended/q.every)); counts[q.what] < want {
+			f.Detail = fmt.Sprintf("%d %s, where a run of %.0f s needs %d", counts[q.what], q.what, e.Run.Ended.Seconds(), want)
+			return f
+		}
+	}
+	if e.listedAt == never {
+		f.Detail = "the history ends without a whole list of reservations"
+		return f
+	}
+	f.Result, f.Detail = Valid, fmt.Sprintf("%d requests: %d succeeded, %d refused, %d without effect, %d of unknown outcome",
+		len(e.Ops), outcomes[history.OK], outcomes[history.Refused], outcomes[history.NoEffect], outcomes[history.Unknown])
+	return f
+}
