@@ -9,13 +9,13 @@ import (
 	"github.com/quorate/quorate/chaos/internal/history"
 )
 
-// statuses holds every problem that the workload can meet, as it sends only well-formed requests
-// for calls that fit their limits.
+// statuses holds every problem that the workload can meet, as it sends only well-formed requests.
 var statuses = map[wire.Code]int{
 	wire.NotFound:        http.StatusNotFound,
 	wire.BodyTimeout:     http.StatusRequestTimeout, // from a node that was frozen as it read
 	wire.IDConflict:      http.StatusConflict,
 	wire.WrongState:      http.StatusConflict,
+	wire.NeverFits:       http.StatusUnprocessableEntity,
 	wire.RateLimited:     http.StatusTooManyRequests,
 	wire.BudgetExhausted: http.StatusTooManyRequests,
 	wire.QueueFull:       http.StatusTooManyRequests,
@@ -59,7 +59,9 @@ func repliesAllowed(e *evidence) (string, error) {
 			return "", fmt.Errorf("%v was answered with another policy than it sent", op)
 		}
 		for _, step := range op.Steps {
-			if !answerAllowed(step) {
+			// Each call fits its limits, but an atomic batch of them may not.
+			tooLarge := op.Kind == history.KindAtomic && step.Problem != nil && problemAllowed(step.Problem, []wire.Code{wire.NeverFits})
+			if !tooLarge && !answerAllowed(step) {
 				return "", fmt.Errorf("%v got an answer that its step cannot have: %v", op, step)
 			}
 		}

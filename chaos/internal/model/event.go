@@ -27,6 +27,11 @@ func (e Answered) Apply(before Ledger) (Ledger, bool) {
 	if e.Atomic && slices.ContainsFunc(e.Steps, before.unpredictable) {
 		return before, true
 	}
+	for _, step := range e.Steps {
+		if p := step.Problem; p != nil && p.Code == wire.NeverFits {
+			return before, before.blind || before.outgrows(e.Steps, p.Pool, p.Limit)
+		}
+	}
 	l := before
 	for _, step := range e.Steps {
 		if l.unpredictable(step) {

@@ -71,7 +71,7 @@ func (c *client) moveLimits(ctx context.Context, policy *model.Policy) {
 	}
 }
 
-// moveLimitsOf leaves more room than the largest call needs, so that none is refused as never_fits.
+// moveLimitsOf leaves more room than the largest call needs, so that each fits when alone.
 func (c *client) moveLimitsOf(level wire.PoolHeadroom, policy *model.Policy) {
 	pool := policy.Pools[level.Name]
 	switch level.Name {
