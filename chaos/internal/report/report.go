@@ -10,6 +10,7 @@ import (
 	"html/template"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/chaos/internal/check"
@@ -52,7 +53,7 @@ type page struct {
 func Write(w io.Writer, h *history.History, v check.Verdict) error {
 	p := page{
 		Run:      h.Run,
-		Verdict:  v,
+		Verdict:  worstFirst(v),
 		Outcomes: outcomes,
 		Kinds:    tallyByKind(h.Ops),
 		All:      tallyOf(h.Ops),
@@ -64,23 +65,33 @@ func Write(w io.Writer, h *history.History, v check.Verdict) error {
 	return nil
 }
 
+// worstFirst puts what decided the verdict at the top, and otherwise keeps the checks' order.
+func worstFirst(v check.Verdict) check.Verdict {
+	rank := map[check.Result]int{check.Invalid: 0, check.Undecided: 1, check.Valid: 2}
+	v.Findings = slices.SortedStableFunc(slices.Values(v.Findings), func(a, b check.Finding) int {
+		return rank[a.Result] - rank[b.Result]
+	})
+	return v
+}
+
 // Summary says in a sentence why the verdict is what it is.
 func (p page) Summary() string {
-	var deciding []string
+	deciding := 0
 	for _, f := range p.Verdict.Findings {
 		if f.Result == p.Verdict.Result {
-			deciding = append(deciding, words(f.Check))
+			deciding++
 		}
 	}
+	share := fmt.Sprintf("%d of %d checks", deciding, len(p.Verdict.Findings))
 	switch {
-	case len(deciding) == 0:
+	case len(p.Verdict.Findings) == 0:
 		return "No check was run."
 	case p.Verdict.Result == check.Valid:
-		return "Every check passed."
+		return share + " passed."
 	case p.Verdict.Result == check.Invalid:
-		return "The cluster broke a promise. Failed: " + strings.Join(deciding, ", ") + "."
+		return "The cluster broke a promise: " + share + " failed."
 	default:
-		return "The run shows too little to pass. Undecided: " + strings.Join(deciding, ", ") + "."
+		return "The run shows too little to pass: " + share + " could not decide."
 	}
 }
 

@@ -35,12 +35,15 @@ func wantNone(t *testing.T, page string, unwanted ...string) {
 func TestPageTellsTheRun(t *testing.T) {
 	page := render(t, sampleRun(15*time.Second), check.Verdict{Result: check.Undecided, Findings: []check.Finding{
 		{Check: "linearizable", Result: check.Valid, Detail: "all in order"},
-		{Check: "faults_bite", Result: check.Undecided, Detail: "one did not"},
+		{Check: "faults bite", Result: check.Undecided, Detail: "one did not"},
 	}})
-	wantAll(t, page, "<title>undecided", "Undecided: faults bite.", "all in order", "one did not",
+	wantAll(t, page, "<title>undecided", "1 of 2 checks could not decide.", "all in order", "one did not",
 		"quorate-chaos run --seed 7", "3,750", "faults, 1 without effect", `class="shade missed"`, "term 3",
 		`href="#fault-3"`, `id="fault-3"`, `href="./n5.log"`, `href="run.json"`, `href="history.jsonl"`)
 	wantNone(t, page, "<script", "<iframe", " src=", "://")
+	if strings.Index(page, "one did not") > strings.Index(page, "all in order") {
+		t.Error("a check that passed comes before one that did not")
+	}
 }
 
 func TestEmptyHistory(t *testing.T) {
