@@ -96,13 +96,14 @@ func beyondReachOf(r history.Request) func(*wire.Reservation) bool {
 	}
 }
 
-// policyEvents returns one event for each version that took effect, and one for each reply that
-// named a version. Going by versions, and not by requests, allows for a change whose answer was
-// lost, and for one that landed twice.
+// policyEvents returns one event for each reply that showed a policy, and one for each version that
+// a request can have put in force. Going by versions, and not by requests, allows for a change
+// whose answer was lost, and for one that landed twice.
 func policyEvents(e *evidence) (events []timedEvent, err error) {
 	var replies []*history.Op
-	firstSent := make(map[string]*history.Op)
 	var firstUnanswered *history.Op
+	firstSent := make(map[string]*history.Op)
+	sources := make(map[uint64]string)
 	for i := range e.Ops {
 		op := &e.Ops[i]
 		if op.Kind == history.KindPutPolicy && op.Outcome != history.NoEffect {
@@ -111,16 +112,12 @@ func policyEvents(e *evidence) (events []timedEvent, err error) {
 				firstUnanswered = cmp.Or(firstUnanswered, op)
 			}
 		}
-		if op.Policy != nil {
-			replies = append(replies, op)
-			events = append(events, timedEvent{model.PolicyVersion(op.Policy.Version), op, op.Call, op.Return})
+		if p := op.Policy; p != nil {
+			replies, sources[p.Version] = append(replies, op), cmp.Or(sources[p.Version], p.Source)
+			events = append(events, timedEvent{model.PolicyReply{Version: p.Version, Source: p.Source}, op, op.Call, op.Return})
 		}
 	}
-	sources, err := sourcesByVersion(e.Run.Policy, replies)
-	if err != nil {
-		return nil, err
-	}
-	for version, until := uint64(2), history.Time(0); until != never; version++ {
+	for version := uint64(2); ; version++ {
 		change, cause := model.PolicyChange{Version: version}, firstUnanswered
 		if source, seen := sources[version]; seen {
 			cause = firstSent[source]
@@ -128,27 +125,16 @@ func policyEvents(e *evidence) (events []timedEvent, err error) {
 				return nil, fmt.Errorf("policy %d: %w", version, err)
 			}
 		}
-		var from history.Time
-		from, until = spanOfVersion(version, replies)
-		switch {
-		case cause != nil && max(from, cause.Call) <= until:
-			events = append(events, timedEvent{change, cause, max(from, cause.Call), until})
-		case until != never:
-			return nil, fmt.Errorf("policy %d was in force by %.3f s, and no request can have put it there in time", version, until.Seconds())
+		from, until := spanOfVersion(version, replies)
+		if cause == nil || cause.Call > until {
+			return events, nil
+		}
+		// Replies that contradict each other leave no span, and are for the search to show.
+		events = append(events, timedEvent{change, cause, min(max(from, cause.Call), until), until})
+		if until == never {
+			return events, nil
 		}
 	}
-	return events, nil
-}
-
-func sourcesByVersion(founding string, replies []*history.Op) (map[uint64]string, error) {
-	sources := map[uint64]string{1: founding}
-	for _, op := range replies {
-		if source, seen := sources[op.Policy.Version]; seen && source != op.Policy.Source {
-			return nil, fmt.Errorf("%v saw another file as policy %d than an earlier reply did", op, op.Policy.Version)
-		}
-		sources[op.Policy.Version] = op.Policy.Source
-	}
-	return sources, nil
 }
 
 // spanOfVersion returns when a version can have taken effect: after an older one was last asked

@@ -156,10 +156,15 @@ func (e PolicyChange) Apply(l Ledger) (Ledger, bool) {
 
 func (e PolicyChange) String() string { return fmt.Sprintf("policy %d takes effect", e.Version) }
 
-// PolicyVersion is a reply that named the version in force.
-type PolicyVersion uint64
+// PolicyReply is a reply that showed the policy in force.
+type PolicyReply struct {
+	Version uint64
+	Source  string
+}
 
 // Apply holds it to the ledger's.
-func (e PolicyVersion) Apply(l Ledger) (Ledger, bool) { return l, uint64(e) == l.version }
+func (e PolicyReply) Apply(l Ledger) (Ledger, bool) {
+	return l, e.Version == l.version && e.Source == l.policy.Source()
+}
 
-func (e PolicyVersion) String() string { return fmt.Sprintf("policy → %d", uint64(e)) }
+func (e PolicyReply) String() string { return fmt.Sprintf("policy → %d", e.Version) }

@@ -13,7 +13,7 @@ import (
 const (
 	// requestTimeout outlasts the 3 s in which a node without a quorum must answer.
 	requestTimeout = 3500 * time.Millisecond
-	retryPace      = 100 * time.Millisecond
+	retryPace      = 150 * time.Millisecond
 	// quietFor is how long a door may go without answering anyone before clients prefer others.
 	quietFor = 200 * time.Millisecond
 )

@@ -1,0 +1,202 @@
+package check
+
+import (
+	"errors"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+var (
+	heldCall  = held(model.LeaseLane, "a", 0)
+	begunCall = begun(model.LeaseLane, "a", 0)
+)
+
+func TestRepliesAllowed(t *testing.T) {
+	a := heldCall
+	garbled, internal := noReply(0, a.Request), noReply(0, a.Request)
+	garbled.Garbled = "unexpected end of JSON input"
+	internal.Problem = &wire.Problem{Code: wire.Internal, Status: http.StatusInternalServerError}
+	tooLarge := refused(0, a.Request, wire.NeverFits)
+	judgePairs(t, repliesAllowed,
+		after("unreadable", nil, noReply(0, a.Request), garbled),
+		after("a 500", nil, noQuorum(0, a.Request), internal),
+		after("a settle is never refused room", nil, refused(0, a.Request, wire.RateLimited), refused(0, a.step(wire.Settle), wire.RateLimited)),
+		after("a step shows its effect", nil, told(0, a.step(wire.Start), a.as(wire.Started)), told(0, a.step(wire.Start), a.as(wire.Reserved))),
+		after("only a batch is too large", nil, together(history.KindAtomic, tooLarge), tooLarge),
+	)
+}
+
+func TestNothingLost(t *testing.T) {
+	a, b := heldCall, begunCall
+	judgePairs(t, nothingLost,
+		after("the final list", script{a.grant()}, listing(10, a.as(wire.Reserved)), listing(10)),
+		after("not found", script{a.grant()}, refused(1, a.step(history.Get), wire.NotFound), refused(10, a.step(history.Get), wire.NotFound)),
+		after("a repeat passes no limit", script{a.grant()}, told(10, a.Request, a.as(wire.Reserved)), a.full(10)),
+		after("a settle stays", script{b.grant(), b.settle(10, 5)}, b.seen(12, wire.Started), b.seen(20, wire.Started)),
+		after("a started call never expires", script{b.grant()}, b.seen(2000, wire.Unknown), b.seen(2000, wire.Expired)),
+	)
+}
+
+func TestNothingTwice(t *testing.T) {
+	a, other := heldCall, heldCall.Request
+	other.Input++
+	judgePairs(t, nothingTwice,
+		after("one grant", script{a.grant()}, told(10, a.Request, a.as(wire.Reserved)), held(model.LeaseLane, "a", 10).grant()),
+		after("one request", script{a.grant()}, refused(10, other, wire.IDConflict), told(10, other, a.as(wire.Reserved))),
+		after("one settle", script{a.grant(), a.settle(10, 5)}, a.settle(20, 5), a.settle(20, 6)),
+	)
+}
+
+func TestNoTrace(t *testing.T) {
+	a := heldCall
+	either := func(name string, request history.Request, common ...history.Op) pair {
+		return after(name, common, noReply(10, request), noQuorum(10, request))
+	}
+	settle := a.settle(20, 5).Steps[0]
+	judgePairs(t, noTrace,
+		either("of a reserve", a.Request, listing(20, a.as(wire.Reserved))),
+		either("of a start", a.step(wire.Start), a.grant(), a.seen(20, wire.Started)),
+		either("of a release", a.step(wire.Release), a.grant(), a.seen(20, wire.Released)),
+		either("of a settle", settle.Request, a.grant(), listing(20, settle.Reservation)),
+		after("of a refusal", script{listing(20, a.as(wire.Reserved))}, a.grant(), a.full(0)),
+	)
+}
+
+func TestClockTracks(t *testing.T) {
+	clock := func(at, says int) history.Op {
+		op := reading(at, "", "", wire.LimitHeadroom{})
+		op.Headroom.At = scriptBegan.Add(millis(says))
+		return op
+	}
+	var frozen script
+	for at := 0; at < 2000; at += 50 {
+		frozen = append(frozen, clock(at, 0))
+	}
+	judgePairs(t, clockTracks,
+		after("never leads", nil, clock(0, 5), clock(0, 500)),
+		after("nor in a grant", nil, heldCall.grant(), told(0, heldCall.Request, held(model.LeaseLane, "a", 500).as(wire.Reserved))),
+		after("never goes back", script{clock(100, 100)}, clock(110, 100), clock(110, 99)),
+		pair{"stands still only in an outage", script{clock(0, 0), clock(2000, 0), clock(2010, 10)}, frozen},
+		after("an outage excuses lag only until it is made up", script{clock(0, 0), clock(5000, 5000)}, clock(5010, 5010), clock(5010, 3000)),
+	)
+}
+
+func TestLeasesPassOnTime(t *testing.T) {
+	a, b := heldCall, begunCall
+	later := held(model.LeaseLane, "later", 1500).grant()
+	judgePairs(t, leasesPassOnTime,
+		after("not early", script{a.grant()}, a.seen(1000, wire.Expired), a.seen(800, wire.Expired)),
+		after("not never", script{b.grant(), later}, b.seen(1600, wire.Unknown), b.seen(1600, wire.Started)),
+	)
+}
+
+func TestPeriodsWithinLimits(t *testing.T) {
+	start := func(pool string, at int) history.Op { return begun(pool, millis(at).String(), at).grant() }
+	window, bucket := model.WindowLane, model.BucketLane
+	first, slow := begun(window, "first", 0), held(window, "slow", 0)
+	startSlow := func(at int) history.Op {
+		return told(at, slow.step(wire.Start), held(window, "slow", at).as(wire.Started))
+	}
+	racing := begun(window, "racing", 1300)
+	large := func(id string, at int) scripted {
+		c := begun(model.RefundLane, id, at)
+		c.Output = 4000
+		return c
+	}
+	judgePairs(t, periodsWithinLimits,
+		after("a window", script{start(window, 0), start(window, 500)}, start(window, 1000), start(window, 990)),
+		after("a bucket", script{start(bucket, 0), start(bucket, 10)}, start(bucket, 500), start(bucket, 400)),
+		after("a call counts from its start", script{slow.grant(), start(window, 1400), start(window, 1500)}, startSlow(100), startSlow(900)),
+		after("a call that was not sent does not count", script{first.grant(), start(window, 20), start(window, 30)},
+			told(10, first.notSent(), first.as(wire.Released)), first.settle(10, 5)),
+		after("in real time too", script{start(window, 0), start(window, 10)}, racing.grant(), told(500, racing.Request, racing.as(wire.Started))),
+		after("tokens count as used", script{large("a", 0).grant(), large("b", 20).grant()}, large("a", 0).settle(10, 1000), large("a", 0).settle(10, 3000)),
+	)
+}
+
+func TestNoRefundMints(t *testing.T) {
+	used := func(at int, tokens int64) history.Op {
+		return reading(at, model.RefundLane, "tpm", wire.LimitHeadroom{Used: tokens})
+	}
+	// The bucket refills a call's 100 tokens in a second, so it is full again when b starts.
+	a, b := begun(model.RefundLane, "a", 0), begun(model.RefundLane, "b", 2000)
+	judgePairs(t, noRefundMints,
+		after("a refund returns what is still counted", script{a.grant(), a.settle(10, 1)}, used(100, 31), used(100, 20)),
+		after("and not what has refilled", script{a.grant(), b.grant(), a.settle(2010, 1)}, used(2100, 90), used(2100, 31)),
+	)
+}
+
+func TestHeadroomAddsUp(t *testing.T) {
+	counts := func(at int, tokens int64) history.Op {
+		return reading(at, model.LeaseLane, "tph", wire.LimitHeadroom{Used: tokens})
+	}
+	a, b := heldCall, begunCall
+	lost := noReply(0, a.Request)
+	judgePairs(t, headroomAddsUp,
+		after("a hold counts", script{a.grant()}, counts(10, 100), counts(10, 0)),
+		after("once", script{a.grant(), told(10, a.Request, a.as(wire.Reserved))}, counts(20, 100), counts(20, 200)),
+		after("an expired call returns everything", script{a.grant()}, counts(2000, 0), counts(2000, 100)),
+		after("an unknown call returns nothing", script{b.grant()}, counts(2000, 100), counts(2000, 0)),
+		after("usage replaces the estimate", script{b.grant(), b.settle(10, 5)}, counts(20, 45), counts(20, 100)),
+		after("a late settle is charged", script{a.grant(), a.settle(2000, 5)}, counts(2010, 45), counts(2010, 0)),
+		after("a release returns everything", script{a.grant(), told(10, a.step(wire.Release), a.as(wire.Released))}, counts(20, 0), counts(20, 100)),
+		after("a lost reserve counts only if it is listed", script{lost, counts(10, 100)}, listing(20, a.as(wire.Reserved)), listing(20)),
+	)
+}
+
+func TestEnoughTraffic(t *testing.T) {
+	var busy script
+	for _, lane := range []string{
+		history.SteadyLane, model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane, model.RefundLane, model.LeaseLane, model.RepeatLane,
+	} {
+		grant, refusal := heldCall.grant(), heldCall.full(0)
+		grant.Lane, refusal.Lane = lane, lane
+		busy = append(busy, grant, refusal)
+	}
+	for kind := range strings.FieldsSeq("start extend settle release get batch atomic headroom put_policy") {
+		busy = append(busy, opAt(0, kind))
+	}
+	busy = append(busy, listing(10))
+	without := func(name string, drop func(history.Op) bool) pair {
+		return pair{name, busy, slices.DeleteFunc(slices.Clone(busy), drop)}
+	}
+	enough := func(e *evidence) (string, error) {
+		if f := enoughTraffic(e); f.Result == Undecided {
+			return "", errors.New(f.Detail)
+		}
+		return "", nil
+	}
+	judgePairs(t, enough,
+		without("refusals", func(op history.Op) bool { return op.Outcome == history.Refused }),
+		without("a lane", func(op history.Op) bool { return op.Lane == model.LeaseLane }),
+		without("a kind", func(op history.Op) bool { return op.Kind == history.KindAtomic }),
+		without("the audit", func(op history.Op) bool { return op.Page != nil }),
+	)
+	long := busy.evidence(t)
+	long.Run.Ended *= 60
+	if _, err := enough(long); err == nil {
+		t.Error("a second's traffic was enough for a minute")
+	}
+}
+
+func TestCheckersAndWorkloadShareNoCodeWithTheServer(t *testing.T) {
+	const module = "github.com/quorate/quorate/"
+	allowed := strings.Fields(`api/wire api/internal/decimal
+		chaos/internal/check chaos/internal/history chaos/internal/model chaos/internal/workload`)
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", ".", "../workload").Output()
+	if err != nil || !strings.Contains(string(out), module+"api/wire") {
+		t.Fatalf("go list: %v\n%s", err, out)
+	}
+	for path := range strings.FieldsSeq(string(out)) {
+		if ours, ok := strings.CutPrefix(path, module); ok && !slices.Contains(allowed, ours) {
+			t.Errorf("they depend on %s", ours)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package workload
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+func serve(t *testing.T, handler http.HandlerFunc) []Door {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return []Door{{"n1", server.Listener.Addr().String()}}
+}
+
+func clientOf(t *testing.T, seed uint64, doors []Door) *client {
+	c := New(seed, time.Time{}).newClient(1, model.SlotsLane, watch(doors), history.NewRecorder())
+	t.Cleanup(c.close)
+	return c
+}
+
+func TestEveryReplyGetsItsOutcome(t *testing.T) {
+	for _, tc := range []struct {
+		status  int
+		body    string
+		want    history.Outcome
+		garbled bool
+	}{
+		{200, `{"id": "a", "state": "released"}`, history.OK, false},
+		{409, `{"id": "a", "status": 409, "code": "wrong_state"}`, history.Refused, false},
+		{503, `{"id": "a", "status": 503, "code": "no_quorum"}`, history.NoEffect, false},
+		{504, `{"id": "a", "status": 504, "code": "outcome_unknown"}`, history.Unknown, false},
+		{500, `{"id": "a", "status": 500, "code": "internal"}`, history.Unknown, false},
+		{200, `{"id": `, history.Unknown, true},
+		{502, `Bad Gateway`, history.Unknown, true},
+	} {
+		c := clientOf(t, 1, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(tc.status)
+			_, _ = io.WriteString(w, tc.body)
+		}))
+		op := c.send(t.Context(), c.home, opOf(notSent("a")), time.Minute)
+		if op.Outcome != tc.want || (op.Garbled != "") != tc.garbled {
+			t.Errorf("%d %s: got %s, garbled %q", tc.status, tc.body, op.Outcome, op.Garbled)
+		}
+	}
+}
+
+func TestADroppedReplyIsUnknownAndNotRetried(t *testing.T) {
+	var requests atomic.Int64
+	c := clientOf(t, 1, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 2 {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = io.WriteString(w, "{}")
+	}))
+	for i, want := range []history.Outcome{history.OK, history.Unknown, history.OK} {
+		op := c.send(t.Context(), c.home, history.Op{Kind: history.KindHeadroom}, time.Minute)
+		if op.Outcome != want || requests.Load() != int64(i+1) {
+			t.Errorf("request %d: got %s, want %s; the server saw %d", i+1, op.Outcome, want, requests.Load())
+		}
+	}
+}
+
+func TestARequestThatNeverLeftHadNoEffect(t *testing.T) {
+	c := clientOf(t, 1, []Door{{"n1", "no port"}})
+	if op := c.send(t.Context(), c.home, opOf(notSent("a")), time.Minute); op.Outcome != history.NoEffect {
+		t.Errorf("got %s", op.Outcome)
+	}
+}
+
+func TestTheAuditReadsEveryNodeAndPage(t *testing.T) {
+	doors := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"next_cursor": %q}`, map[string]string{"": "page 2"}[r.FormValue("cursor")])
+	})
+	rec := history.NewRecorder()
+	if err := New(1, time.Time{}).Audit(t.Context(), append(doors, doors...), rec); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, op := range rec.Ops() {
+		got = append(got, op.Kind+op.Cursor)
+	}
+	if want := []string{"headroom", "headroom", "list", "listpage 2", "get_policy"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestChoicesFollowTheSeed(t *testing.T) {
+	calls := func(seed uint64) []call {
+		return (&caller{client: clientOf(t, seed, []Door{{}}), habit: habits()[0]}).newCalls(10)
+	}
+	first := calls(1)
+	if !slices.Equal(first, calls(1)) || slices.Equal(first, calls(2)) {
+		t.Error("the calls are not a function of the seed")
+	}
+}
+
+func TestOddsAddUp(t *testing.T) {
+	for _, o := range []odds{movesOfReserved, movesOfStarted, movesOfPast} {
+		sum := 0
+		for _, percent := range o {
+			sum += percent
+		}
+		if sum != 100 {
+			t.Errorf("%v adds up to %d", o, sum)
+		}
+	}
+}
+
+func TestNoMonthBeginsDuringARun(t *testing.T) {
+	newYear := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	for offset := -24 * time.Hour; offset < 24*time.Hour; offset += 5 * time.Minute {
+		began := newYear.Add(offset)
+		zone, err := time.LoadLocation(zoneWithoutNewMonth(began))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if began.In(zone).Month() != began.Add(30*time.Minute).In(zone).Month() {
+			t.Errorf("a run from %v meets a new month in %v", began, zone)
+		}
+	}
+}
