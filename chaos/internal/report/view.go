@@ -8,7 +8,7 @@ const drawAtOnce = "render(data)"
 // drawWhenSized replaces it. Porcupine fits its boxes to their text, but Chromium may start a
 // sandboxed frame before laying it out, and until then all text measures zero.
 //
-// It also scrolls to the violation, which is at the far end of a wide drawing. Porcupine's own link
+// It also scrolls to the violation, which may lie far along a wide drawing. Porcupine's own link
 // does that with scrollIntoView, which would drag the whole report along.
 const drawWhenSized = `requestAnimationFrame(function draw() {
 	if (document.body.offsetWidth === 0) return requestAnimationFrame(draw)
