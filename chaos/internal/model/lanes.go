@@ -17,6 +17,8 @@ const (
 	LeaseLane = "lease"
 	// RepeatLane sends old reserves again, whose calls are still open.
 	RepeatLane = "repeat"
+	// ProbeLane draws no_quorum from nodes that have gone quiet.
+	ProbeLane = "probe"
 	// PolicyLane moves the limits of SlotsLane and BudgetLane.
 	PolicyLane = "policy"
 	// AuditLane reads everything once the faults are over.

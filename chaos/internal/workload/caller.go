@@ -31,10 +31,8 @@ func (c *caller) run(ctx context.Context) {
 		switch {
 		case len(c.past) > 0 && c.chance(12):
 			c.revisit(ctx)
-		case c.chance(8):
-			c.live(ctx, c.newCalls(c.between(2, 3)), true)
-		case c.chance(8):
-			c.live(ctx, c.newCalls(2), false)
+		case c.chance(16):
+			c.live(ctx, c.newCalls(c.between(2, 3)), c.chance(50))
 		default:
 			c.live(ctx, c.newCalls(1), false)
 		}

@@ -67,12 +67,15 @@ func (c *client) pause(ctx context.Context, mean time.Duration) bool {
 func (c *client) anyDoor() *door {
 	first := c.rand.IntN(len(c.doors))
 	for i := range c.doors {
-		d := c.doors[(first+i)%len(c.doors)]
-		if c.rec.Now()-history.Time(d.answeredAt.Load()) < quietFor {
+		if d := c.doors[(first+i)%len(c.doors)]; !c.isQuiet(d) {
 			return d
 		}
 	}
 	return c.doors[first]
+}
+
+func (c *client) isQuiet(d *door) bool {
+	return c.rec.Now()-history.Time(d.answeredAt.Load()) > quietFor
 }
 
 // insist sends a request, and again on other doors until it is answered. It returns the last

@@ -48,9 +48,12 @@ func (w *Workload) Run(ctx context.Context, doors []Door, rec *history.Recorder)
 			work(c, ctx)
 		})
 	}
-	// Homes go round the doors, so each of these has a node to itself.
+	// Homes go round the doors, so each of these two lanes has one client on every node.
 	for range doors {
 		launch(history.SteadyLane, steadyPace, (*client).keepSteady)
+	}
+	for range doors {
+		launch(model.ProbeLane, probePace, (*client).probe)
 	}
 	for _, h := range habits() {
 		for range callersPerLane {

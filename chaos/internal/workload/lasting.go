@@ -2,6 +2,7 @@ package workload
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/api/wire"
@@ -10,6 +11,7 @@ import (
 
 const (
 	steadyPace = time.Second / 15
+	probePace  = time.Second / 10
 	repeatPace = time.Second / 8
 )
 
@@ -25,6 +27,26 @@ func (c *client) keepSteady(ctx context.Context) {
 		case <-ctx.Done():
 		case <-ticker.C:
 		}
+	}
+}
+
+// probe reserves on one node while it is quiet, without waiting for answers, and never retries.
+// Only a request that begins well inside a fault gets no_quorum, and by then the node's other
+// clients are all waiting.
+func (c *client) probe(ctx context.Context) {
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	for c.pause(ctx, c.pace) {
+		reserve := c.lastingReserve()
+		if !c.isQuiet(c.home) {
+			continue
+		}
+		once := *c
+		once.conns = make(map[*door]*conn)
+		waiting.Go(func() {
+			defer once.close()
+			once.send(ctx, once.home, opOf(reserve), requestTimeout)
+		})
 	}
 }
 
