@@ -24,13 +24,8 @@ type Answered struct {
 
 // Apply holds each step to its answer.
 func (e Answered) Apply(before Ledger) (Ledger, bool) {
-	if e.Atomic && slices.ContainsFunc(e.Steps, before.unpredictable) {
-		return before, true
-	}
-	for _, step := range e.Steps {
-		if p := step.Problem; p != nil && p.Code == wire.NeverFits {
-			return before, before.blind || before.outgrows(e.Steps, p.Pool, p.Limit)
-		}
+	if e.Atomic && slices.ContainsFunc(e.Steps, func(s history.Step) bool { return s.Problem != nil }) {
+		return before, before.refusesWhole(e.Steps)
 	}
 	l := before
 	for _, step := range e.Steps {
@@ -43,10 +38,8 @@ func (e Answered) Apply(before Ledger) (Ledger, bool) {
 		}
 		a := l.decide(step.Request, e.Atomic, seenOn)
 		switch {
-		case step.Problem != nil && e.Atomic:
-			return before, a.explains(step.Problem)
 		case step.Problem != nil && a.explains(step.Problem):
-		case step.Problem != nil, a.refusal != "", step.Reservation != nil && !l.shows(step.Reservation, a.call):
+		case step.Problem != nil, a.refusal != "", !l.shows(step.Reservation, a.call):
 			return before, false
 		default:
 			l = l.with(a.call)
@@ -61,7 +54,7 @@ func (l Ledger) unpredictable(step history.Step) bool {
 	if p == nil {
 		return false
 	}
-	forRoom := p.Code == wire.RateLimited || p.Code == wire.BudgetExhausted
+	forRoom := p.Code == wire.RateLimited || p.Code == wire.BudgetExhausted || p.Code == wire.NeverFits
 	return p.Code == wire.QueueFull || forRoom && (p.QueuePosition > 0 || l.blind)
 }
 

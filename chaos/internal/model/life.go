@@ -95,25 +95,6 @@ func (a answer) explains(p *wire.Problem) bool {
 	})
 }
 
-// outgrows reports whether reserves, taken together, can need more than the whole of a limit.
-func (l Ledger) outgrows(steps []history.Step, pool, limitName string) bool {
-	limit := slices.Index(limitNames[:], limitName)
-	if limit < 0 {
-		return false
-	}
-	var total int64
-	for _, step := range steps {
-		var most int64
-		for _, target := range l.policy.candidates(step.Route) {
-			if slices.Contains(l.policy.charged(target), pool) {
-				most = max(most, call{reserve: step.Request, state: wire.Reserved}.tally(l.policy.Targets[target].Price).held[limit])
-			}
-		}
-		total += most
-	}
-	return total > l.policy.Pools[pool].Limits.amounts()[limit]
-}
-
 // shows reports whether r is a true account of c.
 func (l Ledger) shows(r *wire.Reservation, c call) bool {
 	price := l.policy.Targets[c.target].Price

@@ -128,6 +128,18 @@ func TestARefusedAtomicBatchTakesNothing(t *testing.T) {
 	}
 }
 
+func TestABatchExhaustsABudgetAsAWhole(t *testing.T) {
+	refused := lacking(wire.BudgetExhausted, BudgetLane, "usd_per_month")
+	refused.Request = reserve("c", Large)
+	batch := Answered{Atomic: true, Steps: []history.Step{{Request: reserve("b", Large)}, refused}}
+	for last, want := range map[history.Request]bool{step(wire.Start, "a"): false, settle("a", 60, ""): true} {
+		l, _ := Unanswered{Requests: []history.Request{reserve("a", Small), last}, SeenOn: []string{"", ""}}.Apply(newLedger(t))
+		if _, ok := batch.Apply(l); ok != want {
+			t.Errorf("on %v: accepted %v, want %v", l, ok, want)
+		}
+	}
+}
+
 func TestTablesAreValuesThatIgnoreOrder(t *testing.T) {
 	const size = 200
 	fill := func(seed uint64) (versions []*table) {

@@ -1,0 +1,53 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// refusesWhole reports whether l can refuse an atomic batch with the problem that one step has.
+func (l Ledger) refusesWhole(steps []history.Step) bool {
+	atFault := slices.IndexFunc(steps, func(s history.Step) bool { return s.Problem != nil })
+	if l.unpredictable(steps[atFault]) {
+		return true
+	}
+	problem := steps[atFault].Problem
+	for i, step := range steps {
+		a := l.decide(step.Request, true, "")
+		switch {
+		case a.refusal == "":
+			l = l.with(a.call)
+		case problem.Code == wire.NeverFits, problem.Code == wire.BudgetExhausted:
+			return l.outgrows(steps, problem)
+		default:
+			return i == atFault && a.explains(problem)
+		}
+	}
+	return false
+}
+
+// outgrows reports whether reserves, taken together, can need more of the limit that a problem
+// names than any wait would free: all of it for never_fits, and otherwise what is unspent.
+func (l Ledger) outgrows(steps []history.Step, p *wire.Problem) bool {
+	pool, limit := slices.Index(l.pools, p.Pool), slices.Index(limitNames[:], p.Limit)
+	if pool < 0 || limit < 0 || p.Code == wire.BudgetExhausted && limit != money {
+		return false
+	}
+	room := l.policy.Pools[p.Pool].Limits.amounts()[limit]
+	if p.Code == wire.BudgetExhausted {
+		room -= l.tallies[pool].spent[limit]
+	}
+	for _, step := range steps {
+		var most int64
+		for _, target := range l.policy.candidates(step.Route) {
+			if slices.Contains(l.policy.charged(target), p.Pool) {
+				c := call{reserve: step.Request, state: wire.Reserved}
+				most = max(most, c.tally(l.policy.Targets[target].Price).held[limit])
+			}
+		}
+		room -= most
+	}
+	return room < 0
+}
