@@ -10,8 +10,8 @@ import (
 	"github.com/quorate/quorate/chaos/internal/model"
 )
 
-// quota is something that a run must show once in every so long, on average. Each is at most about
-// a tenth of what a run without faults shows.
+// quota is something that a run must show once in every so long, on average. Each is a small part
+// of what a run without faults shows.
 type quota struct {
 	what  string
 	every time.Duration
