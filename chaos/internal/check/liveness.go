@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// ResumeWithin is how soon after a heal grants must be back, and RateWindow how long they
-	// must then keep up.
+	// ResumeWithin is how soon after a heal grants must be back.
 	ResumeWithin = 5 * time.Second
-	RateWindow   = time.Second
+	// RateWindow is how long they must then keep up.
+	RateWindow = time.Second
 	// Grants are back when every node gives at least this share of what it gave before any fault.
 	resumedPercent = 75
 	// minSteadyGrants is the least, a node and a RateWindow, from which a rate can be told.

@@ -27,10 +27,10 @@ func (s *scene) setCut(cut bool, some []links.Link) {
 	s.network.Change(func(r *links.Rule) { r.Cut = cut }, some...)
 }
 
-// partition cuts links for the length of the scene.
+// partition cuts links, and mostly for longer than a node takes to give up with no_quorum.
 func (s *scene) partition(some []links.Link) (string, error) {
 	s.setCut(true, some)
-	s.wait(s.hold)
+	s.wait(s.hold + time.Second)
 	return s.blocked(some)
 }
 

@@ -13,8 +13,12 @@ import (
 	"github.com/quorate/quorate/chaos/internal/nodes"
 )
 
-// patience bounds how long a fault may take to bite.
-const patience = 20 * time.Second
+const (
+	// patience bounds how long a fault may take to bite.
+	patience = 20 * time.Second
+	// headStart lets a mild fault bite before the one that it comes with stops all traffic.
+	headStart = 500 * time.Millisecond
+)
 
 // scene is one fault being played.
 type scene struct {
@@ -45,7 +49,12 @@ func (r *Rig) Suffer(ctx context.Context, step Step, now func() history.Time) (p
 	for i, f := range step.faults {
 		s := &scene{Rig: r, ctx: ctx, random: rand.New(rand.NewPCG(step.seed, uint64(i))), hold: step.hold, leader: leader}
 		s.followers, scenes[i] = s.shuffled(r.Except(leader)), s
-		playing.Go(func() { played[i] = s.play(f, now()) })
+		playing.Go(func() {
+			if i == 0 && len(step.faults) > 1 {
+				s.wait(headStart)
+			}
+			played[i] = s.play(f, now())
+		})
 	}
 	playing.Wait()
 
