@@ -19,14 +19,18 @@ type Entry struct {
 	Commands  []Command        `msgpack:"c,omitempty"`
 }
 
-// Command is one request of one caller. Exactly one field is set.
+// Command is one request of one caller, or one decision of the leader. Exactly one field is set.
 type Command struct {
 	Batch  *quota.Batch  `msgpack:"b,omitempty"`
 	Policy *PolicyChange `msgpack:"p,omitempty"`
+	// The leader itself makes these.
+	Reallocation *Reallocation `msgpack:"r,omitempty"`
+	Pressure     *Pressure     `msgpack:"q,omitempty"`
 }
 
 // Applied is what Apply returns for a sound entry.
 type Applied struct {
+	Index    uint64
 	Outcomes []Outcome // one for each command
 }
 

@@ -12,9 +12,10 @@ import (
 
 // Machine is a raft.FSM. Its methods are safe for concurrent use.
 type Machine struct {
-	mu     sync.RWMutex
-	state  State
-	hasher hasher
+	mu      sync.RWMutex
+	state   State
+	hasher  hasher
+	journal journal
 }
 
 // State is the machine as a reader sees it. It must not be changed, nor kept after Read returns.
@@ -26,6 +27,7 @@ type State struct {
 	AppliedAt time.Time
 
 	policies policies
+	sharing  sharing
 }
 
 // New returns a machine with no policy.
@@ -58,9 +60,9 @@ func (m *Machine) Apply(log *raft.Log) any {
 	s := &m.state
 	before := s.Ledger.Now()
 	s.Ledger.Advance(log.Index, entry.Now, entry.Calendars)
-	applied := &Applied{Outcomes: make([]Outcome, len(entry.Commands))}
+	applied := &Applied{Index: log.Index, Outcomes: make([]Outcome, len(entry.Commands))}
 	for i, command := range entry.Commands {
-		applied.Outcomes[i] = s.apply(command, entry.Calendars)
+		applied.Outcomes[i] = m.apply(command, entry.Calendars)
 	}
 	s.Entries++
 	s.AppliedAt = time.Now()
@@ -71,13 +73,22 @@ func (m *Machine) Apply(log *raft.Log) any {
 	return applied
 }
 
-func (s *State) apply(command Command, calendars []quota.Calendar) Outcome {
+func (m *Machine) apply(command Command, calendars []quota.Calendar) Outcome {
+	s := &m.state
 	outcome := Outcome{Now: s.Ledger.Now()}
 	switch {
 	case command.Batch != nil:
 		outcome.Results = s.Ledger.Apply(*command.Batch)
 	case command.Policy != nil:
 		outcome.Edition, outcome.Refusal = s.changePolicy(command.Policy, calendars)
+	case command.Reallocation != nil:
+		if decision := s.reallocate(command.Reallocation); decision != nil {
+			m.journal.add(Event{Index: decision.Index, At: decision.At, Decision: decision})
+		}
+	case command.Pressure != nil:
+		if s.press(command.Pressure) {
+			m.journal.add(Event{Index: s.Ledger.Index(), At: outcome.Now, Pressure: command.Pressure})
+		}
 	}
 	return outcome
 }

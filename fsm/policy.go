@@ -88,7 +88,6 @@ func (s *State) changePolicy(c *PolicyChange, calendars []quota.Calendar) (*Edit
 		}
 		current = Edition{Version: current.Version + 1, Index: s.Ledger.Index(), At: s.Ledger.Now()}
 	}
-	history = history[max(0, len(history)+1-maxHistory):]
-	s.policies = policies{Source: c.Source, History: append(slices.Clip(history), change{ID: c.ID, Edition: current})}
+	s.policies = policies{Source: c.Source, History: appendKeeping(maxHistory, history, change{ID: c.ID, Edition: current})}
 	return &current, nil
 }

@@ -15,13 +15,19 @@ import (
 
 // frozen is the replicated state at one index. Making one is cheap; writing it needs no lock.
 type frozen struct {
-	index    uint64
-	policies policies
-	ledger   *quota.Snapshot
+	index   uint64
+	preface preface
+	ledger  *quota.Snapshot
+}
+
+// preface is the first page of a snapshot: all that is not the ledger's.
+type preface struct {
+	Policies policies `msgpack:"policies"`
+	Sharing  sharing  `msgpack:"sharing"`
 }
 
 func (s *State) freeze() *frozen {
-	return &frozen{index: s.Ledger.Index(), policies: s.policies, ledger: s.Ledger.Freeze()}
+	return &frozen{index: s.Ledger.Index(), preface: preface{s.policies, s.sharing}, ledger: s.Ledger.Freeze()}
 }
 
 // Snapshot implements raft.FSM. Raft stops applying while it runs, so the work is left to Persist.
@@ -44,7 +50,7 @@ func (f *frozen) Release() {}
 
 func (f *frozen) write(to io.Writer) error {
 	w := newPageWriter(to)
-	w.page(pack.Append(nil, &f.policies))
+	w.page(pack.Append(nil, &f.preface))
 	for page := range f.ledger.Pages() {
 		if !w.page(page) {
 			break
@@ -57,28 +63,29 @@ func (f *frozen) write(to io.Writer) error {
 // if it turns out damaged.
 func (m *Machine) Restore(from io.ReadCloser) error {
 	defer from.Close()
-	ledger, history, err := readSnapshot(bufio.NewReader(from))
+	ledger, rest, err := readSnapshot(bufio.NewReader(from))
 	if err != nil {
 		return fmt.Errorf("cannot restore the snapshot: %w", err)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state.Ledger, m.state.policies, m.state.AppliedAt = ledger, history, time.Now()
+	m.state.Ledger, m.state.policies, m.state.sharing, m.state.AppliedAt = ledger, rest.Policies, rest.Sharing, time.Now()
+	m.journal.interrupt()
 	return nil
 }
 
-func readSnapshot(from io.Reader) (ledger *quota.Ledger, history policies, err error) {
+func readSnapshot(from io.Reader) (ledger *quota.Ledger, rest preface, err error) {
 	r, err := newPageReader(from)
 	if err != nil {
-		return nil, history, err
+		return nil, rest, err
 	}
 	first, err := r.next()
 	if err != nil {
-		return nil, history, err
+		return nil, rest, err
 	}
-	if err := pack.Decode(first, &history); err != nil {
-		return nil, history, err
+	if err := pack.Decode(first, &rest); err != nil {
+		return nil, rest, err
 	}
 	ledger, err = quota.Restore(r.rest)
-	return ledger, history, err
+	return ledger, rest, err
 }

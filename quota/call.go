@@ -20,8 +20,11 @@ type call struct {
 	terms       *terms // nil for an id that was blocked before it was seen
 
 	// Only an open call has these. Due is when it next moves on by itself.
-	Due    Instant
-	Claims []claim
+	Due      Instant
+	Claims   []claim
+	Profile  string
+	Priority Priority
+	InRun    bool // its run counts its ceiling
 
 	usage *Usage // once settled
 }

@@ -24,7 +24,7 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	old, next := l.plan, newPlan(policy)
 	heirs := make([]*limit, len(old.limits)) // by the old limit's number; nil if it is gone
 	for _, m := range next.limits {
-		before := old.limit(m.pool.Name, m.Kind)
+		before := old.counterpart(m)
 		if before != nil {
 			heirs[before.number] = m
 		}
@@ -48,11 +48,13 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	return nil
 }
 
-func (p *plan) limit(pool string, kind Kind) *limit {
-	if found := p.pools[pool]; found != nil {
-		if i := slices.IndexFunc(found.limits, func(m *limit) bool { return m.Kind == kind }); i >= 0 {
-			return found.limits[i]
-		}
+// counterpart returns the limit that has the same place in p as m has in its own plan, or nil.
+func (p *plan) counterpart(m *limit) *limit {
+	if m.whole == nil || m.whole.shares[m.profile].ceiling == m {
+		return p.byID[m.id()]
+	}
+	if whole := p.byID[m.whole.id()]; whole != nil && whole.shares[m.profile] != nil {
+		return whole.shares[m.profile].guarantee
 	}
 	return nil
 }
@@ -60,13 +62,13 @@ func (p *plan) limit(pool string, kind Kind) *limit {
 // inherit takes over the state of the same limit under the last policy, if there was one.
 func (m *limit) inherit(before *limit, now Instant) {
 	if before != nil {
-		m.held, m.running = before.held, before.running
+		m.held, m.running, m.inUse = before.held, before.running, before.inUse
 	}
 	if before == nil || before.Meter != m.Meter {
 		_ = m.load(meter.State{}) // Every meter accepts the zero state.
 		return
 	}
-	m.gauge, m.calendar, m.unsettled = before.gauge, before.calendar, before.unsettled
+	m.gauge, m.calendar, m.unsettled, m.allowances = before.gauge, before.calendar, before.unsettled, before.allowances
 	if bucket, ok := m.gauge.(*meter.Bucket); ok {
 		bucket.Resize(int64(now), m.Amount)
 	}
@@ -80,6 +82,9 @@ func (l *Ledger) moveCalls(old *plan, heirs []*limit) {
 		calls = append(calls, c)
 		return true
 	})
+	for _, m := range l.plan.limits {
+		clear(m.inUse)
+	}
 	for _, c := range calls {
 		next := *c
 		next.Claims = make([]claim, 0, len(c.Claims))
@@ -94,6 +99,7 @@ func (l *Ledger) moveCalls(old *plan, heirs []*limit) {
 			next.Claims = append(next.Claims, claim)
 		}
 		l.claimNewLimits(&next)
+		l.plan.countSlots(&next, 1)
 		l.open.put(&next)
 	}
 }
@@ -102,6 +108,11 @@ func (l *Ledger) moveCalls(old *plan, heirs []*limit) {
 func (l *Ledger) claimNewLimits(draft *call) {
 	for _, claim := range l.plan.missingClaims(draft) {
 		m := l.plan.limits[claim.Limit]
+		if m.resource == Slots && draft.awaitsSlot() {
+			claim.Phase = nowhere
+			draft.Claims = append(draft.Claims, claim)
+			continue
+		}
 		m.hold(&claim)
 		if draft.State != Reserved {
 			m.start(&claim, l.now)
@@ -115,6 +126,11 @@ func (l *Ledger) claimNewLimits(draft *call) {
 	}
 }
 
+// awaitsSlot reports whether the call takes its slots only when it starts.
+func (c *call) awaitsSlot() bool {
+	return c.State == Reserved && slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Phase == nowhere })
+}
+
 // missingClaims returns what a call would take of its pools now, and has no claim for.
 func (p *plan) missingClaims(c *call) (claims []claim) {
 	for _, name := range c.terms.Pools {
@@ -122,7 +138,7 @@ func (p *plan) missingClaims(c *call) (claims []claim) {
 		if pool == nil {
 			continue
 		}
-		for _, m := range pool.limits {
+		for _, m := range pool.limitsFor(c.Profile) {
 			has := func(what Resource) bool {
 				return slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Limit == m.number && c.Resource == what })
 			}

@@ -13,9 +13,11 @@ type view struct {
 	at Instant
 	// ahead is what calls that are not in the ledger yet will take, and batch what the earlier
 	// calls of an atomic batch will. Either may be nil.
-	ahead, batch map[*limit]int64
+	ahead, batch map[account]int64
 	// idle pretends that nothing is used or held.
 	idle bool
+	// watch, if set, is shown how each limit of each target meets a call.
+	watch func(shortage)
 }
 
 // step is a decision about one operation.
@@ -64,7 +66,7 @@ func (v view) decide(op Op) step {
 	case s.call == nil:
 		s.refusal = notFound(op.ID)
 	case op.Verb == Start:
-		s.effect, s.refusal = v.decideStart(s.call)
+		s.effect, s.refusal = v.decideStart(s.call, op.Behind)
 	case op.Verb == Extend:
 		s.effect, s.refusal = decideExtend(s.call)
 	case op.Verb == Release:
@@ -99,31 +101,40 @@ func (v view) decideTogether(ops []Op) []step {
 
 func (v view) placeAll(ops []Op) ([]step, *Refusal) {
 	steps, granted := make([]step, len(ops)), 0
-	v.batch = map[*limit]int64{}
+	v.batch = map[account]int64{}
 	for i, op := range ops {
 		if steps[i] = v.decideReserve(op, granted); steps[i].refusal != nil {
 			return nil, steps[i].refusal
 		}
 		if steps[i].effect == granting {
 			granted++
-			v.tally(steps[i], func(m *limit, amount int64) { v.batch[m] += amount })
+			v.tally(steps[i], func(a account, amount int64) { v.batch[a] += amount })
 		}
 	}
 	return steps, nil
 }
 
-// tally reports what a step will take of each limit.
-func (v view) tally(s step, take func(*limit, int64)) {
-	for _, c := range s.grant.claims {
-		if c.Phase == onHold {
-			take(v.plan.limits[c.Limit], c.Amount)
+// tally reports what a step will take.
+func (v view) tally(s step, take func(account, int64)) {
+	claims, who, taking := s.grant.claims, s.grant.who, onHold
+	if s.effect == starting {
+		claims, who, taking = s.call.Claims, v.plan.askerFor(s.call, nil), nowhere
+	}
+	for _, c := range claims {
+		m := v.plan.limits[c.Limit]
+		if c.Phase != taking {
+			continue
+		}
+		take(account{limit: m}, c.Amount)
+		if m.inUse != nil && len(m.allowances) > 0 {
+			take(account{m, who.profile}, c.Amount)
+		} else if c.Drawn > 0 {
+			take(account{m, who.profile}, c.Drawn)
 		}
 	}
-	if s.effect == starting {
-		for _, c := range s.call.Claims {
-			if c.Phase == nowhere {
-				take(v.plan.limits[c.Limit], c.Amount)
-			}
+	if s.effect == granting && who.run != "" {
+		for _, m := range who.agent.runLimits {
+			take(account{m, who.run}, ceilingOf(s.op.Request.estimate(), s.grant.terms.Price).of(m.resource))
 		}
 	}
 }
@@ -141,7 +152,7 @@ func (v view) decideReserve(op Op, earlier int) step {
 	default:
 		return step{call: known}
 	}
-	grant, refusal := v.route(op.Request)
+	grant, refusal := v.route(op)
 	if refusal != nil {
 		refusal.ID = op.ID
 		return refused(refusal)
@@ -149,25 +160,30 @@ func (v view) decideReserve(op Op, earlier int) step {
 	if refusal := v.full(op.ID, earlier+1, earlier+1); refusal != nil {
 		return refused(refusal)
 	}
+	if who := grant.who; who.run != "" && who.agent.RunLimits != nil && len(v.runs.byID)+earlier >= v.caps.runs &&
+		v.runs.byID[runID{who.profile, who.run}] == nil {
+		return refused(refuse(LedgerFull, op.ID, "the ledger remembers its limit of %d runs; shorten run_ttl", v.caps.runs))
+	}
 	return step{op: op, effect: granting, grant: grant}
 }
 
-func (v view) decideStart(c *call) (effect, *Refusal) {
+func (v view) decideStart(c *call, behind *Behind) (effect, *Refusal) {
 	if !c.open() {
 		return noEffect, wrongState(c, "do not send the call, but reserve again under a new id")
 	}
 	if c.State != Reserved {
 		return noEffect, nil
 	}
-	for _, claim := range c.Claims {
-		if claim.Phase != nowhere {
-			continue
+	var worst shortage
+	for m, claim := range v.plan.claims(c) {
+		if claim.Phase == nowhere && m.whole == nil {
+			v.weigh(m, v.plan.askerFor(c, behind), claim.Amount, v.noting(c.terms.Target, &worst))
 		}
-		if lack := v.lack(v.plan.limits[claim.Limit], claim.Amount); lack.grade != fits {
-			refusal := lack.refusal()
-			refusal.ID = c.ID
-			return noEffect, refusal
-		}
+	}
+	if worst.grade != fits {
+		refusal := worst.refusal(behind)
+		refusal.ID = c.ID
+		return noEffect, refusal
 	}
 	return starting, nil
 }
@@ -228,6 +244,9 @@ func notFound(id string) *Refusal {
 func wrongState(c *call, advice string) *Refusal {
 	return refuse(WrongState, c.ID, "the reservation %q is %s; %s", c.ID, c.State, advice)
 }
+
+// Repeats reports whether r is the same request as other, so that both may have one id.
+func (r *Request) Repeats(other *Request) bool { return r.fingerprint() == other.fingerprint() }
 
 // fingerprint tells a repeated request from another under the same id. Fingerprints are stored,
 // so a new field must add bytes only when it is set.

@@ -1,65 +1,63 @@
 package quota
 
 import (
-	"fmt"
-	"strconv"
+	"slices"
+	"sort"
 )
 
-// openEndedWait is the retry hint when room depends on other callers rather than on time.
-const openEndedWait = Second
-
-// shortage is how one limit fails a call.
-type shortage struct {
-	grade      grade
-	limit      *limit
-	target     string
-	need, room int64
-	wait       Millis
-	together   bool // need is that of a whole atomic batch so far
+// asker is who wants a call, as the limits see it.
+type asker struct {
+	agent    *profile
+	profile  string // the name that shares and allowances belong to
+	priority Priority
+	run      string
+	behind   *Behind
 }
 
-// grade orders shortages by how little the caller can do about them.
-type grade uint8
-
-const (
-	fits grade = iota
-	busy
-	spent
-	noPrice
-	tooLarge
-)
-
-func (s shortage) worseThan(other shortage) bool {
-	return s.grade > other.grade || s.grade == other.grade && s.wait > other.wait
-}
-
-// fit returns what a call would claim of its pools, and the worst of their shortages.
-func (v view) fit(r *Request, target *Target, pools []*pool) (claims []claim, worst shortage) {
+// fit returns what a call would claim of its pools, and the worst of its shortages.
+func (v view) fit(r *Request, who asker, target *Target, pools []*pool) (claims []claim, worst shortage) {
 	estimate := r.estimate()
 	slotsLater := v.batch != nil && !r.Start
+	note := v.noting(target.Name, &worst)
+
 	claims = make([]claim, 0, countLimits(pools))
 	for _, pool := range pools {
 		for _, m := range pool.limits {
 			first := len(claims)
 			claims = m.appendClaims(claims, estimate, target.Price)
-
-			var lack shortage
-			switch mine := claims[first:]; {
+			amount, takes := totalOf(claims[first:]), len(claims) > first
+			claims = v.divide(claims, first, m, who.profile)
+			switch {
 			case m.resource == Spend && target.Price == nil:
-				lack = shortage{grade: noPrice, limit: m}
-			case len(mine) == 0:
-			case m.resource == Slots && slotsLater && m.Amount > 0:
-				mine[0].Phase = nowhere
-			default:
-				lack = v.lack(m, totalOf(mine))
-			}
-			if lack.worseThan(worst) {
-				worst = lack
+				note(shortage{grade: noPrice, limit: m})
+			case m.resource == Slots && slotsLater && v.couldEverFit(m, who, amount):
+				for i := first; i < len(claims); i++ {
+					claims[i].Phase = nowhere
+				}
+			case takes:
+				v.weigh(m, who, amount, note)
 			}
 		}
 	}
-	worst.target = target.Name
+	if who.run != "" {
+		for _, m := range who.agent.runLimits {
+			note(v.runLack(m, who, estimate, target.Price))
+		}
+	}
 	return claims, worst
+}
+
+// noting returns a function that keeps the worst of a target's shortages.
+func (v view) noting(target string, worst *shortage) func(shortage) {
+	return func(lack shortage) {
+		lack.target = target
+		if v.watch != nil {
+			v.watch(lack)
+		}
+		if lack.worseThan(*worst) {
+			*worst = lack
+		}
+	}
 }
 
 // appendClaims adds what a call takes of m. A free call takes no money, and so passes a spent budget.
@@ -91,61 +89,89 @@ func totalOf(claims []claim) (total int64) {
 	return total
 }
 
+// weigh notes how a limit, and the profile's ceiling on it, meet an amount.
+func (v view) weigh(m *limit, who asker, amount int64, note func(shortage)) {
+	s := v.lack(m, who, amount)
+	note(s)
+	if own := m.shares[who.profile]; own != nil && own.ceiling != nil && s.standing != Guaranteed {
+		if m.Meter == MeterBucket {
+			amount = min(amount, own.ceiling.Amount-v.batch[account{limit: own.ceiling}]) // The excess is debt.
+		}
+		note(v.lack(own.ceiling, who, amount))
+	}
+}
+
+func (v view) couldEverFit(m *limit, who asker, amount int64) (could bool) {
+	could, v.idle, v.batch = true, true, nil
+	v.weigh(m, who, amount, func(s shortage) { could = could && s.grade == fits })
+	return could
+}
+
+// withheld returns what of m only a critical call may have.
+func (m *limit) withheld(who asker) int64 {
+	if who.priority == Critical {
+		return 0
+	}
+	return m.Critical
+}
+
 // lack says how m falls short of amount, if it does.
-func (v view) lack(m *limit, amount int64) shortage {
-	s := shortage{limit: m, need: amount + v.batch[m], together: v.batch[m] > 0, room: m.room(v.at) - v.ahead[m]}
+func (v view) lack(m *limit, who asker, amount int64) shortage {
+	inBatch := v.batch[account{limit: m}]
+	s := shortage{
+		limit: m, need: amount + inBatch, together: inBatch > 0, standing: v.standing(m, who.profile, amount, v.at),
+		most: m.Amount - m.withheld(who) - m.unlent(who.profile), withheld: m.withheld(who),
+	}
+	var allowances int64
+	s.kept, allowances = v.kept(m, who.profile, amount, v.at)
+	s.room = m.room(v.at) - v.ahead[account{limit: m}] - s.withheld - s.kept
+
 	switch {
 	// A batch may crowd one target only because another is busy, so only an idle ledger can rule it out.
-	case amount > m.Amount || m.Amount == 0 || v.idle && s.need > m.Amount:
+	case amount > s.most || m.Amount == 0 || v.idle && s.need > s.most:
 		s.grade = tooLarge
-	case s.need <= s.room || v.idle:
-		return shortage{}
-	case m.resource == Spend && s.need > m.Amount-(m.metered(v.at)-m.unsettled):
+	case v.idle:
+	case m.resource == Spend && s.need > m.Amount-s.withheld-(m.metered(v.at)-m.unsettled):
 		s.grade, s.wait = spent, max(1, Instant(m.calendar.Until()).Sub(v.at))
-	case m.resource == Spend || m.resource == Slots:
-		s.grade, s.wait = busy, openEndedWait
-	default:
-		// Holds do not age, so the meter alone must make the room. If they leave none, they must end first.
-		goal := m.Amount - s.need - m.held - m.running - v.ahead[m]
-		s.grade, s.wait = busy, Millis(m.gauge.Wait(int64(v.at), max(0, goal)))
-		if goal < 0 {
-			s.wait = max(s.wait, openEndedWait)
-		}
+		s.soonest = s.wait
+	case s.need > s.room:
+		s.grade = busy
+		v.time(&s, who, amount)
+	case s.need > s.room-allowances:
+		s.grade = queued
+		v.time(&s, who, amount)
+	case s.standing != Guaranteed && who.behind != nil && slices.Contains(who.behind.Limits, m.id()):
+		s.grade, s.openEnded = queued, true
 	}
 	return s
 }
 
-func (s shortage) refusal() *Refusal {
-	m, who := s.limit, "the call"
-	if s.together {
-		who = "the batch"
+// time works out when a shortage will end: if nothing happens, and if every open call gives all back.
+func (v view) time(s *shortage, who asker, amount int64) {
+	m, now := s.limit, int64(v.at)
+	if m.resource == Spend || m.resource == Slots {
+		s.openEnded = true
+		return
 	}
-	r := &Refusal{Pool: m.pool.Name, Limit: m.Kind, RetryAfter: s.wait}
-	state := fmt.Sprintf("pool %q has %s of its %s %s left, and %s needs %s",
-		m.pool.Name, m.show(max(0, s.room)), m.show(m.Amount), m.Kind, who, m.show(s.need))
-	switch {
-	case s.grade == tooLarge:
-		r.Code = NeverFits
-		r.Detail = fmt.Sprintf("%s needs %s, and pool %q admits at most %s %s; ask for less or raise the limit",
-			who, m.show(s.need), m.pool.Name, m.show(m.Amount), m.Kind)
-	case s.grade == noPrice:
-		r.Code = Unpriced
-		r.Detail = fmt.Sprintf("target %q has no price, and pool %q limits %s; give it a price in the policy, or price: 0 if it is free",
-			s.target, m.pool.Name, m.Kind)
-	case s.grade == spent:
-		r.Code = BudgetExhausted
-		r.Detail = fmt.Sprintf("%s; raise the budget, or wait until it resets in %s", state, s.wait.Duration())
-	case m.resource == Spend || m.resource == Slots:
-		r.Code, r.Detail = RateLimited, state+"; open calls hold the rest, so try again when one settles"
-	default:
-		r.Code, r.Detail = RateLimited, fmt.Sprintf("%s; try again in %s", state, s.wait.Duration())
-	}
-	return r
-}
+	free := m.Amount - s.need - s.withheld
+	s.soonest = Millis(m.gauge.Wait(now, max(0, free)+m.unsettled))
 
-func (m *limit) show(amount int64) string {
-	if m.resource == Spend {
-		return "$" + Money(amount).String()
+	// Holds do not age, so the meter alone must make the room. If they leave none, they must end first.
+	goal := free - m.held - m.running - v.ahead[account{limit: m}]
+	if m.Meter == MeterCalendar || len(m.guaranteed)+len(m.allowances) == 0 {
+		goal -= s.kept
+		s.wait, s.openEnded = Millis(m.gauge.Wait(now, max(0, goal))), goal < 0
+		return
 	}
-	return strconv.FormatInt(amount, 10)
+
+	// What must be left for others moves too, but never faster than the room grows.
+	fitsAfter := func(wait int) bool {
+		at := v.at.Add(Millis(wait))
+		guarantees, allowances := v.kept(m, who.profile, amount, at)
+		return m.metered(at) <= goal-guarantees-allowances
+	}
+	longest := int(min(Millis(m.gauge.Wait(now, 0))+m.Kind.Period(), MaxLease))
+	if s.openEnded = !fitsAfter(longest); !s.openEnded {
+		s.wait = Millis(sort.Search(longest, fitsAfter))
+	}
 }

@@ -3,7 +3,7 @@ package quota
 // Pending is what batches that are on their way through the log will take. A ledger's applied
 // state less a Pending is the leader's local buckets. The zero value is empty.
 type Pending struct {
-	amounts map[*limit]int64
+	amounts map[account]int64
 	batches int
 }
 
@@ -13,8 +13,8 @@ type Ticket struct {
 }
 
 type amountOf struct {
-	limit  *limit
-	amount int64
+	account account
+	amount  int64
 }
 
 // Forecast says what Apply would do with a batch at the instant at, after all that is pending.
@@ -24,7 +24,7 @@ type amountOf struct {
 // take, not their ids nor what they give back. With nothing pending and at equal to Now it is exact.
 func (l *Ledger) Forecast(batch Batch, at Instant, pending *Pending) ([]Result, *Ticket) {
 	if pending.amounts == nil {
-		pending.amounts = map[*limit]int64{}
+		pending.amounts = map[account]int64{}
 	}
 	v := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts}
 	var (
@@ -39,9 +39,9 @@ func (l *Ledger) Forecast(batch Batch, at Instant, pending *Pending) ([]Result, 
 		if ticket == nil {
 			ticket = &Ticket{amounts: make([]amountOf, 0, len(s.grant.claims))}
 		}
-		v.tally(s, func(m *limit, amount int64) {
-			pending.amounts[m] += amount
-			ticket.amounts = append(ticket.amounts, amountOf{m, amount})
+		v.tally(s, func(a account, amount int64) {
+			pending.amounts[a] += amount
+			ticket.amounts = append(ticket.amounts, amountOf{a, amount})
 		})
 	}
 	if batch.Atomic {
@@ -67,8 +67,8 @@ func (p *Pending) Len() int { return p.batches }
 func (p *Pending) Remove(t *Ticket) {
 	p.batches--
 	for _, part := range t.amounts {
-		if p.amounts[part.limit] -= part.amount; p.amounts[part.limit] == 0 {
-			delete(p.amounts, part.limit)
+		if p.amounts[part.account] -= part.amount; p.amounts[part.account] == 0 {
+			delete(p.amounts, part.account)
 		}
 	}
 }

@@ -11,9 +11,10 @@ type caps struct {
 	ids  int // those, and ended ones that are remembered
 	// crowd is the number of ended ids past which they are kept for endedFloor only.
 	crowd int
+	runs  int
 }
 
-var defaultCaps = caps{open: 500_000, ids: 4_000_000, crowd: 1_000_000}
+var defaultCaps = caps{open: 500_000, ids: 4_000_000, crowd: 1_000_000, runs: 100_000}
 
 const (
 	endedKeep   = 10 * Minute
@@ -29,11 +30,12 @@ type Ledger struct {
 	plan  *plan
 	open  openCalls
 	ended *ids.Table
+	runs  runs
 }
 
 // New returns a ledger whose policy names nothing.
 func New() *Ledger {
-	return &Ledger{caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New()}
+	return &Ledger{caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(), runs: newRuns()}
 }
 
 // Index returns the index of the last entry.
@@ -69,6 +71,7 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 		l.lapse(first)
 	}
 	l.ended.Forget(int64(l.now), l.caps.crowd, int64(endedFloor))
+	l.runs.forget(l.now)
 }
 
 // Apply carries out a batch and answers each of its operations. A refused one changes nothing.
@@ -101,7 +104,11 @@ func (l *Ledger) find(id string) *call {
 // store makes c the record of its id.
 func (l *Ledger) store(c *call) *call {
 	c.Index = l.index
+	if old := l.open.byID[c.ID]; old != nil {
+		l.plan.countSlots(old, -1)
+	}
 	if c.open() {
+		l.plan.countSlots(c, 1)
 		l.open.put(c)
 	} else {
 		l.open.remove(c.ID)

@@ -34,13 +34,16 @@ func (l *Ledger) grant(op Op, g grant) *call {
 	c := &call{
 		ID: op.ID, Fingerprint: r.fingerprint(), State: Reserved, Agent: r.Agent, Run: r.Run,
 		Estimate: r.estimate(), TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: l.now, Claims: g.claims, terms: g.terms,
+		Profile: g.who.profile, Priority: g.who.priority,
 	}
 	c.renew(l.now)
 	for m, claim := range l.plan.claims(c) {
 		if claim.Phase == onHold {
 			m.hold(claim)
+			m.draw(c.Profile, l.now, claim.Drawn)
 		}
 	}
+	l.joinRun(c, g.who.agent)
 	if r.Start {
 		l.started(c)
 	}
@@ -73,14 +76,21 @@ func (l *Ledger) settle(c *call, usage *Usage) *call {
 	next := c.draft()
 	if !c.open() {
 		// Its claims returned when it ended, but the provider billed it all the same.
+		next.Profile = cmp.Or(l.plan.profileOf(c.Agent), anyone).nameFor(c.Agent)
 		next.Claims = l.plan.missingClaims(next)
 		for i := range next.Claims {
 			next.Claims[i].Phase = nowhere
 		}
 	}
 	for m, claim := range l.plan.claims(next) {
-		m.settle(claim, l.now, m.pool.Rules.owed(claim.Resource, claim.Amount, c.Estimate, usage))
+		owed := m.pool.Rules.owed(claim.Resource, claim.Amount+claim.Beyond, c.Estimate, usage)
+		if !c.open() {
+			claim.Amount = 0
+		}
+		m.correct(next.Profile, claim, l.now, owed)
+		m.settle(claim, l.now, claim.owedPart(owed))
 	}
+	l.leaveRun(next, usage)
 	next.State, next.usage = Settled, usage
 	return l.store(next)
 }
@@ -89,8 +99,10 @@ func (l *Ledger) settle(c *call, usage *Usage) *call {
 func (l *Ledger) release(c *call, end State) *call {
 	next := c.draft()
 	for m, claim := range l.plan.claims(next) {
+		m.correct(c.Profile, claim, l.now, 0)
 		m.settle(claim, l.now, 0)
 	}
+	l.leaveRun(c, nil)
 	next.State = end
 	return l.store(next)
 }

@@ -17,9 +17,23 @@ type limit struct {
 	calendar *meter.Calendar // the gauge again, if it is one
 	// held belongs to reserved calls, and running to started ones. Neither refills nor ages.
 	held, running int64
-	// unsettled is the part of a calendar's usage that open calls may yet give back.
+	// unsettled is what open calls have charged, and so the most that they may yet give back.
 	unsettled int64
+
+	// A guarantee or a ceiling is a part of a whole, and belongs to a profile.
+	whole   *limit
+	profile string
+
+	// A whole has these, if it is shared.
+	stated     map[string]Share // by profile
+	shares     map[string]*share
+	guaranteed []*share
+	promised   int64            // the guarantees that are not lent, in all
+	allowances []allowance      // by profile; only while it is contended
+	inUse      map[string]int64 // slots, by profile
 }
+
+func (m *limit) id() LimitID { return LimitID{Pool: m.pool.Name, Kind: m.Kind, Profile: m.profile} }
 
 // claim is what one call takes of one limit.
 type claim struct {
@@ -31,6 +45,8 @@ type claim struct {
 	// forgotten when the limit changed meter.
 	Charged int64
 	Date    int64
+	// Drawn is what it took of its profile's allowance, and Beyond what a guarantee did not cover.
+	Drawn, Beyond int64
 }
 
 // phase is where a claim's amount is counted. The numbers are stored.
@@ -144,8 +160,8 @@ func (m *limit) refund(c *claim, now Instant, unused int64) (returned int64) {
 
 // expect adds a charged claim to unsettled, or with a sign of -1 takes it out.
 func (m *limit) expect(c *claim, sign int64) {
-	if m.resource == Spend && m.calendar.Counts(c.Date) {
-		m.unsettled += sign * c.Charged
+	if m.calendar == nil || m.calendar.Counts(c.Date) {
+		m.unsettled = max(0, min(m.unsettled+sign*c.Charged, meter.Ceiling))
 	}
 }
 

@@ -5,6 +5,9 @@ type Batch struct {
 	Ops []Op `msgpack:"o"`
 	// Atomic grants every reserve or none. Its calls take their slots as each starts.
 	Atomic bool `msgpack:"a,omitempty"`
+	// Wait is how long a lone reserve or start, or an atomic batch, may queue. With nil it is the
+	// agent's default. The ledger never reads it, and it is not logged.
+	Wait *Millis `msgpack:"-"`
 }
 
 // Verb is a step in a reservation's life.
@@ -29,6 +32,14 @@ type Op struct {
 	Report *Report `msgpack:"s,omitempty"`
 	// TTL goes with Extend and replaces the length of the lease, unless it is 0.
 	TTL Millis `msgpack:"t,omitempty"`
+	// Behind goes with Reserve and Start. Only the leader sets it.
+	Behind *Behind `msgpack:"b,omitempty"`
+}
+
+// Behind names the limits at which waiters are ahead of a call. It may have only its guarantee of them.
+type Behind struct {
+	Limits   []LimitID `msgpack:"l"`
+	Position int       `msgpack:"p"`
 }
 
 // DefaultTTL is the life of a grant, and the lease of a started call, when the request names none.

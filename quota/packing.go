@@ -14,8 +14,9 @@ import (
 
 // These are stored by position, so the lists only grow.
 var (
-	states   = []State{Settled, Released, Expired, Reserved, Started, Unknown}
-	failures = []Failure{"", NotSent, Timeout, Connection, Cancelled, ErrorReply}
+	states     = []State{Settled, Released, Expired, Reserved, Started, Unknown}
+	priorities = []Priority{Critical, High, Normal, Low}
+	failures   = []Failure{"", NotSent, Timeout, Connection, Cancelled, ErrorReply}
 )
 
 var errDamagedCall = errors.New("the record of a call is damaged")
@@ -30,18 +31,15 @@ func (c *call) appendTo(buf []byte, now Instant) []byte {
 	buf = appendInts(buf, c.Estimate.InputTokens, c.Estimate.OutputTokens, c.Estimate.MaxOutputTokens,
 		int64(now.Sub(c.GrantedAt)), int64(now.Sub(c.RenewedAt)), int64(c.TTL))
 	if c.open() {
-		buf = appendInts(buf, int64(c.Due), int64(len(c.Claims)))
+		buf = appendInts(appendText(buf, c.Profile), int64(slices.Index(priorities, c.Priority)), bit(c.InRun), int64(c.Due), int64(len(c.Claims)))
 		for _, claim := range c.Claims {
-			buf = appendInts(buf, int64(claim.Limit), int64(claim.Resource), int64(claim.Phase), claim.Amount, claim.Charged, claim.Date)
+			buf = appendInts(buf, int64(claim.Limit), int64(claim.Resource), int64(claim.Phase),
+				claim.Amount, claim.Charged, claim.Date, claim.Drawn, claim.Beyond)
 		}
 	}
 	if u := c.usage; u != nil {
-		var assumed int64
-		if u.Assumed {
-			assumed = 1
-		}
 		buf = appendInts(buf, u.InputTokens, u.OutputTokens, u.CachedInputTokens, u.CacheWriteTokens,
-			u.CacheWrite1hTokens, int64(u.Cost), int64(slices.Index(failures, u.Failure)), assumed)
+			u.CacheWrite1hTokens, int64(u.Cost), int64(slices.Index(failures, u.Failure)), bit(u.Assumed))
 	}
 	return buf
 }
@@ -55,11 +53,11 @@ func readCall(r *ids.Reader, id string, hasTerms bool, now Instant) (*call, erro
 		c.GrantedAt, c.RenewedAt, c.TTL = now-Instant(r.Int()), now-Instant(r.Int()), Millis(r.Int())
 	}
 	if c.open() {
-		c.Due = Instant(r.Int())
+		c.Profile, c.Priority, c.InRun, c.Due = string(r.Bytes()), pick(r, priorities), r.Int() == 1, Instant(r.Int())
 		for left := r.Int(); left > 0 && !r.Failed; left-- {
 			c.Claims = append(c.Claims, claim{
 				Limit: int32(r.Int()), Resource: Resource(r.Int()), Phase: phase(r.Int()),
-				Amount: r.Int(), Charged: r.Int(), Date: r.Int(),
+				Amount: r.Int(), Charged: r.Int(), Date: r.Int(), Drawn: r.Int(), Beyond: r.Int(),
 			})
 		}
 	}
@@ -110,6 +108,13 @@ func appendInts(buf []byte, values ...int64) []byte {
 		buf = binary.AppendUvarint(buf, uint64(v))
 	}
 	return buf
+}
+
+func bit(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func appendText(buf []byte, text string) []byte {

@@ -12,6 +12,7 @@ import (
 type plan struct {
 	policy   Policy
 	limits   []*limit
+	byID     map[LimitID]*limit  // but for guarantees
 	inZone   map[string][]*limit // calendar limits
 	pools    map[string]*pool
 	routes   map[string][]candidate // by the name of a route or a target
@@ -35,12 +36,16 @@ type candidate struct {
 
 type profile struct {
 	*Profile
-	pools []*pool
+	pools     []*pool
+	runLimits []*limit
 }
 
 // newPlan arranges a policy that Validate has passed. Its limits have no meters yet.
 func newPlan(policy Policy) *plan {
-	p := &plan{policy: policy, pools: map[string]*pool{}, routes: map[string][]candidate{}, inZone: map[string][]*limit{}}
+	p := &plan{
+		policy: policy, pools: map[string]*pool{}, routes: map[string][]candidate{},
+		byID: map[LimitID]*limit{}, inZone: map[string][]*limit{},
+	}
 	for i := range policy.Pools {
 		p.addPool(&policy.Pools[i])
 	}
@@ -64,8 +69,7 @@ func newPlan(policy Policy) *plan {
 		p.routes[route.Name] = candidates
 	}
 	for i := range policy.Profiles {
-		agent := &policy.Profiles[i]
-		p.profiles.add(agent.Name, &profile{Profile: agent, pools: p.lineage(agent.Pools)})
+		p.addProfile(&policy.Profiles[i])
 	}
 	p.routeNames = listOf(slices.Sorted(maps.Keys(p.routes)))
 	return p
@@ -74,14 +78,57 @@ func newPlan(policy Policy) *plan {
 func (p *plan) addPool(config *Pool) {
 	added := &pool{Pool: config}
 	for _, stated := range config.Limits {
-		m := &limit{Limit: stated, number: int32(len(p.limits)), pool: config, resource: stated.Kind.Resource()}
-		p.limits = append(p.limits, m)
-		added.limits = append(added.limits, m)
-		if m.Meter == MeterCalendar {
-			p.inZone[config.Zone] = append(p.inZone[config.Zone], m)
+		m := p.addLimit(&limit{Limit: stated, pool: config})
+		if m.resource == Slots {
+			m.inUse = map[string]int64{}
 		}
+		added.limits, p.byID[m.id()] = append(added.limits, m), m
 	}
 	p.pools[config.Name] = added
+}
+
+func (p *plan) addLimit(m *limit) *limit {
+	m.number, m.resource = int32(len(p.limits)), m.Kind.Resource()
+	p.limits = append(p.limits, m)
+	if m.Meter == MeterCalendar {
+		p.inZone[m.pool.Zone] = append(p.inZone[m.pool.Zone], m)
+	}
+	return m
+}
+
+func (p *plan) addProfile(config *Profile) {
+	added := &profile{Profile: config, pools: p.lineage(config.Pools)}
+	p.profiles.add(config.Name, added)
+	for _, stated := range config.Shares {
+		p.addShare(config.Name, stated)
+	}
+	if run := config.RunLimits; run != nil {
+		if run.Tokens != nil {
+			added.runLimits = append(added.runLimits, &limit{Limit: Limit{Kind: runTokens, Amount: *run.Tokens}, resource: Tokens})
+		}
+		if run.Spend != nil {
+			added.runLimits = append(added.runLimits, &limit{Limit: Limit{Kind: runUSD, Amount: int64(*run.Spend)}, resource: Spend})
+		}
+	}
+}
+
+func (p *plan) addShare(profile string, stated Share) {
+	m, s := p.byID[LimitID{Pool: stated.Pool, Kind: stated.Kind}], &share{Share: stated}
+	part := func(amount int64) *limit {
+		return p.addLimit(&limit{Limit: Limit{Kind: m.Kind, Meter: m.Meter, Amount: amount}, pool: m.pool, whole: m, profile: profile})
+	}
+	if stated.Guaranteed > 0 {
+		s.guarantee = part(stated.Guaranteed)
+		m.guaranteed, m.promised = append(m.guaranteed, s), m.promised+stated.Guaranteed-stated.Lendable
+	}
+	if stated.Burst != nil {
+		s.ceiling = part(*stated.Burst)
+		p.byID[s.ceiling.id()] = s.ceiling
+	}
+	if m.shares == nil {
+		m.stated, m.shares = map[string]Share{}, map[string]*share{}
+	}
+	m.stated[profile], m.shares[profile] = stated, s
 }
 
 func (p *plan) candidate(target *Target, tier int) candidate {

@@ -19,7 +19,15 @@ type Pool struct {
 	// Slack is how long a started call may take to reach the provider.
 	Slack Millis `msgpack:"slack,omitempty"`
 	// Zone is the IANA time zone of the pool's calendar limits.
-	Zone string `msgpack:"zone"`
+	Zone  string `msgpack:"zone"`
+	Queue Queue  `msgpack:"queue"`
+}
+
+// Queue bounds the calls that wait for a pool. Backpressure turns on at High waiters and off at Low.
+type Queue struct {
+	Max  int `msgpack:"max"`
+	High int `msgpack:"high"`
+	Low  int `msgpack:"low"`
 }
 
 // Limit is one ceiling of a pool.
@@ -29,6 +37,8 @@ type Limit struct {
 	// Amount is what the ledger enforces: Stated less the pool's headroom. Money is in nano-dollars.
 	Amount int64 `msgpack:"amount"`
 	Stated int64 `msgpack:"stated"`
+	// Critical is the last part of Amount, which only critical calls may have.
+	Critical int64 `msgpack:"critical,omitempty"`
 }
 
 // UnitWeight is the OutputWeight at which an output token counts once.
@@ -98,7 +108,37 @@ type Profile struct {
 	// Pools are charged besides the target's.
 	Pools []string `msgpack:"pools,omitempty"`
 	// Routes lists the routes and targets that may be asked for. With none, all may.
-	Routes []string `msgpack:"routes,omitempty"`
+	Routes    []string   `msgpack:"routes,omitempty"`
+	Shares    []Share    `msgpack:"shares,omitempty"`
+	Defaults  Defaults   `msgpack:"defaults"`
+	RunLimits *RunLimits `msgpack:"run_limits,omitempty"`
+}
+
+// Share is a profile's part of one limit on requests, tokens or slots.
+type Share struct {
+	Pool       string `msgpack:"pool"`
+	Kind       Kind   `msgpack:"kind"`
+	Guaranteed int64  `msgpack:"guaranteed,omitempty"`
+	// Lendable is the part of Guaranteed that others may use while it is idle. It is 0 on a
+	// bucket, whose idle refill flows to others anyway.
+	Lendable int64 `msgpack:"lendable,omitempty"`
+	// Burst is the profile's ceiling, and not below Guaranteed. With nil it is the whole limit.
+	Burst *int64 `msgpack:"burst,omitempty"`
+}
+
+// Defaults stand in for the fields that a request leaves out.
+type Defaults struct {
+	Wait    Millis `msgpack:"wait,omitempty"`
+	MaxTier int    `msgpack:"max_tier,omitempty"`
+	Region  string `msgpack:"region,omitempty"`
+}
+
+// RunLimits bound what a profile may use under each run id. A nil one is unlimited.
+type RunLimits struct {
+	Tokens *int64 `msgpack:"tokens,omitempty"`
+	Spend  *Money `msgpack:"spend,omitempty"`
+	// TTL is how long after its last call a run is forgotten.
+	TTL Millis `msgpack:"ttl"`
 }
 
 // Priority is an agent's or a call's urgency.
@@ -112,4 +152,21 @@ const (
 	Low      Priority = "low"
 )
 
-func (p Priority) valid() bool { return p == Critical || p == High || p == Normal || p == Low }
+// Weight is a priority's claim on a contended limit. It is higher for a more urgent one, and 0 if
+// p is not a priority.
+func (p Priority) Weight() int64 {
+	switch p {
+	case Critical:
+		return 12
+	case High:
+		return 6
+	case Normal:
+		return 4
+	case Low:
+		return 3
+	default:
+		return 0
+	}
+}
+
+func (p Priority) valid() bool { return p.Weight() > 0 }

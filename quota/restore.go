@@ -43,6 +43,8 @@ func (r *restorer) add(p page) error {
 		return r.begin(p.Head)
 	case r.ledger != nil && p.Calls != nil:
 		return r.addCalls(p.Calls)
+	case r.ledger != nil && p.Runs != nil:
+		return r.addRuns(p.Runs)
 	case r.ledger != nil && p.Ended != nil:
 		return r.ledger.ended.Load(*p.Ended, r.checkEnded)
 	default:
@@ -63,7 +65,10 @@ func (r *restorer) begin(h *head) error {
 		return errors.New("the ledger's head is damaged")
 	}
 	for i, m := range l.plan.limits {
-		m.unsettled = h.Limits[i].Unsettled
+		m.unsettled, m.allowances = h.Limits[i].Unsettled, h.Limits[i].Allowances
+		if m.unsettled < 0 || m.unsettled > meter.Ceiling || !m.accepts(m.allowances) {
+			return errors.New("the ledger's head is damaged")
+		}
 		if err := m.load(h.Limits[i].Meter); err != nil {
 			return fmt.Errorf("pool %q, %s: %w", m.pool.Name, m.Kind, err)
 		}
@@ -88,7 +93,18 @@ func (r *restorer) addCalls(p *callPage) error {
 				return fmt.Errorf("a claim of the open call %q is damaged", c.ID)
 			}
 		}
+		l.plan.countSlots(c, 1)
 		l.open.put(c)
+	}
+	return nil
+}
+
+func (r *restorer) addRuns(runs []*run) error {
+	for _, added := range runs {
+		if added == nil || added.TTL <= 0 || added.TTL > MaxRunTTL {
+			return errors.New("a page of runs is damaged")
+		}
+		r.ledger.runs.put(*added)
 	}
 	return nil
 }
@@ -96,7 +112,7 @@ func (r *restorer) addCalls(p *callPage) error {
 // recount adds a stored claim to its limit's totals, and reports whether it could be true.
 func (p *plan) recount(c *claim, state State) bool {
 	if c.Limit < 0 || int(c.Limit) >= len(p.limits) ||
-		min(c.Amount, c.Charged) < 0 || max(c.Amount, c.Charged) > meter.Ceiling {
+		min(c.Amount, c.Charged) < 0 || max(c.Amount, c.Charged, c.Drawn, c.Beyond) > meter.Ceiling {
 		return false
 	}
 	m := p.limits[c.Limit]

@@ -95,7 +95,9 @@ type Refusal struct {
 	Limit Kind   `msgpack:"l,omitempty"`
 	// RetryAfter is 0 where waiting cannot help.
 	RetryAfter Millis `msgpack:"r,omitempty"`
-	// QueuePosition is set when the ledger alone had room, but calls ahead of this one claimed it.
+	// Soonest is the least that a wait would take, even if every open call gave all back.
+	Soonest Millis `msgpack:"-"`
+	// QueuePosition is set when others are ahead, and counts from 1. The ledger alone may have had room.
 	QueuePosition int `msgpack:"q,omitempty"`
 }
 

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/google/btree"
 
@@ -14,12 +15,13 @@ import (
 // Version numbers the ledger's behaviour. A change to what Apply returns needs the next one.
 const Version = 1
 
-const callsPerPage = 1024
+const itemsPerPage = 1024
 
 // Snapshot is a ledger frozen at one index. It may be read while the ledger moves on.
 type Snapshot struct {
 	head  head
 	calls *btree.BTreeG[*call]
+	runs  *btree.BTreeG[*run]
 	ended []ids.Page
 }
 
@@ -27,6 +29,7 @@ type Snapshot struct {
 type page struct {
 	Head  *head     `msgpack:"head,omitempty"`
 	Calls *callPage `msgpack:"calls,omitempty"`
+	Runs  []*run    `msgpack:"runs,omitempty"`
 	Ended *ids.Page `msgpack:"ended,omitempty"`
 }
 
@@ -40,8 +43,9 @@ type head struct {
 
 // storedLimit leaves out what is held, which the open calls tell.
 type storedLimit struct {
-	Meter     meter.State `msgpack:"meter"`
-	Unsettled int64       `msgpack:"unsettled,omitempty"`
+	Meter      meter.State `msgpack:"meter"`
+	Unsettled  int64       `msgpack:"unsettled,omitempty"`
+	Allowances []allowance `msgpack:"allowances,omitempty"`
 }
 
 type callPage struct {
@@ -57,10 +61,11 @@ func (l *Ledger) Freeze() *Snapshot {
 	s := &Snapshot{
 		head:  head{Version: Version, Index: l.index, Now: l.now, Policy: l.plan.policy},
 		calls: l.open.byAge.Clone(),
+		runs:  l.runs.byDue.Clone(),
 		ended: l.ended.Save(),
 	}
 	for _, m := range l.plan.limits {
-		stored := storedLimit{Unsettled: m.unsettled}
+		stored := storedLimit{Unsettled: m.unsettled, Allowances: slices.Clone(m.allowances)}
 		if m.gauge != nil {
 			stored.Meter = m.gauge.Save()
 		}
@@ -84,20 +89,25 @@ func (s *Snapshot) Pages() iter.Seq[[]byte] {
 		}
 
 		emit(page{Head: &s.head})
-		calls := make([]*call, 0, callsPerPage)
-		left := s.calls.Len()
-		s.calls.Ascend(func(c *call) bool {
-			calls = append(calls, c)
-			if left--; len(calls) == callsPerPage || left == 0 {
-				emit(page{Calls: newCallPage(calls, s.head.Now)})
-				calls = calls[:0]
-			}
-			return more
-		})
+		inPages(s.calls, func(calls []*call) bool { return emit(page{Calls: newCallPage(calls, s.head.Now)}) })
+		inPages(s.runs, func(runs []*run) bool { return emit(page{Runs: runs}) })
 		for i := range s.ended {
 			emit(page{Ended: &s.ended[i]})
 		}
 	}
+}
+
+func inPages[T any](tree *btree.BTreeG[T], emit func([]T) bool) {
+	items, left := make([]T, 0, min(tree.Len(), itemsPerPage)), tree.Len()
+	tree.Ascend(func(item T) bool {
+		items = append(items, item)
+		if left--; len(items) < itemsPerPage && left > 0 {
+			return true
+		}
+		full := items
+		items = items[:0]
+		return emit(full)
+	})
 }
 
 func newCallPage(calls []*call, now Instant) *callPage {

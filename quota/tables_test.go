@@ -19,7 +19,7 @@ func (b *rig) expect(command, want string) {
 func TestAFullLedgerRefusesNewWorkAndNeverASettle(t *testing.T) {
 	r := newRig(t)
 	r.setPolicy("targets: {m: {limits: {rpm: 100}}}")
-	r.SetCaps(2, 4, 1)
+	r.SetCaps(2, 4, 1, 1)
 	r.expect("atomic a,b,c", "all ledger_full retry=1s")
 	r.expect("atomic a,b start", "all started")
 	r.expect("reserve c", "ledger_full retry=1s")

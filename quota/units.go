@@ -57,6 +57,9 @@ const (
 	MaxWeight    = 100 * UnitWeight
 	MaxSlack     = Minute
 	MaxLease     = Day // a call's ttl, and a target's max_call
+	MaxWait      = Hour
+	MaxRunTTL    = 366 * Day
+	MaxWaiters   = 100_000 // in all, and so in one pool
 	MaxNameBytes = 128
 	MaxBatch     = 1000 // operations in one Batch
 )

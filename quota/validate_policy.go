@@ -36,12 +36,45 @@ func (p Policy) Validate() error {
 			return fmt.Errorf("route %q: %w", route.Name, err)
 		}
 	}
+	guaranteed := map[LimitID]int64{}
 	for _, profile := range p.Profiles {
-		if !profile.Priority.valid() {
-			return fmt.Errorf("agent %q: %q is not a priority", profile.Name, profile.Priority)
-		}
-		if err := allKnown("pool", profile.Pools, pools); err != nil {
+		if err := cmp.Or(allKnown("pool", profile.Pools, pools), profile.validate(), profile.validateShares(pools, guaranteed)); err != nil {
 			return fmt.Errorf("agent %q: %w", profile.Name, err)
+		}
+	}
+	return nil
+}
+
+func (p Profile) validate() error {
+	run := cmp.Or(p.RunLimits, &RunLimits{TTL: MaxRunTTL})
+	tokens, spend := *cmp.Or(run.Tokens, new(int64)), *cmp.Or(run.Spend, new(Money))
+	switch {
+	case !p.Priority.valid():
+		return fmt.Errorf("%q is not a priority", p.Priority)
+	case p.Defaults.Wait < 0 || p.Defaults.Wait > MaxWait || p.Defaults.MaxTier < 0:
+		return errors.New("a default is out of range")
+	case run.TTL <= 0 || run.TTL > MaxRunTTL || tokens < 0 || tokens > MaxCount || spend < 0 || spend > MaxMoney:
+		return errors.New("a run limit is out of range")
+	}
+	return nil
+}
+
+// validateShares adds the profile's guarantees to those of the profiles before it.
+func (p Profile) validateShares(pools map[string]Pool, guaranteed map[LimitID]int64) error {
+	for i, s := range p.Shares {
+		limits, id := pools[s.Pool].Limits, LimitID{Pool: s.Pool, Kind: s.Kind}
+		at := slices.IndexFunc(limits, func(l Limit) bool { return l.Kind == s.Kind })
+		if at < 0 || s.Kind.Resource() == Spend ||
+			slices.ContainsFunc(p.Shares[:i], func(other Share) bool { return other.Pool == s.Pool && other.Kind == s.Kind }) {
+			return fmt.Errorf("the %s of pool %q cannot be shared, or is shared twice", s.Kind, s.Pool)
+		}
+		burst := *cmp.Or(s.Burst, &s.Guaranteed)
+		if s.Lendable < 0 || s.Guaranteed < s.Lendable || burst < s.Guaranteed || burst > MaxCount ||
+			s.Lendable > 0 && limits[at].Meter == MeterBucket {
+			return fmt.Errorf("its share of the %s of pool %q is out of range", s.Kind, s.Pool)
+		}
+		if guaranteed[id] += s.Guaranteed; guaranteed[id] > limits[at].Amount {
+			return fmt.Errorf("the guarantees add up to more than the %s of pool %q", s.Kind, s.Pool)
 		}
 	}
 	return nil
@@ -86,6 +119,9 @@ func (p Pool) validate() error {
 	if p.Slack < 0 || p.Slack > MaxSlack || p.Rules.OutputWeight < 0 || p.Rules.OutputWeight > MaxWeight {
 		return errors.New("slack or output_weight is out of range")
 	}
+	if q := p.Queue; min(q.Max, q.Low) < 0 || q.Low > q.High || max(q.Max, q.High) > MaxWaiters {
+		return errors.New("queue is out of range")
+	}
 	if _, err := uniqueNames("limit", p.Limits, func(l Limit) string { return string(l.Kind) }); err != nil {
 		return err
 	}
@@ -94,7 +130,7 @@ func (p Pool) validate() error {
 		if limit.Kind.Resource() == Spend {
 			most = int64(MaxMoney)
 		}
-		if limit.Amount < 0 || limit.Amount > most {
+		if limit.Critical < 0 || limit.Amount < limit.Critical || limit.Amount > most {
 			return fmt.Errorf("%s is out of range", limit.Kind)
 		}
 		if !limit.Meter.suits(limit.Kind) {

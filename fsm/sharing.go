@@ -1,0 +1,103 @@
+package fsm
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/quorate/quorate/quota"
+)
+
+// maxDecisions bounds the reallocations that are remembered.
+const maxDecisions = 100
+
+// Reallocation is a leader's decision on how to divide one limit. It takes effect only through the
+// log, so that of a leader that has been deposed never does.
+type Reallocation struct {
+	Limit quota.LimitID `msgpack:"limit"`
+	// Term is that of the leader that decided it.
+	Term   uint64 `msgpack:"term"`
+	Reason string `msgpack:"reason"`
+	// Allowances is empty once the limit is no longer contended. Demands has an item for each.
+	Allowances []quota.Allowance `msgpack:"allowances,omitempty"`
+	Demands    []int64           `msgpack:"demands,omitempty"`
+}
+
+// Decision is a Reallocation that took effect.
+type Decision struct {
+	Index  uint64        `msgpack:"index"`
+	At     quota.Instant `msgpack:"at"`
+	Term   uint64        `msgpack:"term"`
+	Limit  quota.LimitID `msgpack:"limit"`
+	Reason string        `msgpack:"reason"`
+	// Changes has each profile that had an allowance before or has one after, by name.
+	Changes []Change `msgpack:"changes,omitempty"`
+}
+
+// Change is what a Decision did to one profile's allowance. Having none counts as 0.
+type Change struct {
+	Profile string `msgpack:"profile"`
+	From    int64  `msgpack:"from"`
+	To      int64  `msgpack:"to"`
+	Demand  int64  `msgpack:"demand"`
+}
+
+// Pressure turns a pool's backpressure on or off.
+type Pressure struct {
+	Pool    string `msgpack:"pool"`
+	On      bool   `msgpack:"on"`
+	Waiting int    `msgpack:"waiting"`
+}
+
+// sharing is what the machine keeps of the leaders' decisions. Its slices are replaced, never
+// changed in place.
+type sharing struct {
+	Decisions []Decision `msgpack:"decisions,omitempty"`
+	Pressed   []string   `msgpack:"pressed,omitempty"`
+}
+
+// Decisions returns the most recent reallocations, oldest first. The slice never changes.
+func (s *State) Decisions() []Decision { return s.sharing.Decisions }
+
+// Pressed returns the pools whose backpressure is on, sorted. The slice never changes.
+func (s *State) Pressed() []string { return s.sharing.Pressed }
+
+// reallocate returns nil if the decision does not fit the policy, which may have changed since.
+func (s *State) reallocate(r *Reallocation) *Decision {
+	before, _ := s.Ledger.Division(r.Limit)
+	if len(r.Demands) != len(r.Allowances) || !s.Ledger.Allot(r.Limit, r.Allowances) {
+		return nil
+	}
+	d := Decision{Index: s.Ledger.Index(), At: s.Ledger.Now(), Term: r.Term, Limit: r.Limit, Reason: r.Reason}
+	for i, a := range r.Allowances {
+		d.Changes = append(d.Changes, Change{Profile: a.Profile, To: a.Amount, Demand: r.Demands[i]})
+	}
+	for _, a := range before.Allowances {
+		i, found := slices.BinarySearchFunc(d.Changes, a.Profile, func(c Change, name string) int { return cmp.Compare(c.Profile, name) })
+		if !found {
+			d.Changes = slices.Insert(d.Changes, i, Change{Profile: a.Profile})
+		}
+		d.Changes[i].From = a.Amount
+	}
+	s.sharing.Decisions = appendKeeping(maxDecisions, s.sharing.Decisions, d)
+	return &d
+}
+
+// press reports whether the pool's state changed.
+func (s *State) press(p *Pressure) bool {
+	i, on := slices.BinarySearch(s.sharing.Pressed, p.Pool)
+	_, exists := s.Ledger.QueueOf(p.Pool)
+	switch {
+	case p.On && !on && exists:
+		s.sharing.Pressed = slices.Insert(slices.Clone(s.sharing.Pressed), i, p.Pool)
+	case !p.On && on:
+		s.sharing.Pressed = slices.Delete(slices.Clone(s.sharing.Pressed), i, i+1)
+	default:
+		return false
+	}
+	return true
+}
+
+// appendKeeping returns a new slice with the last most items.
+func appendKeeping[T any](most int, items []T, item T) []T {
+	return append(slices.Clip(items[max(0, len(items)+1-most):]), item)
+}

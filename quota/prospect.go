@@ -1,0 +1,201 @@
+package quota
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Prospect is how the limits meet a reserve, a start or an atomic batch. A queue orders its waiters by it.
+type Prospect struct {
+	Agent, Profile string
+	// Priority is the call's, and ProfilePriority the one that its profile is weighted by.
+	Priority, ProfilePriority Priority
+	// Standing is that on its best target, where it is the weakest on any limit that is contended.
+	Standing Standing
+	// Rises is how soon time alone improves its standing on some limit, or 0.
+	Rises Millis
+	// Tokens is its size, for taking turns.
+	Tokens int64
+	// Needs holds every limit of every target that it may have, target by target. It is empty if
+	// no limit is what decides.
+	Needs []Need
+}
+
+// Need is how one limit meets a call.
+type Need struct {
+	LimitID
+	Target string
+	// Amount is what the call takes, and Room what is there for it, of Limit.
+	Amount, Room, Limit int64
+	// Guaranteed to others, and withheld for critical calls, is not part of Room.
+	Guaranteed, Withheld int64
+	Standing             Standing
+	// Short says that it does not fit now, and Hopeless that waiting cannot help.
+	Short, Hopeless bool
+	// Wait is until it fits if nothing happens. It is 0 if that depends on other calls.
+	Wait Millis
+}
+
+// Prospect looks at a batch as Forecast does, but takes nothing. The batch must be atomic, or have one operation.
+func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect) {
+	v := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts}
+	who, ok := v.askerOf(batch.Ops[0], &p)
+	if !ok {
+		return p
+	}
+	p.Profile, p.Priority, p.ProfilePriority = who.profile, who.priority, who.agent.Priority
+	for _, op := range batch.Ops {
+		if op.Request != nil {
+			p.Tokens += op.Request.estimate().InputTokens + op.Request.OutputTokens
+		}
+	}
+
+	var seen []shortage
+	v.watch = func(s shortage) {
+		// In a batch, a later call's need includes the earlier ones'.
+		same := func(old shortage) bool { return old.limit == s.limit && old.target == s.target }
+		if i := slices.IndexFunc(seen, same); i >= 0 {
+			seen[i] = s
+		} else {
+			seen = append(seen, s)
+		}
+	}
+	if !batch.Atomic {
+		v.decide(batch.Ops[0])
+	} else if checkAtomic(batch.Ops) == nil {
+		_, _ = v.placeAll(batch.Ops)
+	}
+	for _, s := range seen {
+		p.Needs = append(p.Needs, s.asNeed())
+		if rises := v.rises(s, who); rises > 0 && (p.Rises == 0 || rises < p.Rises) {
+			p.Rises = rises
+		}
+	}
+	p.Standing = bestStanding(seen)
+	return p
+}
+
+func (v view) askerOf(op Op, p *Prospect) (asker, bool) {
+	if c := v.open.byID[op.ID]; op.Verb == Start && c != nil {
+		p.Agent = c.Agent
+		return v.plan.askerFor(c, nil), true
+	}
+	if op.Request == nil {
+		return asker{}, false
+	}
+	p.Agent = op.Request.Agent
+	who, refusal := v.plan.asker(op)
+	return who, refusal == nil
+}
+
+func (s shortage) asNeed() Need {
+	n := Need{
+		LimitID: s.id(), Target: s.target, Amount: s.need, Room: max(0, s.room), Limit: s.limit.Amount,
+		Guaranteed: s.kept, Withheld: s.withheld, Standing: s.standing,
+		Short: s.grade != fits, Hopeless: s.grade > busy && s.wait == 0,
+	}
+	if !s.openEnded {
+		n.Wait = s.wait
+	}
+	return n
+}
+
+func bestStanding(seen []shortage) Standing {
+	best := Borrowing
+	for len(seen) > 0 {
+		guaranteed, weakest, target := false, Guaranteed, seen[0].target
+		for ; len(seen) > 0 && seen[0].target == target; seen = seen[1:] {
+			s := seen[0]
+			guaranteed = guaranteed || s.standing == Guaranteed && s.run == ""
+			if s.grade != fits || len(s.limit.allowances) > 0 {
+				weakest = max(weakest, s.standing)
+			}
+		}
+		if !guaranteed {
+			weakest = max(weakest, Allowed)
+		}
+		best = min(best, weakest)
+	}
+	return best
+}
+
+// rises returns how soon a guarantee or an allowance will have refilled enough to cover a call, or 0.
+func (v view) rises(s shortage, who asker) (soonest Millis) {
+	m := s.limit
+	if m.gauge == nil || s.standing == Guaranteed {
+		return 0
+	}
+	if own := m.shares[who.profile]; own != nil && own.guarantee != nil {
+		g := own.guarantee
+		if goal := g.Amount - s.need - g.held - g.running - v.ahead[account{limit: g}]; goal >= 0 {
+			soonest = Millis(g.gauge.Wait(int64(v.at), goal))
+		}
+	}
+	if a := m.allowance(who.profile); s.standing == Borrowing {
+		wait := Millis(a.Stock.Until(int64(v.at), m.accrual(a)).Wait(m.accrual(a)))
+		soonest = min(cmp.Or(soonest, wait), wait)
+	}
+	return soonest
+}
+
+// Path is the same for calls that compete for the same limits.
+func (p Prospect) Path() string {
+	var path strings.Builder
+	for _, n := range p.Needs {
+		for _, part := range [...]string{n.Target, n.Pool, string(n.Kind)} {
+			path.WriteString(part)
+			path.WriteByte(0)
+		}
+	}
+	return path.String()
+}
+
+// DefaultWait returns how long an agent's calls wait if they do not say.
+func (l *Ledger) DefaultWait(op Op) Millis {
+	if who, ok := (view{Ledger: l}).askerOf(op, new(Prospect)); ok {
+		return who.agent.Defaults.Wait
+	}
+	return 0
+}
+
+// QueueOf returns the bounds of a pool's queue, or false if there is no such pool.
+func (l *Ledger) QueueOf(pool string) (Queue, bool) {
+	if p := l.plan.pools[pool]; p != nil {
+		return p.Queue, true
+	}
+	return Queue{}, false
+}
+
+// Holder is what one agent's open calls have of a limit.
+type Holder struct {
+	Agent  string `msgpack:"agent"`
+	Calls  int    `msgpack:"calls"`
+	Amount int64  `msgpack:"amount"`
+}
+
+// Holders returns the agents with the most of a limit, by the newest 20,000 open calls.
+func (l *Ledger) Holders(id LimitID, most int) []Holder {
+	var holders []Holder
+	m, places, scanned := l.plan.byID[id], map[string]int{}, 0
+	l.open.byAge.Descend(func(c *call) bool {
+		var amount int64
+		for on, claim := range l.plan.claims(c) {
+			if on == m && claim.Phase != nowhere {
+				amount += claim.Amount
+			}
+		}
+		if amount > 0 {
+			i, known := places[c.Agent]
+			if !known {
+				i, places[c.Agent], holders = len(holders), len(holders), append(holders, Holder{Agent: c.Agent})
+			}
+			holders[i].Calls++
+			holders[i].Amount += amount
+		}
+		scanned++
+		return m != nil && scanned < 10*maxScan
+	})
+	slices.SortStableFunc(holders, func(a, b Holder) int { return cmp.Compare(b.Amount, a.Amount) })
+	return holders[:min(len(holders), most)]
+}

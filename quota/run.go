@@ -1,0 +1,144 @@
+package quota
+
+import (
+	"cmp"
+
+	"github.com/google/btree"
+
+	"github.com/quorate/quorate/quota/internal/meter"
+)
+
+// The kinds of a run's limits. No pool can have them.
+const (
+	runTokens Kind = "tokens"
+	runUSD    Kind = "usd"
+)
+
+type runID struct {
+	Profile string `msgpack:"p"`
+	Name    string `msgpack:"n"`
+}
+
+// run is what one profile has used under one run id. Like a call, it is replaced and never changed.
+type run struct {
+	ID runID `msgpack:"i"`
+	// Open is what its Calls hold at their ceilings, and Settled what ended ones used.
+	Open    runTally `msgpack:"o"`
+	Settled runTally `msgpack:"s"`
+	Calls   int      `msgpack:"c,omitempty"`
+	TTL     Millis   `msgpack:"t"`
+	Due     Instant  `msgpack:"d"`
+}
+
+type runTally struct {
+	Tokens int64 `msgpack:"t,omitempty"`
+	Spend  int64 `msgpack:"s,omitempty"`
+}
+
+func (t runTally) of(what Resource) int64 {
+	if what == Spend {
+		return t.Spend
+	}
+	return t.Tokens
+}
+
+func (t runTally) plus(other runTally, sign int64) runTally {
+	add := func(a, b int64) int64 { return max(0, min(a+sign*b, meter.Ceiling)) }
+	return runTally{Tokens: add(t.Tokens, other.Tokens), Spend: add(t.Spend, other.Spend)}
+}
+
+func ceilingOf(e Estimate, price *Price) runTally {
+	return runTally{Tokens: e.InputTokens + e.MaxOutputTokens, Spend: int64(price.ceiling(e))}
+}
+
+type runs struct {
+	byID  map[runID]*run
+	byDue *btree.BTreeG[*run]
+}
+
+func newRuns() runs {
+	return runs{byID: map[runID]*run{}, byDue: btree.NewG(treeDegree, func(a, b *run) bool {
+		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.ID.Profile, b.ID.Profile), cmp.Compare(a.ID.Name, b.ID.Name)) < 0
+	})}
+}
+
+// get returns a copy, which is zero but for its id if the run is not known.
+func (rs runs) get(id runID) run {
+	if r := rs.byID[id]; r != nil {
+		return *r
+	}
+	return run{ID: id}
+}
+
+func (rs runs) put(r run) {
+	if old := rs.byID[r.ID]; old != nil {
+		rs.byDue.Delete(old)
+	}
+	rs.byID[r.ID] = &r
+	rs.byDue.ReplaceOrInsert(&r)
+}
+
+// forget drops the runs that have had no call for their TTL.
+func (rs runs) forget(now Instant) {
+	for r, ok := rs.byDue.Min(); ok && r.Due <= now; r, ok = rs.byDue.Min() {
+		if kept := *r; kept.Calls > 0 {
+			kept.Due = now.Add(kept.TTL)
+			rs.put(kept)
+		} else {
+			rs.byDue.DeleteMin()
+			delete(rs.byID, r.ID)
+		}
+	}
+}
+
+// joinRun counts a new call in its run, if its profile limits runs.
+func (l *Ledger) joinRun(c *call, agent *profile) {
+	if c.InRun = c.Run != "" && agent.RunLimits != nil; c.InRun {
+		r := l.runs.get(runID{c.Profile, c.Run})
+		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.terms.Price), 1), r.Calls+1
+		r.TTL, r.Due = agent.RunLimits.TTL, l.now.Add(agent.RunLimits.TTL)
+		l.runs.put(r)
+	}
+}
+
+// leaveRun replaces a call's ceiling with its usage, which is nil if it had none.
+func (l *Ledger) leaveRun(c *call, usage *Usage) {
+	if c.Run == "" {
+		return
+	}
+	r := l.runs.get(runID{c.Profile, c.Run})
+	if c.InRun && r.Calls > 0 {
+		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.terms.Price), -1), r.Calls-1
+	} else if agent := l.plan.profileOf(c.Agent); usage != nil && agent != nil && agent.RunLimits != nil &&
+		(r.TTL > 0 || len(l.runs.byID) < l.caps.runs) {
+		r.TTL = agent.RunLimits.TTL // A late settle, or a call from before the limits.
+	} else {
+		return
+	}
+	if usage != nil {
+		r.Settled = r.Settled.plus(runTally{Tokens: usage.InputTokens + usage.OutputTokens, Spend: int64(usage.Cost)}, 1)
+	}
+	r.Due = l.now.Add(r.TTL)
+	l.runs.put(r)
+}
+
+// runLack says how a run's limit falls short of a call, if it does. A run never refills.
+func (v view) runLack(m *limit, who asker, e Estimate, price *Price) shortage {
+	if m.resource == Spend && price == nil {
+		return shortage{grade: noPrice, limit: m, run: who.run}
+	}
+	r, a := v.runs.get(runID{who.profile, who.run}), account{m, who.run}
+	s := shortage{limit: m, run: who.run, need: ceilingOf(e, price).of(m.resource) + v.batch[a], together: v.batch[a] > 0}
+	s.most, s.room = m.Amount, m.Amount-r.Settled.of(m.resource)-r.Open.of(m.resource)-v.ahead[a]
+	switch {
+	case m.resource == Spend && price.free():
+	case s.need > m.Amount || m.Amount == 0:
+		s.grade = tooLarge
+	case s.need <= s.room || v.idle:
+	case s.need > m.Amount-r.Settled.of(m.resource):
+		s.grade = spent
+	default:
+		s.grade, s.openEnded = busy, true
+	}
+	return s
+}
