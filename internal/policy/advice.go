@@ -10,10 +10,7 @@ import (
 
 // advise warns of what a sound policy probably does not mean.
 func (r *reader) advise(p quota.Policy) {
-	pools := make(poolIndex, len(p.Pools))
-	for _, pool := range p.Pools {
-		pools[pool.Name] = pool
-	}
+	pools := indexPools(p.Pools)
 	charged := map[string]bool{}
 	charge := func(names []string) {
 		for pool := range pools.reach(names) {
@@ -31,6 +28,7 @@ func (r *reader) advise(p quota.Policy) {
 	for _, pool := range p.Pools {
 		r.advisePool(pool, charged[pool.Name])
 	}
+	r.adviseSharing(p, pools)
 }
 
 // adviseTarget is given a pool with a spend limit that some agent brings to the target, or "".
@@ -89,6 +87,23 @@ func agentBudgets(p quota.Policy, pools poolIndex) map[string]string {
 }
 
 type poolIndex map[string]quota.Pool
+
+func indexPools(all []quota.Pool) poolIndex {
+	pools := make(poolIndex, len(all))
+	for _, pool := range all {
+		pools[pool.Name] = pool
+	}
+	return pools
+}
+
+func (pools poolIndex) limit(pool string, kind quota.Kind) (quota.Limit, bool) {
+	for _, limit := range pools[pool].Limits {
+		if limit.Kind == kind {
+			return limit, true
+		}
+	}
+	return quota.Limit{}, false
+}
 
 // reach yields the named pools and their ancestors.
 func (pools poolIndex) reach(names []string) iter.Seq[quota.Pool] {

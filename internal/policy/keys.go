@@ -19,13 +19,19 @@ var (
 	policyKeys = keys{"policy", "targets: {…}", []string{"pools", "targets", "routes", "agents"}}
 	poolKeys   = keys{"pool", "{limits: {rpm: 500}}", []string{
 		"limits", "parent", "headroom", "rules", "window", "refund", "output_weight", "slack", "timezone",
+		"critical_reserve", "queue",
 	}}
 	targetKeys = keys{"target", "{provider: openai, limits: {rpm: 500}}", append([]string{
 		"provider", "model", "match", "pools", "price", "region", "max_call", "extends",
 	}, poolKeys.known...)}
 	routeKeys = keys{"route", "{tiers: [[first, second], [fallback]]}", []string{"tiers"}}
-	agentKeys = keys{"agent", "{priority: high}", []string{"priority", "pools", "routes", "extends"}}
+	agentKeys = keys{"agent", "{priority: high}", []string{"priority", "pools", "routes", "extends", "shares", "defaults", "run_limits"}}
 	limitKeys = keys{"set of limits", "{rpm: 500, tpm: 200k}", statableKinds()}
+
+	queueKeys    = keys{"queue", "{max: 10000, high: 50, low: 10}", []string{"max", "high", "low"}}
+	shareKeys    = keys{"share", "{guaranteed: {tpm: 40k}, burst: {tpm: 80k}}", []string{"guaranteed", "burst", "lend"}}
+	defaultsKeys = keys{"set of defaults", "{wait_ms: 60000, max_tier: 2, region: us}", []string{"wait_ms", "max_tier", "region"}}
+	runKeys      = keys{"set of run limits", "{usd: 5, tokens: 2M}", []string{"usd", "tokens", "run_ttl"}}
 
 	rateNames = []string{"input", "output", "cached_input", "cache_write", "cache_write_1h"}
 	priceKeys = keys{"price", "{input: 2.50, output: 10}, or 0 for free", slices.Concat(rateNames, []string{"above"})}
@@ -35,10 +41,10 @@ var (
 // unsupported lists the keys of features that this version lacks. To ignore one would promise
 // what is not enforced.
 var unsupported = []string{
-	"critical_reserve", "queue", "adaptive_concurrency", // pools
+	"adaptive_concurrency",                                                            // pools
 	"breaker", "base_url", "api_key_env", "api_key_file", "deployment", "api_version", // targets
-	"weights",                                       // routes
-	"shares", "defaults", "run_limits", "calibrate", // agents
+	"weights",   // routes
+	"calibrate", // agents
 }
 
 func statableKinds() []string {
@@ -90,6 +96,18 @@ func (r *reader) fields(n *tree.Node, allowed keys) fields {
 	return found
 }
 
+// nested reads the map under key, which may be absent but not left empty.
+func (r *reader) nested(f fields, key string, allowed keys) fields {
+	entry, ok := f[key]
+	if !ok {
+		return nil
+	}
+	if entry.Value.Shape == tree.Empty {
+		r.fault(entry.Value, "%s is empty; indent its keys under it, or write %[1]s: {} for none", key)
+	}
+	return r.fields(entry.Value, allowed)
+}
+
 func (r *reader) unknownKey(key *tree.Node, allowed keys) {
 	if name, ok := spelling(key.Text, unsupported); ok {
 		r.fault(key, "%s is not supported by this version; remove it", name)
@@ -103,9 +121,12 @@ func (r *reader) mendKey(key string, allowed keys) string {
 		return "put a space after the colon"
 	}
 	if near := nearest(key, allowed.known); near == "" {
-		for _, home := range []keys{limitKeys, policyKeys, poolKeys, targetKeys, routeKeys, agentKeys, priceKeys} {
+		for _, home := range []keys{limitKeys, policyKeys, poolKeys, targetKeys, routeKeys, agentKeys, priceKeys, shareKeys, defaultsKeys, runKeys} {
 			if _, ok := spelling(key, home.known); !ok {
 				continue
+			}
+			if home.of == limitKeys.of && allowed.of == shareKeys.of {
+				return "put it under guaranteed or burst"
 			}
 			if home.of == limitKeys.of {
 				return "put it under the limits of a pool or target"

@@ -63,11 +63,8 @@ func (r *reader) items(n *tree.Node, key string) []*tree.Node {
 	case tree.Empty, tree.Map:
 		r.fault(n, "%s must be a list of names, but is %s; write it like [a, b], or remove the key", key, describe(n))
 	}
-	if r.listed > maxListed {
+	if !r.list(n, len(items)) {
 		return nil
-	}
-	if r.listed += len(items); r.listed > maxListed {
-		r.fault(n, "the policy's lists hold more than %d names in all; use routes, parents and patterns", maxListed)
 	}
 	seen := make(map[string]bool, len(items))
 	for _, item := range items {
@@ -77,6 +74,17 @@ func (r *reader) items(n *tree.Node, key string) []*tree.Node {
 		seen[item.Text] = true
 	}
 	return items
+}
+
+// list counts the names at n, and reports whether the policy still has room for them.
+func (r *reader) list(n *tree.Node, count int) bool {
+	if r.listed > maxListed {
+		return false
+	}
+	if r.listed += count; r.listed > maxListed {
+		r.fault(n, "the policy's lists hold more than %d names in all; use routes, parents and patterns", maxListed)
+	}
+	return r.listed <= maxListed
 }
 
 // references reads the list under key, whose names are defined in s, and sorts it.

@@ -80,10 +80,11 @@ func (r *reader) policy(root *tree.Node) quota.Policy {
 	r.inherit(r.agents)
 	r.addInlinePools()
 	targets := r.resolveTargets()
+	pools := r.resolvePools(targets)
 	return quota.Policy{
-		Pools:    r.resolvePools(targets),
+		Pools:    pools,
 		Targets:  targets,
 		Routes:   resolveEach(r.routes, r.route),
-		Profiles: r.resolveProfiles(),
+		Profiles: r.resolveProfiles(indexPools(pools)),
 	}
 }

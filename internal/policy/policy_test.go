@@ -79,15 +79,16 @@ agents:
 `)
 	plain := quota.Rules{Name: "plain", Refund: true, OutputWeight: 1000}
 	anthropic := quota.Rules{Name: "anthropic", FreeCacheReads: true, HoldOutput: true, Refund: true, OutputWeight: 1000}
+	queue := quota.Queue{Max: 10_000, High: 50, Low: 10}
 	wantEqual(t, file.Policy, quota.Policy{
 		Pools: []quota.Pool{
-			{Name: "org", Rules: plain, Slack: 1000, Zone: "UTC", Limits: []quota.Limit{
+			{Name: "org", Rules: plain, Slack: 1000, Zone: "UTC", Queue: queue, Limits: []quota.Limit{
 				{Kind: quota.TPD, Meter: quota.MeterCalendar, Amount: 50e6, Stated: 50e6},
 			}},
-			{Name: "sonnet", Parent: "org", Rules: plain, Slack: 250, Zone: "UTC", Limits: []quota.Limit{
+			{Name: "sonnet", Parent: "org", Rules: plain, Slack: 250, Zone: "UTC", Queue: queue, Limits: []quota.Limit{
 				{Kind: quota.OTPM, Meter: quota.MeterSliding, Amount: 81e3, Stated: 90e3},
 			}},
-			{Name: "team", Rules: anthropic, Slack: 250, Zone: "Asia/Kolkata", Limits: []quota.Limit{
+			{Name: "team", Rules: anthropic, Slack: 250, Zone: "Asia/Kolkata", Queue: queue, Limits: []quota.Limit{
 				{Kind: quota.USDPerDay, Meter: quota.MeterCalendar, Amount: 1e8, Stated: 1e8},
 			}},
 		},

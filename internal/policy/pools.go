@@ -6,7 +6,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/quorate/quorate/internal/policy/internal/tree"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -72,6 +71,7 @@ func (r *reader) pool(d *definition, p preset) quota.Pool {
 		Rules:  p.rules,
 		Slack:  value(r, d.fields, "slack", defaultSlack, spanWithin(0, quota.MaxSlack)),
 		Zone:   value(r, d.fields, "timezone", p.zone, r.parseZone),
+		Queue:  r.queue(d),
 	}
 	if above := r.ancestors(d, "parent", r.pools); len(above) > 0 {
 		pool.Parent = above[0].name
@@ -80,25 +80,22 @@ func (r *reader) pool(d *definition, p preset) quota.Pool {
 }
 
 func (r *reader) limits(pool *definition, p preset) []quota.Limit {
-	headroom := value(r, pool.fields, "headroom", 0, parsePercent)
-	entry, ok := pool.fields["limits"]
-	if !ok {
-		return nil
-	}
-	if entry.Value.Shape == tree.Empty {
-		r.fault(entry.Value, "limits is empty; indent its keys under it, or write limits: {} for none")
-	}
-	stated := r.fields(entry.Value, limitKeys)
+	headroom := value(r, pool.fields, "headroom", 0, percents.percent)
+	reserve := value(r, pool.fields, "critical_reserve", 0, percents.percent)
+	stated := r.nested(pool.fields, "limits", limitKeys)
 
 	var limits []quota.Limit
 	for _, kind := range quota.Kinds() {
 		if !stated.has(string(kind)) {
 			continue
 		}
-		amount := value(r, stated, string(kind), 0, func(text string) (int64, error) { return parseLimit(kind, text) })
+		amount := value(r, stated, string(kind), 0, limitOf(kind))
 		limit := quota.Limit{Kind: kind, Meter: p.meterOf(kind), Amount: amount, Stated: amount}
 		if takesHeadroom(kind) {
 			limit.Amount = fraction(amount, wholePercent-headroom, wholePercent)
+		}
+		if reserve > 0 && kind.Period() >= quota.Day {
+			limit.Critical = fraction(limit.Amount, reserve, wholePercent)
 		}
 		if kind == quota.RPM && p.tenSecondLimit {
 			limits = append(limits, quota.Limit{
@@ -117,7 +114,11 @@ func takesHeadroom(kind quota.Kind) bool {
 
 // fraction returns count × part ÷ whole rounded down, but never below 1 for a positive count.
 func fraction(count, part, whole int64) int64 {
+	return max(floorFraction(count, part, whole), min(count, 1))
+}
+
+func floorFraction(count, part, whole int64) int64 {
 	high, low := bits.Mul64(uint64(count), uint64(part))
 	quotient, _ := bits.Div64(high, low, uint64(whole))
-	return max(int64(quotient), min(count, 1))
+	return int64(quotient)
 }

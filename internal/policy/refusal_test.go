@@ -139,10 +139,10 @@ func TestRefusals(t *testing.T) {
 
 func TestUnsupportedKeysAreRefusedByName(t *testing.T) {
 	for layout, keys := range map[string]string{
-		oneTarget + "pools: {p: {%s: 1}}":            "critical_reserve queue adaptive_concurrency",
-		target("%s: 1"):                              "breaker base_url api_key_env api_key_file deployment api_version queue",
+		oneTarget + "pools: {p: {%s: 1}}":            "adaptive_concurrency",
+		target("%s: 1"):                              "breaker base_url api_key_env api_key_file deployment api_version",
 		oneTarget + "routes: {r: {tiers: t, %s: 1}}": "weights",
-		oneTarget + "agents: {a: {%s: 1}}":           "shares defaults run_limits calibrate",
+		oneTarget + "agents: {a: {%s: 1}}":           "calibrate",
 	} {
 		for key := range strings.FieldsSeq(keys) {
 			wantEqual(t, mustRefuse(t, fmt.Sprintf(layout, key))[0].Message, key+" is not supported by this version; remove it")

@@ -57,17 +57,32 @@ var (
 	prices   = scale{int64(quota.Dollar), int64(quota.MaxRate), belowNanos, "is above $" + quota.MaxRate.String() + "; write USD for a million tokens"}
 	weights  = scale{quota.UnitWeight, quota.MaxWeight, "has more than three decimals; round it", "is above 100; lower it"}
 	percents = scale{wholePercent / 100, wholePercent - 1, "has more than four decimals; round it", "leaves nothing; write less than 100%"}
+	loans    = scale{wholePercent / 100, wholePercent, percents.tooFine, "is more than the guarantee; write 100% or less"}
 )
 
-// parseLimit reads a count, or for spend an amount of dollars, in the ledger's units.
-func parseLimit(kind quota.Kind, text string) (int64, error) {
-	if slices.Contains([]string{"unlimited", "none", "inf", ".inf", "infinity", "off", "-1"}, strings.ToLower(text)) {
-		return 0, errors.New("is not a limit; for no limit, leave the key out")
+// limitOf returns a parser of a count, or for spend an amount of dollars, in the ledger's units.
+func limitOf(kind quota.Kind) func(string) (int64, error) {
+	return func(text string) (int64, error) {
+		if slices.Contains([]string{"unlimited", "none", "inf", ".inf", "infinity", "off", "-1"}, strings.ToLower(text)) {
+			return 0, errors.New("is not a limit; for no limit, leave the key out")
+		}
+		if kind.Resource() == quota.Spend {
+			return budgets.parseUndotted(withoutCurrency(text))
+		}
+		return counts.parseUndotted(text)
 	}
-	if kind.Resource() == quota.Spend {
-		return budgets.parseUndotted(withoutCurrency(text))
+}
+
+// wholeWithin returns a parser of whole numbers.
+func wholeWithin(least, most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		outside := fmt.Sprintf("is out of range; write %d to %d", least, most)
+		n, err := scale{1, int64(most), notWhole, outside}.parseUndotted(text)
+		if err == nil && n < int64(least) {
+			return 0, errors.New(outside)
+		}
+		return int(n), err
 	}
-	return counts.parseUndotted(text)
 }
 
 func (s scale) parseUndotted(text string) (int64, error) {
@@ -98,12 +113,13 @@ func parseWeight(text string) (int64, error) {
 	return weight, err
 }
 
-func parsePercent(text string) (int64, error) {
+// percent reads a percentage, whose sign tells 0.5% from a half.
+func (s scale) percent(text string) (int64, error) {
 	number, isPercent := strings.CutSuffix(text, "%")
 	if !isPercent && text != "0" {
 		return 0, errors.New("is not a percentage; write it with its sign, as in 15%")
 	}
-	return percents.parse(strings.TrimSpace(number))
+	return s.parse(strings.TrimSpace(number))
 }
 
 func parseSwitch(text string) (bool, error) {
@@ -148,6 +164,15 @@ func spanWithin(least, most quota.Millis) func(string) (quota.Millis, error) {
 		}
 		return total, nil
 	}
+}
+
+// parseWait reads milliseconds. A unit wins over a multiple, so 1m is a minute and not a million.
+func parseWait(text string) (quota.Millis, error) {
+	if part := spanPart.FindStringSubmatch(strings.ToLower(text)); part != nil && spanUnits[part[2]] != 0 {
+		return spanWithin(0, quota.MaxWait)(text)
+	}
+	wait, err := wholeWithin(0, int(quota.MaxWait))(text)
+	return quota.Millis(wait), err
 }
 
 // zoneName is Area/City. It leaves out "Local", abbreviations such as EST that ignore daylight
