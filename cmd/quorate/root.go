@@ -11,6 +11,7 @@ import (
 
 func (p process) rootCommand() *cobra.Command {
 	root := group("quorate", "Quorate shares providers' rate limits and budgets across a fleet of agents",
+		p.demoCommand(),
 		p.serveCommand(),
 		p.statusCommand(),
 		p.headroomCommand(),
