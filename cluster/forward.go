@@ -112,7 +112,13 @@ func (n *Node) serveConn(conn *peer.Conn) error {
 
 // serveAsLeader never passes a request on, so none can go round in a circle.
 func (n *Node) serveAsLeader(ctx context.Context, method calls.Method, request []byte) ([]byte, error) {
-	t := n.views.current.Load().term
+	v := n.views.current.Load()
+	if v.term == nil && v.epoch != 0 && v.pauses == 0 {
+		// It has just been elected. Its followers would only back off, and come late.
+		pause(ctx, n.cfg.ElectionTimeout, v.changed)
+		v = n.views.current.Load()
+	}
+	t := v.term
 	if t == nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotSent, errNotReady)
 	}

@@ -2,6 +2,7 @@ package quota
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/quorate/quorate/quota/internal/meter"
@@ -42,6 +43,8 @@ type Division struct {
 	// Shares holds the profiles that have one. It is shared with the ledger; do not change it.
 	Shares     map[string]Share
 	Allowances []Allowance // by profile
+	// InUse counts the slots that each profile has.
+	InUse map[string]int64
 }
 
 // Division describes a limit, if it is one that can be divided. Money and calendar limits cannot:
@@ -51,11 +54,16 @@ func (l *Ledger) Division(id LimitID) (Division, bool) {
 	if m == nil || !m.divisible() {
 		return Division{}, false
 	}
-	d := Division{Meter: m.Meter, Amount: m.Amount, Shares: m.stated}
+	d := Division{Meter: m.Meter, Amount: m.Amount, Shares: m.stated, InUse: maps.Clone(m.inUse)}
 	for _, a := range m.allowances {
 		d.Allowances = append(d.Allowances, a.Allowance)
 	}
 	return d, true
+}
+
+// PriorityOf returns the priority that a profile is weighted by.
+func (l *Ledger) PriorityOf(profile string) Priority {
+	return cmp.Or(l.plan.profileOf(profile), anyone).Priority
 }
 
 // Contended returns the limits that have allowances.

@@ -9,14 +9,15 @@ import (
 // Prospect is how the limits meet a reserve, a start or an atomic batch. A queue orders its waiters by it.
 type Prospect struct {
 	Agent, Profile string
-	// Priority is the call's, and ProfilePriority the one that its profile is weighted by.
-	Priority, ProfilePriority Priority
+	Priority       Priority
 	// Standing is that on its best target, where it is the weakest on any limit that is contended.
 	Standing Standing
 	// Rises is how soon time alone improves its standing on some limit, or 0.
 	Rises Millis
 	// Tokens is its size, for taking turns.
 	Tokens int64
+	// Targets are those that its first reserve may have.
+	Targets []string
 	// Needs holds every limit of every target that it may have, target by target. It is empty if
 	// no limit is what decides.
 	Needs []Need
@@ -44,7 +45,13 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 	if !ok {
 		return p
 	}
-	p.Profile, p.Priority, p.ProfilePriority = who.profile, who.priority, who.agent.Priority
+	p.Profile, p.Priority = who.profile, who.priority
+	if r := batch.Ops[0].Request; r != nil {
+		candidates, _, _ := l.plan.candidates(r, who.agent)
+		for _, c := range candidates {
+			p.Targets = append(p.Targets, c.Name)
+		}
+	}
 	for _, op := range batch.Ops {
 		if op.Request != nil {
 			p.Tokens += op.Request.estimate().InputTokens + op.Request.OutputTokens
@@ -137,6 +144,15 @@ func (v view) rises(s shortage, who asker) (soonest Millis) {
 		soonest = min(cmp.Or(soonest, wait), wait)
 	}
 	return soonest
+}
+
+// Choice returns the target that a reserve under a new id would get, or its refusal.
+func (l *Ledger) Choice(op Op, at Instant, pending *Pending) (target string, refusal *Refusal) {
+	s := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts}.decide(op)
+	if s.effect == granting {
+		target = s.grant.terms.Target
+	}
+	return target, s.refusal
 }
 
 // Path is the same for calls that compete for the same limits.

@@ -45,6 +45,11 @@ func (c *calendars) due(now quota.Instant) (due []quota.Calendar) {
 	return due
 }
 
+// overdue reports whether an hour has ended that no entry has told the ledger of.
+func (c *calendars) overdue(now quota.Instant) bool {
+	return slices.ContainsFunc(c.zones, func(z zone) bool { return now >= z.toldUntil })
+}
+
 // calendarAt finds the periods by walking, because time.Date has to guess at a midnight that
 // daylight saving skips or repeats.
 func calendarAt(t time.Time) quota.Calendar {

@@ -3,6 +3,8 @@ package admission
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
@@ -19,23 +21,33 @@ var ErrNoPolicy = errors.New("the cluster has no policy yet; run: quorate policy
 type flight struct {
 	entry   fsm.Entry
 	ordinal uint64     // State.Entries once it is applied
-	logged  []*request // one for each command
+	logged  []*request // one for each command, but for the leader's own, which come first
 	doubted []*request // refused by the local buckets, and waiting for this entry as their proof
 }
 
-// Next implements cluster.Leader: it makes an entry of whatever has arrived.
+// boarding is a request that the local buckets have counted, as it is to be logged.
+type boarding struct {
+	*request
+	batch quota.Batch
+}
+
+// Next implements cluster.Leader: it makes an entry of whatever has arrived, or has had its turn.
 func (l *Leader) Next() cluster.Entry {
 	requests, more := l.inbox.take()
+	f := &flight{}
+	l.think(func(at moment) {
+		l.board(f, requests, at)
+		more = more || len(l.ready) > 0
+	})
 	if more {
 		l.term.Wake()
 	}
-	f := l.board(requests)
 	return cluster.Entry{
 		Data:  f.entry.Encode(),
-		Empty: len(f.logged) == 0,
+		Empty: len(f.entry.Commands) == 0,
 		Done: func(_ uint64, response any, err error) {
 			if applied, ok := response.(*fsm.Applied); ok && err == nil {
-				l.land(f, applied)
+				l.think(func(at moment) { l.land(f, applied, at) })
 			} else {
 				f.fail(err)
 			}
@@ -43,20 +55,47 @@ func (l *Leader) Next() cluster.Entry {
 	}
 }
 
-func (l *Leader) board(requests []*request) *flight {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *Leader) board(f *flight, requests []*request, at moment) {
 	l.entries++
-	f := &flight{ordinal: l.entries, entry: fsm.Entry{Now: l.clock.stamp(l.term.MajorityTime())}}
-	l.machine.Read(func(s *fsm.State) {
-		l.forgetApplied(s)
-		for _, r := range requests {
-			l.admit(r, f, s)
-		}
-	})
-	f.entry.Calendars = l.calendars.due(f.entry.Now)
+	f.ordinal, f.entry.Now = l.entries, at.now
+	l.serve(at)
+	l.boardReady(f)
+	for _, r := range requests {
+		l.admit(r, f, at)
+	}
+	if l.joined {
+		l.serve(at)
+		l.boardReady(f)
+	}
+	if time.Since(l.tidied) > reallocateEvery {
+		l.queue.tidy()
+		l.tidied = time.Now()
+	}
+	if own := append(l.reallocate(at), l.announcePressure(at)...); len(own) > 0 {
+		f.entry.Commands = append(own, f.entry.Commands...)
+	}
+	f.entry.Calendars = l.calendars.due(at.now)
 	l.flights = append(l.flights, f)
-	return f
+}
+
+// boardReady logs the waiters whose turn has come, up to an entry's worth.
+func (l *Leader) boardReady(f *flight) {
+	n := 0
+	for size := 0; n < len(l.ready) && size < maxEntryOps; n++ {
+		size += l.ready[n].size()
+		l.log(f, l.ready[n].request, fsm.Command{Batch: new(l.ready[n].batch)})
+	}
+	l.ready = slices.Delete(l.ready, 0, n)
+}
+
+func (l *Leader) log(f *flight, r *request, command fsm.Command) {
+	if r.gone {
+		l.dropTicket(r)
+		return
+	}
+	r.logged = true
+	f.logged = append(f.logged, r)
+	f.entry.Commands = append(f.entry.Commands, command)
 }
 
 // forgetApplied keeps the local buckets from counting what the ledger already does.
@@ -76,75 +115,58 @@ func (l *Leader) dropTicket(r *request) {
 	}
 }
 
-// admit puts a request in the entry, unless the local buckets say that it would change nothing.
-func (l *Leader) admit(r *request, f *flight, s *fsm.State) {
-	if batch := r.command.Batch; batch != nil {
-		if !s.HasPolicy() {
-			r.answer(fsm.Outcome{}, fmt.Errorf("%w: %w", cluster.ErrNotSent, ErrNoPolicy))
-			return
-		}
-		var refused []quota.Result
-		refused, r.ticket = s.Ledger.Forecast(*batch, f.entry.Now, &l.pending)
-		switch {
-		case r.ticket != nil:
-		case r.secondChances < maxSecondChances:
-			f.doubted = append(f.doubted, r)
-			return
-		default:
-			// It has had its proof of leadership, so it can be answered now.
-			r.answer(fsm.Outcome{Now: s.Ledger.Now(), Results: l.behindOthers(refused)}, nil)
-			return
-		}
-	}
-	if !r.log() {
-		l.dropTicket(r)
-		return
-	}
-	if change := r.command.Policy; change != nil {
-		l.calendars.cover(change.Policy)
-	}
-	f.logged = append(f.logged, r)
-	f.entry.Commands = append(f.entry.Commands, r.command)
-}
-
-// behindOthers marks refusals that rest on calls in flight rather than on the ledger alone.
-func (l *Leader) behindOthers(results []quota.Result) []quota.Result {
-	for _, result := range results {
-		if refusal := result.Refusal; refusal != nil && refusal.Code == quota.RateLimited && refusal.QueuePosition == 0 {
-			refusal.QueuePosition = l.pending.Len() + 1
-			refusal.Detail = "other calls are ahead: " + refusal.Detail
-		}
-	}
-	return results
-}
-
-// land answers the requests of an entry that has been applied.
-func (l *Leader) land(f *flight, applied *fsm.Applied) {
+// land answers the requests of an entry that has been applied, and serves those that it made room for.
+func (l *Leader) land(f *flight, applied *fsm.Applied, at moment) {
+	var again []*request
+	outcomes := applied.Outcomes[len(applied.Outcomes)-len(f.logged):]
 	for i, r := range f.logged {
-		r.answer(applied.Outcomes[i], nil)
+		again = append(again, l.noteResults(outcomes[i].Results, applied.Index)...)
+		if r.Command.Batch != nil && r.mayOutwait(outcomes[i].Results) {
+			r.logged, again = false, append(again, r) // The local buckets were wrong. It keeps its place.
+		} else {
+			l.reply(r, outcomes[i], at)
+		}
 	}
 
-	var hopeful []*request
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.machine.Read(func(s *fsm.State) {
-		var nothing quota.Pending
-		for _, r := range f.doubted {
-			results, ticket := s.Ledger.Forecast(*r.command.Batch, s.Ledger.Now(), &nothing)
-			if ticket == nil {
-				r.answer(fsm.Outcome{Now: s.Ledger.Now(), Results: results}, nil)
-				continue
-			}
+	var nothing quota.Pending
+	for _, r := range f.doubted {
+		results, ticket := at.Ledger.Forecast(*r.Command.Batch, at.Ledger.Now(), &nothing)
+		if ticket != nil {
 			nothing.Remove(ticket)
-			r.secondChances++
-			hopeful = append(hopeful, r)
+		} else if !r.mayOutwait(results) || r.secondChances >= maxSecondChances {
+			l.reply(r, fsm.Outcome{Now: at.Ledger.Now(), Results: results}, at)
+			continue
 		}
-		l.scheduleTick(s.Ledger)
-	})
-	if len(hopeful) > 0 {
-		l.inbox.putBack(hopeful)
+		r.secondChances++
+		again = append(again, r)
+	}
+	if len(again) > 0 {
+		l.inbox.putBack(again)
 		l.term.Wake()
 	}
+	l.stir(at)
+	l.scheduleTick(at.Ledger)
+}
+
+// noteResults corrects turns for the calls that an entry settled, and returns the callers that
+// were waiting under an id whose fate it has changed.
+func (l *Leader) noteResults(results []quota.Result, index uint64) (woken []*request) {
+	for _, result := range results {
+		if r := result.Reservation; r != nil && r.Index == index && len(l.queue.lanes) > 0 {
+			l.queue.correct(r)
+			if w := l.queue.byID[r.ID]; w != nil {
+				woken = append(woken, l.queue.remove(w)...)
+			}
+		}
+	}
+	return woken
+}
+
+func (l *Leader) reply(r *request, outcome fsm.Outcome, at moment) {
+	if r.Command.Batch != nil {
+		l.advise(*r.Command.Batch, outcome.Results, at)
+	}
+	r.answer(outcome, nil)
 }
 
 // fail answers the requests of an entry that was lost, which ends the term.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
@@ -18,49 +17,10 @@ const (
 
 var errTermOver = fmt.Errorf("%w: the node stopped leading", cluster.ErrNotSent)
 
-// request is a command and the caller that waits for it.
-type request struct {
-	command fsm.Command
-	fate    atomic.Int32
-	ticket  *quota.Ticket // set while the local buckets count it
-	// secondChances counts the times that the local buckets refused it and the ledger then had room.
-	secondChances int
-
-	answered chan struct{}
-	outcome  fsm.Outcome
-	err      error
-}
-
-// The caller and the leader race to decide a request's fate.
-const (
-	undecided = iota
-	logged
-	withdrawn
-)
-
-func newRequest(command fsm.Command) *request {
-	return &request{command: command, answered: make(chan struct{})}
-}
-
-func (r *request) log() bool      { return r.fate.CompareAndSwap(undecided, logged) }
-func (r *request) withdraw() bool { return r.fate.CompareAndSwap(undecided, withdrawn) }
-
-func (r *request) answer(outcome fsm.Outcome, err error) {
-	r.outcome, r.err = outcome, err
-	close(r.answered)
-}
-
-// size is in operations. A policy may be megabytes, so it counts as a whole entry.
-func (r *request) size() int {
-	if r.command.Batch == nil {
-		return maxEntryOps
-	}
-	return max(1, len(r.command.Batch.Ops))
-}
-
 // inbox holds the requests that wait for the next entry.
 type inbox struct {
 	mu       sync.Mutex
+	returned []*request // go before those that have just come
 	requests []*request
 	size     int
 	closed   bool
@@ -84,11 +44,11 @@ func (in *inbox) add(r *request) {
 	}
 }
 
-// putBack returns requests to the front, where they were.
+// putBack returns requests that have been here before.
 func (in *inbox) putBack(requests []*request) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.requests = slices.Concat(requests, in.requests)
+	in.returned = append(in.returned, requests...)
 	for _, r := range requests {
 		in.size += r.size()
 	}
@@ -98,6 +58,9 @@ func (in *inbox) putBack(requests []*request) {
 func (in *inbox) take() (taken []*request, more bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if len(in.returned) > 0 {
+		in.requests, in.returned = append(in.returned, in.requests...), nil
+	}
 	n, size := 0, 0
 	for ; n < len(in.requests) && size < maxEntryOps; n++ {
 		size += in.requests[n].size()
@@ -109,8 +72,8 @@ func (in *inbox) take() (taken []*request, more bool) {
 func (in *inbox) close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for _, r := range in.requests {
+	for _, r := range slices.Concat(in.returned, in.requests) {
 		r.answer(fsm.Outcome{}, errTermOver)
 	}
-	in.requests, in.size, in.closed = nil, 0, true
+	in.returned, in.requests, in.size, in.closed = nil, nil, 0, true
 }

@@ -25,8 +25,10 @@ type Term interface {
 type Leader struct {
 	term    Term
 	machine *fsm.Machine
+	began   time.Time
 	inbox   inbox
-	tick    *time.Timer
+	tick    *time.Timer // asks for an entry
+	alarm   *time.Timer // serves the queue
 
 	mu        sync.Mutex
 	clock     clock
@@ -34,17 +36,37 @@ type Leader struct {
 	pending   quota.Pending
 	flights   []*flight // those that pending still counts, oldest first
 	entries   uint64    // what State.Entries will be once every flight is applied
+
+	queue        queue
+	blocks       blocks
+	ready        []boarding // have had their turn, and wait for the next entry
+	joined       bool       // somebody has, since the queue was last served
+	regroupUntil time.Time
+	tidied       time.Time
+	demands      demands
+	pressed      map[string]bool // the pools whose backpressure is on, once every flight is applied
+}
+
+// moment is the applied state, and the ledger time at which the leader looks at it.
+type moment struct {
+	*fsm.State
+	now quota.Instant
 }
 
 // Lead begins a term. The local buckets need no rebuilding: nothing is in flight, so they are
-// the applied ledger.
+// the applied ledger. The queue fills again as the nodes send their waiters.
 func Lead(term Term, machine *fsm.Machine) *Leader {
-	l := &Leader{term: term, machine: machine}
+	l := &Leader{term: term, machine: machine, began: time.Now(), queue: newQueue(), blocks: blocks{}, pressed: map[string]bool{}}
 	machine.Read(func(s *fsm.State) {
 		l.clock = clock{at: s.Ledger.Now().Time(), readAt: s.AppliedAt}
 		l.calendars.cover(s.Ledger.Policy())
 		l.entries = s.Entries
+		l.demands.adopt(s.Ledger)
+		for _, pool := range s.Pressed() {
+			l.pressed[pool] = true
+		}
 	})
+	l.alarm = time.AfterFunc(time.Hour, func() { l.think(l.stir) })
 	l.tick = time.AfterFunc(0, term.Wake)
 	return l
 }
@@ -52,27 +74,79 @@ func Lead(term Term, machine *fsm.Machine) *Leader {
 // Term returns the number of the term that l leads.
 func (l *Leader) Term() uint64 { return l.term.Number() }
 
+// think runs one step of the leader's work, alone, on a state that stands still.
+func (l *Leader) think(step func(moment)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.machine.Read(func(s *fsm.State) {
+		l.forgetApplied(s)
+		step(moment{State: s, now: l.clock.stamp(l.term.MajorityTime())})
+	})
+}
+
 // Submit returns the outcome of a command, once a majority has it or has confirmed its refusal.
 // An error wraps cluster.ErrNotSent if the command certainly had no effect, and otherwise
 // cluster.ErrOutcomeUnknown.
-func (l *Leader) Submit(ctx context.Context, command fsm.Command) (fsm.Outcome, error) {
-	r := newRequest(command)
+func (l *Leader) Submit(ctx context.Context, sent Request) (fsm.Outcome, error) {
+	r := newRequest(sent)
+	var timeUp <-chan time.Time
+	if !r.deadline.IsZero() {
+		timeUp = time.After(time.Until(r.deadline))
+	}
 	l.inbox.add(r)
 	l.term.Wake()
-	select {
-	case <-r.answered:
-		return r.outcome, r.err
-	case <-ctx.Done():
-		if r.withdraw() {
-			return fsm.Outcome{}, fmt.Errorf("%w: %w", cluster.ErrNotSent, context.Cause(ctx))
+	for {
+		select {
+		case <-r.answered:
+			return r.outcome, r.err
+		case <-timeUp:
+			l.stopWaiting(r)
+		case <-ctx.Done():
+			if l.withdraw(r) {
+				return fsm.Outcome{}, fmt.Errorf("%w: %w", cluster.ErrNotSent, context.Cause(ctx))
+			}
+			return fsm.Outcome{}, fmt.Errorf("%w: %w", cluster.ErrOutcomeUnknown, context.Cause(ctx))
 		}
-		return fsm.Outcome{}, fmt.Errorf("%w: %w", cluster.ErrOutcomeUnknown, context.Cause(ctx))
 	}
+}
+
+// stopWaiting gives a request whose time is up one last try, as if it had just come.
+func (l *Leader) stopWaiting(r *request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.deadline = (time.Time{}); r.waiter != nil {
+		l.queue.leave(r)
+		l.inbox.putBack([]*request{r})
+		l.term.Wake()
+	}
+}
+
+// withdraw lets a caller go, and reports whether its request is sure to have no effect.
+func (l *Leader) withdraw(r *request) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.gone = true; r.waiter != nil {
+		l.queue.leave(r)
+		l.alarm.Reset(0) // Those behind it may fit.
+	}
+	return !r.logged
 }
 
 // Stop implements cluster.Leader.
 func (l *Leader) Stop() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.tick.Stop()
+	l.alarm.Stop()
+	for _, ln := range l.queue.lanes {
+		for w := ln.head(); w != nil; w = ln.head() {
+			l.inbox.putBack(l.queue.remove(w))
+		}
+	}
+	for _, b := range l.ready {
+		b.answer(fsm.Outcome{}, errTermOver)
+	}
+	l.ready = nil
 	l.inbox.close()
 }
 

@@ -62,10 +62,14 @@ type caller struct {
 }
 
 func (r *rig) submit(ctx context.Context, command fsm.Command) *caller {
+	return r.send(ctx, Request{Command: command})
+}
+
+func (r *rig) send(ctx context.Context, request Request) *caller {
 	c := &caller{done: make(chan struct{})}
 	go func() {
 		defer close(c.done)
-		c.outcome, c.err = r.Submit(ctx, command)
+		c.outcome, c.err = r.Submit(ctx, request)
 	}()
 	synctest.Wait()
 	return c
@@ -345,7 +349,7 @@ func TestNothingIsAdmittedWithoutAPolicyOrForAnotherTerm(t *testing.T) {
 		if !errors.Is(c.err, ErrNoPolicy) {
 			t.Errorf("got %v", c.err)
 		}
-		for _, request := range [][]byte{pack.Append(nil, &forwarded{Term: 6, Command: reserveCommand("b")}), []byte("junk")} {
+		for _, request := range [][]byte{pack.Append(nil, &message{Term: 6, Request: Request{Command: reserveCommand("b")}}), []byte("junk")} {
 			if _, err := r.Serve(r.t.Context(), request); !errors.Is(err, cluster.ErrNotSent) {
 				t.Errorf("got %v", err)
 			}

@@ -26,7 +26,7 @@ func (s *Service) SetPolicy(ctx context.Context, file *policy.File) (fsm.Revisio
 	if err != nil {
 		return fsm.Revision{}, err
 	}
-	outcome, err := s.commit(ctx, fsm.Command{Policy: change})
+	outcome, err := s.commit(ctx, fsm.Command{Policy: change}, waiting{})
 	if ctx.Err() != nil {
 		return fsm.Revision{}, ctx.Err()
 	}
@@ -62,7 +62,7 @@ func (s *Service) seed(file *policy.File) {
 			return err
 		}
 		if s.readOwnCopy(func(*fsm.State) {}) != nil {
-			if _, err := s.commit(ctx, fsm.Command{Policy: change}); err != nil {
+			if _, err := s.commit(ctx, fsm.Command{Policy: change}, waiting{}); err != nil {
 				return err
 			}
 		}

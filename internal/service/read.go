@@ -47,13 +47,17 @@ func (s *Service) read(ctx context.Context, look func(*fsm.State)) error {
 	if plant.Bug == plant.StaleRead && s.leader.Load() == nil && s.readOwnCopy(look) == nil {
 		return nil
 	}
+	return s.afterCatchUp(ctx, func(context.Context) error { return s.readOwnCopy(look) })
+}
+
+func (s *Service) afterCatchUp(ctx context.Context, then func(context.Context) error) error {
 	patient, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	err := rideOut(patient, s.node.Changed, func(ctx context.Context) error {
 		if err := s.node.CatchUp(ctx); err != nil {
 			return err
 		}
-		return s.readOwnCopy(look)
+		return then(ctx)
 	})
 	switch {
 	case err == nil:

@@ -15,7 +15,11 @@ import (
 
 const (
 	// patience outlasts several elections, and still fails closed within 3 s.
-	patience     = 2500 * time.Millisecond
+	patience = 2500 * time.Millisecond
+	// noticeTime is about how long a node that is cut off still believes in its leader.
+	noticeTime = 300 * time.Millisecond
+	// An attempt that fails only after queuedFor had reached a leader.
+	queuedFor    = time.Second
 	firstBackoff = 5 * time.Millisecond
 	lastBackoff  = 100 * time.Millisecond
 )
@@ -25,6 +29,8 @@ var (
 	ErrNoQuorum = errors.New("this node cannot get a commit, so the request had no effect; try again or try another node")
 	// ErrOutcomeUnknown means that the request may have taken effect, or may yet.
 	ErrOutcomeUnknown = errors.New("the request may or may not have taken effect; send it again with the same id")
+
+	errStopping = errors.New("this node is stopping")
 )
 
 // rideOut repeats attempt until it succeeds or time is up, and returns the last error.
@@ -46,14 +52,24 @@ func rideOut(ctx context.Context, changed func() <-chan struct{}, attempt func(c
 }
 
 // commit takes a command to the leader, whoever that turns out to be. Every command is safe to repeat.
-func (s *Service) commit(ctx context.Context, command fsm.Command) (fsm.Outcome, error) {
-	outcome, err := deliver(ctx, s.node.Changed, func(ctx context.Context) (fsm.Outcome, uint64, error) {
+func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (fsm.Outcome, error) {
+	if w.left() > 0 {
+		waits, leave := context.WithCancelCause(ctx)
+		defer leave(nil)
+		defer context.AfterFunc(s.open, func() { leave(errStopping) })()
+		ctx = waits
+	}
+	request := admission.Request{Command: command, Since: w.since}
+	outcome, err := deliver(ctx, w, s.node.Changed, func(ctx context.Context) (outcome fsm.Outcome, term uint64, err error) {
+		request.Wait = quota.Millis((w.left() + time.Millisecond - 1).Milliseconds())
 		if leader := s.leader.Load(); leader != nil {
-			outcome, err := leader.Submit(ctx, command)
-			return outcome, leader.Term(), err
+			term = leader.Term()
+			outcome, err = leader.Submit(ctx, request)
+		} else {
+			term = s.node.Term()
+			outcome, err = admission.Forward(ctx, s.node, term, request)
 		}
-		term := s.node.Term()
-		outcome, err := admission.Forward(ctx, s.node, term, command)
+		request.Resumed = true
 		return outcome, term, err
 	})
 	if err == nil && outcome.Refusal != nil {
@@ -65,19 +81,31 @@ func (s *Service) commit(ctx context.Context, command fsm.Command) (fsm.Outcome,
 // sender makes one attempt, and says in which term alone it could take effect.
 type sender func(context.Context) (outcome fsm.Outcome, term uint64, err error)
 
-// deliver repeats send, and keeps "it had no effect" apart from "nobody knows".
-func deliver(ctx context.Context, changed func() <-chan struct{}, send sender) (fsm.Outcome, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// deliver repeats send, and keeps "it had no effect" apart from "nobody knows". Time in a leader's
+// queue does not use up patience, so a waiter rides out each election, but fails closed like any other.
+func deliver(ctx context.Context, w waiting, changed func() <-chan struct{}, send sender) (fsm.Outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, w.left()+patience)
 	defer cancel()
 
 	var (
 		outcome        fsm.Outcome
 		term, lostTerm uint64
 		lost           error // of the last attempt that may have arrived
+		leaderless     time.Time
 	)
 	err := rideOut(ctx, changed, func(ctx context.Context) (err error) {
-		if outcome, term, err = send(ctx); err != nil && !errors.Is(err, cluster.ErrNotSent) {
+		began := time.Now()
+		if outcome, term, err = send(ctx); err == nil {
+			return nil
+		}
+		if !errors.Is(err, cluster.ErrNotSent) {
 			lost, lostTerm = err, term
+		}
+		switch {
+		case leaderless.IsZero() || time.Since(began) > queuedFor:
+			leaderless = time.Now()
+		case time.Since(leaderless) > patience-noticeTime && w.left() > 0:
+			cancel()
 		}
 		return err
 	})

@@ -39,7 +39,7 @@ func TestWhatACallerIsToldAfterSeveralAttempts(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			began, script := time.Now(), c.script
-			_, err := deliver(t.Context(), never, func(context.Context) (fsm.Outcome, uint64, error) {
+			_, err := deliver(t.Context(), waiting{}, never, func(context.Context) (fsm.Outcome, uint64, error) {
 				next := script[0]
 				script = script[min(1, len(script)-1):]
 				var result quota.Result
@@ -58,7 +58,7 @@ func TestWhatACallerIsToldAfterSeveralAttempts(t *testing.T) {
 func TestAHungLeaderDoesNotHoldACallerPastThreeSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		_, err := deliver(t.Context(), never, func(ctx context.Context) (fsm.Outcome, uint64, error) {
+		_, err := deliver(t.Context(), waiting{}, never, func(ctx context.Context) (fsm.Outcome, uint64, error) {
 			<-ctx.Done()
 			return fsm.Outcome{}, 1, cluster.ErrOutcomeUnknown
 		})

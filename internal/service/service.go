@@ -32,6 +32,11 @@ type Service struct {
 	end     context.CancelFunc
 	chores  sync.WaitGroup
 	orphans chan string
+
+	// open ends at Drain, and with it every wait.
+	open      context.Context
+	drain     context.CancelFunc
+	lastPlace atomic.Int64
 }
 
 // Open starts a node. It returns without waiting for a leader.
@@ -49,12 +54,17 @@ func Open(cfg Config) (*Service, error) {
 	}
 	s.node = node
 	s.life, s.end = context.WithCancel(context.Background())
+	s.open, s.drain = context.WithCancel(s.life)
 	s.chores.Go(s.releaseOrphans)
 	if cfg.Seed != nil {
 		s.chores.Go(func() { s.seed(cfg.Seed) })
 	}
 	return s, nil
 }
+
+// Drain sends away the callers that wait on this node, now and from now on, so that they can try
+// another before it stops.
+func (s *Service) Drain() { s.drain() }
 
 // Close stops the node, after handing over leadership if it leads.
 func (s *Service) Close() error {

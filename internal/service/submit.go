@@ -39,7 +39,7 @@ func (s *Service) Submit(ctx context.Context, batch quota.Batch) (Answer, error)
 	if len(valid.Ops) == 0 {
 		return Answer{Results: results}, nil
 	}
-	outcome, err := s.commit(ctx, fsm.Command{Batch: &valid})
+	outcome, err := s.commit(ctx, fsm.Command{Batch: &valid}, s.waitingFor(valid))
 	if ctx.Err() != nil {
 		s.adopt(generated, outcome, err)
 		return Answer{}, ctx.Err()
@@ -59,7 +59,7 @@ func (s *Service) Submit(ctx context.Context, batch quota.Batch) (Answer, error)
 // screen refuses the operations that need no ledger to be refused, and returns the rest.
 func screen(batch quota.Batch) (results []quota.Result, valid quota.Batch) {
 	results = make([]quota.Result, len(batch.Ops))
-	valid = quota.Batch{Atomic: batch.Atomic, Ops: make([]quota.Op, 0, len(batch.Ops))}
+	valid = quota.Batch{Atomic: batch.Atomic, Wait: batch.Wait, Ops: make([]quota.Op, 0, len(batch.Ops))}
 	for i, op := range batch.Ops {
 		refusal := op.Check()
 		switch {
@@ -112,7 +112,7 @@ func (s *Service) releaseOrphans() {
 			batch.Ops = append(batch.Ops, giveUp(<-s.orphans))
 		}
 		s.persist(func(ctx context.Context) error {
-			_, err := s.commit(ctx, fsm.Command{Batch: &batch})
+			_, err := s.commit(ctx, fsm.Command{Batch: &batch}, waiting{})
 			return err
 		})
 	}

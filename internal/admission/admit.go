@@ -1,0 +1,88 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/cluster"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/quota"
+)
+
+// admit sends a request that has just arrived into the entry, into the queue, or to wait for a proof.
+func (l *Leader) admit(r *request, f *flight, at moment) {
+	switch {
+	case r.gone:
+	case r.Command.Batch == nil:
+		if change := r.Command.Policy; change != nil {
+			l.calendars.cover(change.Policy)
+		}
+		l.log(f, r, r.Command)
+	case !at.HasPolicy():
+		r.answer(fsm.Outcome{}, fmt.Errorf("%w: %w", cluster.ErrNotSent, ErrNoPolicy))
+	case !l.meetWaiter(r, at):
+		l.admitBatch(r, f, at)
+	}
+}
+
+func (l *Leader) admitBatch(r *request, f *flight, at moment) {
+	batch, prospects := l.survey(*r.Command.Batch, at)
+	prospect := func() quota.Prospect { return at.Ledger.Prospect(*r.Command.Batch, at.now, &l.pending) }
+	if l.regroups(r) {
+		if p := prospect(); len(p.Needs) > 0 && p.Standing != quota.Guaranteed {
+			l.join(r, p, at)
+			return
+		}
+	}
+
+	results, ticket := at.Ledger.Forecast(batch, at.now, &l.pending)
+	switch {
+	case ticket != nil:
+		for _, p := range prospects {
+			l.demands.granted(p)
+		}
+		r.ticket = ticket
+		l.log(f, r, fsm.Command{Batch: &batch})
+	case r.mayOutwait(results):
+		l.join(r, prospect(), at)
+	case r.secondChances < maxSecondChances:
+		if slices.ContainsFunc(batch.Ops, func(op quota.Op) bool { return op.Behind != nil }) {
+			r.secondChances = maxSecondChances - 1 // The queue will not be gone in a moment.
+		}
+		f.doubted = append(f.doubted, r)
+	default:
+		// It has had its proof of leadership, so it can be answered now.
+		l.reply(r, fsm.Outcome{Now: at.Ledger.Now(), Results: l.behindOthers(results)}, at)
+	}
+}
+
+// survey makes a batch's calls yield to the waiters ahead of them. While no limit is contended it
+// does nothing.
+func (l *Leader) survey(batch quota.Batch, at moment) (quota.Batch, []quota.Prospect) {
+	if len(l.blocks)+len(l.demands.limits) == 0 || !slices.ContainsFunc(batch.Ops, needsRoom) {
+		return batch, nil
+	}
+	var prospects []quota.Prospect
+	if batch.Atomic {
+		prospects = []quota.Prospect{at.Ledger.Prospect(batch, at.now, &l.pending)}
+	} else {
+		for i := range batch.Ops {
+			prospects = append(prospects, at.Ledger.Prospect(quota.Batch{Ops: batch.Ops[i : i+1]}, at.now, &l.pending))
+		}
+	}
+	return yielding(batch, func(i int) *quota.Behind {
+		p := prospects[min(i, len(prospects)-1)]
+		return l.blocks.behind(p, rankOf(p))
+	}), prospects
+}
+
+// behindOthers marks refusals that rest on calls in flight rather than on the ledger alone.
+func (l *Leader) behindOthers(results []quota.Result) []quota.Result {
+	for _, result := range results {
+		if refusal := result.Refusal; refusal != nil && refusal.Code == quota.RateLimited && refusal.QueuePosition == 0 && l.pending.Len() > 0 {
+			refusal.QueuePosition = l.pending.Len() + 1
+			refusal.Detail = "other calls are ahead: " + refusal.Detail
+		}
+	}
+	return results
+}

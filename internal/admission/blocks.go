@@ -1,0 +1,117 @@
+package admission
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/quorate/quorate/quota"
+)
+
+// blocks holds the limits that waiters are short of. Whatever frees there is theirs before any call
+// that ranks no higher, which is why small calls cannot starve a large one. A limit that has room
+// for its waiters is not in it, which is why a blocked pool holds up no other.
+type blocks map[quota.LimitID]*block
+
+type block struct {
+	best    rank
+	waiting []Waiting
+}
+
+// everyone ranks behind every call.
+var everyone = rank{standing: quota.Borrowing + 1}
+
+// ahead returns the block on a limit, if a call of this rank has to respect it.
+func (b blocks) ahead(need quota.Need, r rank) *block {
+	if found := b[need.LimitID]; found != nil && need.Standing != quota.Guaranteed && found.best.compare(r) <= 0 {
+		return found
+	}
+	return nil
+}
+
+// byTarget yields the needs of each target.
+func byTarget(needs []quota.Need) iter.Seq[[]quota.Need] {
+	return func(yield func([]quota.Need) bool) {
+		for len(needs) > 0 {
+			end := slices.IndexFunc(needs, func(n quota.Need) bool { return n.Target != needs[0].Target })
+			if end < 0 {
+				end = len(needs)
+			}
+			if !yield(needs[:end]) {
+				return
+			}
+			needs = needs[end:]
+		}
+	}
+}
+
+// shortages returns the limits that keep a call out, each once, on the targets that could ever take it.
+func (b blocks) shortages(p quota.Prospect, r rank) (short []quota.Need) {
+	for needs := range byTarget(p.Needs) {
+		if slices.ContainsFunc(needs, func(n quota.Need) bool { return n.Hopeless }) {
+			continue
+		}
+		for _, need := range needs {
+			same := func(n quota.Need) bool { return n.LimitID == need.LimitID }
+			if (need.Short || b.ahead(need, r) != nil) && !slices.ContainsFunc(short, same) {
+				short = append(short, need)
+			}
+		}
+	}
+	return short
+}
+
+// add notes that so many calls like p are short of some limits.
+func (b blocks) add(p quota.Prospect, short []quota.Need, calls int) {
+	for _, need := range short {
+		if need.Withheld > 0 {
+			continue // It waits for the next period, and must not keep critical calls from their reserve.
+		}
+		found := b[need.LimitID]
+		if found == nil {
+			found = &block{best: everyone}
+			b[need.LimitID] = found
+		}
+		if r := rankOf(p); r.compare(found.best) < 0 {
+			found.best = r
+		}
+		i := slices.IndexFunc(found.waiting, func(w Waiting) bool { return w.Profile == p.Profile && w.Priority == p.Priority })
+		if i < 0 {
+			i, found.waiting = len(found.waiting), append(found.waiting, Waiting{Profile: p.Profile, Priority: p.Priority})
+		}
+		found.waiting[i].Calls += calls
+		found.waiting[i].Amount = int64(min(float64(found.waiting[i].Amount)+float64(need.Amount)*float64(calls), float64(quota.MaxMoney)))
+	}
+}
+
+// calls counts the waiters of a priority or higher.
+func (b *block) calls(from quota.Priority) (n int) {
+	for _, w := range b.waiting {
+		if w.Priority.Weight() >= from.Weight() {
+			n += w.Calls
+		}
+	}
+	return n
+}
+
+// behind returns what a call of this rank must leave to those ahead of it, or nil.
+func (b blocks) behind(p quota.Prospect, r rank) (behind *quota.Behind) {
+	for _, need := range p.Needs {
+		if found := b.ahead(need, r); found != nil {
+			if behind == nil {
+				behind = &quota.Behind{}
+			}
+			behind.Limits = append(behind.Limits, need.LimitID)
+			behind.Position = max(behind.Position, max(1, found.calls(p.Priority))+1)
+		}
+	}
+	return behind
+}
+
+// yielding returns a batch whose calls tell the ledger to leave those limits alone.
+func yielding(batch quota.Batch, behind func(i int) *quota.Behind) quota.Batch {
+	batch.Ops = slices.Clone(batch.Ops)
+	for i := range batch.Ops {
+		batch.Ops[i].Behind = behind(i)
+	}
+	return batch
+}

@@ -1,0 +1,138 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/quota"
+)
+
+// After an election the waiters come back in no order. None is served until they have stopped
+// coming for regroupQuiet, or until regroupTime into the term.
+const (
+	regroupQuiet = 250 * time.Millisecond
+	regroupTime  = 3 * time.Second
+)
+
+// regroups reports whether r must queue although it might fit, as older ones may be on their way.
+func (l *Leader) regroups(r *request) bool {
+	if r.deadline.IsZero() || time.Since(l.began) > regroupTime {
+		return false
+	}
+	if r.Resumed {
+		r.Resumed, l.regroupUntil = false, time.Now().Add(regroupQuiet)
+	}
+	return l.regrouping()
+}
+
+func (l *Leader) regrouping() bool { return time.Now().Before(l.regroupUntil) }
+
+// meetWaiter deals with a reserve or start whose id is already in the queue, and reports whether it has.
+func (l *Leader) meetWaiter(r *request, at moment) bool {
+	batch := r.Command.Batch
+	if len(l.queue.byID) == 0 || !isOneCall(*batch) {
+		return false
+	}
+	for _, op := range batch.Ops {
+		w := l.queue.byID[op.ID]
+		if w == nil || w.batch.Ops[0].Verb != op.Verb {
+			continue
+		}
+		if w.batch.Atomic != batch.Atomic || !slices.EqualFunc(w.batch.Ops, batch.Ops, sameOp) {
+			r.refuse(at, quota.Refusal{
+				Code: quota.IDConflict, ID: op.ID, QueuePosition: 2,
+				Detail: fmt.Sprintf("a different request is waiting under the id %q; use a new id for a new call", op.ID),
+			})
+			return true
+		}
+		if r.deadline.IsZero() {
+			return false
+		}
+		if len(w.callers) >= maxCallers {
+			r.refuse(at, queueFull("", fmt.Sprintf("%d callers already wait for the id %q", maxCallers, op.ID)))
+		} else {
+			r.waiter, w.callers = w, append(w.callers, r)
+		}
+		return true
+	}
+	return false
+}
+
+func sameOp(a, b quota.Op) bool {
+	return a.ID == b.ID && (a.Request == nil) == (b.Request == nil) && (a.Request == nil || a.Request.Repeats(b.Request))
+}
+
+// join puts a request in the queue, or refuses it if that is full of calls no less urgent.
+func (l *Leader) join(r *request, p quota.Prospect, at moment) {
+	short := l.blocks.shortages(p, rankOf(p))
+	var pools []string
+	for _, need := range short {
+		if _, isPool := at.Ledger.QueueOf(need.Pool); isPool && !slices.Contains(pools, need.Pool) {
+			pools = append(pools, need.Pool)
+		}
+	}
+	if len(short) == 0 { // It only regroups.
+		pools = []string{p.Needs[0].Pool}
+	}
+	if refusal := l.makeRoom(pools, p.Priority, at); refusal != nil {
+		r.refuse(at, *refusal)
+		return
+	}
+
+	batch := r.Command.Batch
+	key := laneKey{priority: p.Priority, path: p.Path(), verb: batch.Ops[0].Verb, atomic: batch.Atomic}
+	if len(at.Ledger.Policy().Profiles) > 0 {
+		key.profile = p.Profile
+	}
+	if r.Since == 0 {
+		r.Since = l.clock.at.UnixMicro()
+	}
+	l.queue.add(r, key, p, pools)
+	l.blocks.add(p, short, 1)
+	l.joined = true
+}
+
+// makeRoom sheds a less urgent waiter of each pool that is full, or else returns the refusal.
+func (l *Leader) makeRoom(pools []string, priority quota.Priority, at moment) *quota.Refusal {
+	if l.queue.calls >= quota.MaxWaiters {
+		return new(queueFull("", fmt.Sprintf("%d calls are waiting, which is all that a leader holds", quota.MaxWaiters)))
+	}
+	full := func(pool string) (quota.Refusal, bool) {
+		bounds, isPool := at.Ledger.QueueOf(pool)
+		if !isPool || l.queue.depth(pool) < bounds.Max {
+			return quota.Refusal{}, false
+		}
+		return queueFull(pool, fmt.Sprintf("the queue of pool %q holds its limit of %d calls, none less urgent than this", pool, bounds.Max)), true
+	}
+	for _, pool := range pools {
+		if refusal, isFull := full(pool); isFull && l.queue.expendable(pool, priority) == nil {
+			return &refusal
+		}
+	}
+	for _, pool := range pools {
+		if refusal, isFull := full(pool); isFull {
+			if w := l.queue.expendable(pool, priority); w != nil {
+				for _, shed := range l.queue.remove(w) {
+					shed.refuse(at, refusal)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func queueFull(pool, why string) quota.Refusal {
+	return quota.Refusal{Code: quota.QueueFull, Pool: pool, RetryAfter: quota.Second, Detail: why + "; slow down, and try again later"}
+}
+
+// refuse gives a refusal of the queue's own making. It says nothing of the ledger, so it needs no proof.
+func (r *request) refuse(at moment, refusal quota.Refusal) {
+	ops := r.Command.Batch.Ops
+	if refusal.ID == "" {
+		refusal.ID = ops[0].ID
+	}
+	refusal.RetryAfter = jittered(refusal.RetryAfter)
+	r.answer(fsm.Outcome{Now: at.Ledger.Now(), Results: slices.Repeat([]quota.Result{{Refusal: &refusal}}, len(ops))}, nil)
+}

@@ -1,0 +1,55 @@
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/quota"
+)
+
+// pressureGrace keeps a new leader, whose queue is empty at first, from ending backpressure.
+const pressureGrace = time.Second
+
+// pressureChanges returns the pools that have crossed a watermark since it was last logged.
+func (l *Leader) pressureChanges(at moment) (changes []fsm.Pressure) {
+	for name, pool := range l.queue.pools {
+		if bounds, isPool := at.Ledger.QueueOf(name); isPool && !l.pressed[name] && pool.calls >= bounds.High && pool.calls > bounds.Low {
+			changes = append(changes, fsm.Pressure{Pool: name, On: true, Waiting: pool.calls})
+		}
+	}
+	if time.Since(l.began) < pressureGrace || l.regrouping() {
+		return changes
+	}
+	for name := range l.pressed {
+		if bounds, isPool := at.Ledger.QueueOf(name); !isPool || l.queue.depth(name) <= bounds.Low {
+			changes = append(changes, fsm.Pressure{Pool: name, Waiting: l.queue.depth(name)})
+		}
+	}
+	return changes
+}
+
+// announcePressure puts those changes in the log, from where every node tells its listeners.
+func (l *Leader) announcePressure(at moment) (commands []fsm.Command) {
+	for _, change := range l.pressureChanges(at) {
+		if l.pressed[change.Pool] = true; !change.On {
+			delete(l.pressed, change.Pool)
+		}
+		commands = append(commands, fsm.Command{Pressure: &change})
+	}
+	return commands
+}
+
+func (l *Leader) queues(only string, at moment) ([]PoolQueue, *quota.Refusal) {
+	pools, refusal := at.Ledger.Headroom(only)
+	queues := make([]PoolQueue, len(pools))
+	for i, pool := range pools {
+		q := PoolQueue{Pool: pool.Name, Pressure: slices.Contains(at.Pressed(), pool.Name), Waiting: l.queue.depth(pool.Name)}
+		q.Bounds, _ = at.Ledger.QueueOf(pool.Name)
+		if since, ok := l.queue.oldest(pool.Name); ok {
+			q.Oldest = max(0, at.now.Sub(quota.Instant(since/1000)))
+		}
+		queues[i] = q
+	}
+	return queues, refusal
+}

@@ -1,0 +1,161 @@
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/quorate/quorate/quota"
+)
+
+const (
+	// laneMemory is how long an empty lane keeps its place, so that leaving and coming back gains nothing.
+	laneMemory = 10 * time.Second
+	// maxCallers bounds those that wait for one call under its id.
+	maxCallers = 16
+	// maxIdleTurns bounds a lane's memory of agents that do not wait.
+	maxIdleTurns = 1024
+)
+
+// queue holds the waiters. It decides nothing about limits: Leader.serve does.
+type queue struct {
+	lanes  map[laneKey]*lane
+	pools  map[string]*poolQueue
+	byID   map[string]*waiter
+	turnOf map[string]*turn // each agent's latest, which its settles correct
+	calls  int
+	joined uint64
+	grants int64
+}
+
+// poolQueue is the waiters that found one pool short when they came.
+type poolQueue struct {
+	name       string
+	calls      int
+	byPriority map[quota.Priority]*btree.BTreeG[*waiter]
+}
+
+var lowestFirst = []quota.Priority{quota.Low, quota.Normal, quota.High, quota.Critical}
+
+func newQueue() queue {
+	return queue{lanes: map[laneKey]*lane{}, pools: map[string]*poolQueue{}, byID: map[string]*waiter{}, turnOf: map[string]*turn{}}
+}
+
+func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *waiter {
+	q.joined++
+	w := &waiter{batch: *r.Command.Batch, callers: []*request{r}, since: r.Since, serial: q.joined, tokens: p.Tokens}
+	if q.lanes[key] == nil {
+		q.lanes[key] = newLane(key)
+	}
+	q.lanes[key].add(w, p.Agent)
+	q.turnOf[p.Agent] = w.turn
+	for _, name := range pools {
+		if q.pools[name] == nil {
+			q.pools[name] = &poolQueue{name: name, byPriority: map[quota.Priority]*btree.BTreeG[*waiter]{}}
+		}
+		pool := q.pools[name]
+		if pool.byPriority[key.priority] == nil {
+			pool.byPriority[key.priority] = newWaiters()
+		}
+		pool.byPriority[key.priority].ReplaceOrInsert(w)
+		pool.calls++
+		w.pools = append(w.pools, pool)
+	}
+	for _, op := range w.batch.Ops {
+		q.byID[op.ID] = w
+	}
+	q.calls++
+	r.waiter = w
+	return w
+}
+
+// remove takes a waiter out, and returns its callers.
+func (q *queue) remove(w *waiter) []*request {
+	ln := w.turn.lane
+	ln.remove(w)
+	for _, pool := range w.pools {
+		pool.byPriority[ln.key.priority].Delete(w)
+		if pool.calls--; pool.calls == 0 {
+			delete(q.pools, pool.name)
+		}
+	}
+	for _, op := range w.batch.Ops {
+		if q.byID[op.ID] == w {
+			delete(q.byID, op.ID)
+		}
+	}
+	q.calls--
+	for _, r := range w.callers {
+		r.waiter = nil
+	}
+	return w.callers
+}
+
+// leave takes one caller out. The call keeps its place while it has another.
+func (q *queue) leave(r *request) {
+	w := r.waiter
+	r.waiter, w.callers = nil, slices.DeleteFunc(w.callers, func(other *request) bool { return other == r })
+	if len(w.callers) == 0 {
+		q.remove(w)
+	}
+}
+
+func (q *queue) depth(pool string) int {
+	if p := q.pools[pool]; p != nil {
+		return p.calls
+	}
+	return 0
+}
+
+// expendable returns the newest waiter of the lowest priority, if that is below the one given.
+func (q *queue) expendable(pool string, below quota.Priority) *waiter {
+	for _, priority := range lowestFirst[:slices.Index(lowestFirst, below)] {
+		if p := q.pools[pool]; p != nil && p.byPriority[priority] != nil {
+			if w, ok := p.byPriority[priority].Max(); ok {
+				return w
+			}
+		}
+	}
+	return nil
+}
+
+// oldest returns when the pool's oldest waiter began to wait, in microseconds.
+func (q *queue) oldest(pool string) (since int64, ok bool) {
+	if p := q.pools[pool]; p != nil {
+		for _, waiters := range p.byPriority {
+			if w, found := waiters.Min(); found && (!ok || w.since < since) {
+				since, ok = w.since, true
+			}
+		}
+	}
+	return since, ok
+}
+
+// correct moves an agent's turn by what a call used beyond its estimate.
+func (q *queue) correct(r *quota.Reservation) {
+	if t := q.turnOf[r.Agent]; t != nil && r.Usage != nil {
+		excess := r.Usage.InputTokens + r.Usage.OutputTokens - r.Estimate.InputTokens - r.Estimate.OutputTokens
+		t.change(func() { t.tokens += excess })
+	}
+}
+
+// tidy forgets the lanes and turns that no longer bear on anybody's place.
+func (q *queue) tidy() {
+	for key, ln := range q.lanes {
+		abandoned := ln.calls == 0 && time.Since(ln.emptied) > laneMemory
+		if abandoned {
+			delete(q.lanes, key)
+		} else if len(ln.turns)-ln.waiting.Len() <= maxIdleTurns {
+			continue
+		}
+		for agent, t := range ln.turns {
+			if t.waiters.Len() > 0 {
+				continue
+			}
+			if delete(ln.turns, agent); q.turnOf[agent] == t {
+				delete(q.turnOf, agent)
+			}
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package admission
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/quota"
+)
+
+// Request is a command, and how its caller waits.
+type Request struct {
+	Command fsm.Command `msgpack:"c"`
+	// Wait is how much longer a lone reserve or start, or an atomic batch, may queue.
+	Wait quota.Millis `msgpack:"w,omitempty"`
+	// Since is when it began to wait, in microseconds of ledger time, or 0 for now. It orders the
+	// queue, so a request that is sent again with the same one keeps its place.
+	Since int64 `msgpack:"s,omitempty"`
+	// Resumed says that it has been sent before.
+	Resumed bool `msgpack:"r,omitempty"`
+}
+
+// request is a Request in the leader's hands.
+type request struct {
+	Request
+	deadline time.Time // zero once it may not queue
+
+	// Leader.mu guards these.
+	waiter *waiter       // set while it queues
+	ticket *quota.Ticket // set while the local buckets count it
+	logged bool          // it is in an entry, so it may take effect
+	gone   bool          // its caller has left
+	// secondChances counts the times that the leader refused it and the ledger then had room.
+	secondChances int
+
+	answered chan struct{}
+	outcome  fsm.Outcome
+	err      error
+}
+
+func newRequest(r Request) *request {
+	added := &request{Request: r, answered: make(chan struct{})}
+	if batch := r.Command.Batch; r.Wait > 0 && batch != nil && isOneCall(*batch) {
+		added.deadline = time.Now().Add(r.Wait.Duration())
+	}
+	return added
+}
+
+// isOneCall reports whether a batch is granted or refused as a whole, and so can queue.
+func isOneCall(batch quota.Batch) bool {
+	return len(batch.Ops) > 0 && (batch.Atomic || len(batch.Ops) == 1 && needsRoom(batch.Ops[0]))
+}
+
+func needsRoom(op quota.Op) bool { return op.Verb == quota.Reserve || op.Verb == quota.Start }
+
+// mayOutwait reports whether the results are a refusal that could end before the deadline.
+func (r *request) mayOutwait(results []quota.Result) bool {
+	if r.deadline.IsZero() || results[0].Refusal == nil {
+		return false
+	}
+	refusal := results[0].Refusal
+	passes := refusal.Code == quota.RateLimited || refusal.Code == quota.BudgetExhausted && refusal.RetryAfter > 0
+	return passes && refusal.Soonest.Duration() < time.Until(r.deadline)
+}
+
+func (r *request) answer(outcome fsm.Outcome, err error) {
+	r.outcome, r.err = outcome, err
+	close(r.answered)
+}
+
+// size is in operations. A policy may be megabytes, so it counts as a whole entry.
+func (r *request) size() int {
+	if r.Command.Batch == nil {
+		return maxEntryOps
+	}
+	return max(1, len(r.Command.Batch.Ops))
+}
