@@ -1,0 +1,138 @@
+package simulation
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quorate/quorate/quota"
+)
+
+func (a agent) String() string { return a.name }
+
+func TestAnIdleAgentWakesToItsShareOfABucket(t *testing.T) {
+	const (
+		guarantee = 20_000
+		size      = 500
+		wakes     = 2*time.Minute + 300*time.Millisecond // between two reallocations
+		settled   = wakes + 3*time.Second
+	)
+	each(t, buckets, func(t *testing.T, p provider) {
+		each(t, team(), func(t *testing.T, sleeper agent) {
+			w := tokenPool(p).sharedBy(team()...)
+			for i := range w.agents {
+				w.agents[i].guaranteed = limits{tpm: guarantee}
+			}
+			fair, allowedAfter := w.fairShares(tpm)[sleeper.name], time.Duration(math.MaxInt64)
+			s := scenario{world: w, length: settled + 30*time.Second + maxDelay, load: func(tr *trial) {
+				for _, a := range w.agents {
+					if a.name == sleeper.name {
+						tr.workers(wakes, 60, habit{agent: a.name, size: size})
+					} else {
+						tr.workers(0, 30, habit{agent: a.name, size: 2000, spread: 1000})
+					}
+				}
+				if n, ok := tr.gate.(*node); ok {
+					tr.at(wakes, func() {
+						for sleep(tr.ctx, 10*time.Millisecond) && float64(n.allowance(sleeper.name, tpm)) < fair-1 {
+						}
+						allowedAfter = tr.now() - wakes
+					})
+				}
+			}}
+			first := func(o outcome) int64 { return o.of(sleeper.name).grantedIn(0, wakes+atOnce).tokens() }
+			then := func(o outcome) float64 {
+				return 100 * o.of(sleeper.name).rate(tpm, settled, settled+30*time.Second) / fair
+			}
+			o := s.compare(t, func(o outcome) string {
+				return fmt.Sprintf("%d tokens at once, then %.0f%% of its share", first(o), then(o))
+			})
+			t.Logf("its allowance was its share after %v", allowedAfter)
+			if first(o) < guarantee || allowedAfter > settled-wakes || then(o) < 90 {
+				t.Errorf("want %d tokens at once, its allowance within 3 s, and then 90%% of it", guarantee)
+			}
+		})
+	})
+}
+
+// lending is how much of its guarantee an idle owner lends, in percent.
+type lending int
+
+func (l lending) String() string { return fmt.Sprint("lend-", int(l)) }
+
+// ownerAndBorrower gives 40% of a pool to an agent of the lowest priority, so that only its
+// guarantee can put it ahead of the other.
+func ownerAndBorrower(p pool, lend lending) world {
+	return p.sharedBy(
+		agent{name: "borrower", priority: quota.Critical},
+		agent{name: "owner", priority: quota.Low, guaranteed: p.percent(40), lend: int(lend)},
+	)
+}
+
+// alone returns the percentage of a pool that the borrower gets while the owner is idle.
+func alone(t *testing.T, p pool, lend lending) float64 {
+	t.Helper()
+	s := scenario{world: ownerAndBorrower(p, lend), length: 11 * time.Minute, load: func(tr *trial) {
+		tr.workers(0, 30, habit{agent: "borrower", size: 2000, spread: 1000})
+	}}
+	// Without the first minute, in which a full bucket would flatter the rate.
+	had := func(o outcome) float64 { return 100 * o.rate(p.kind, time.Minute, s.length) / float64(p.amount) }
+	return had(s.compare(t, func(o outcome) string {
+		return fmt.Sprintf("%.1f%% of the pool, with %d 429s", had(o), o.rejections())
+	}))
+}
+
+func TestOneAgentAloneGetsAWholeBucket(t *testing.T) {
+	each(t, buckets, func(t *testing.T, p provider) {
+		if had := alone(t, tokenPool(p), 0); had < 95 {
+			t.Errorf("it had %.1f%% of the rate, want 95%%", had)
+		}
+	})
+}
+
+// unrecallable are the pools whose quota, once lent, comes back only in its own time.
+var unrecallable = []pool{slotPool, tokenPool(sliding), tokenPool(fixed)}
+
+func TestOneAgentAloneBorrowsAsFarAsLendSays(t *testing.T) {
+	each(t, unrecallable, func(t *testing.T, p pool) {
+		each(t, []lending{0, 50, 100}, func(t *testing.T, lend lending) {
+			most := 60 + 0.4*float64(lend)
+			if had := alone(t, p, lend); had < 0.95*most || had > most {
+				t.Errorf("it had %.1f%% of the pool, want %v%% or up to a twentieth less", had, most)
+			}
+		})
+	})
+}
+
+func TestAnOwnerGetsBackFirstWhatItLent(t *testing.T) {
+	const (
+		size  = 2000
+		wakes = 90 * time.Second
+	)
+	each(t, unrecallable, func(t *testing.T, p pool) {
+		each(t, []lending{50, 100}, func(t *testing.T, lend lending) {
+			owed := int(p.percent(40)[p.kind]) // in calls
+			if p.kind == tpm {
+				owed /= size
+			}
+			s := scenario{world: ownerAndBorrower(p, lend), length: 5 * time.Minute, load: func(tr *trial) {
+				tr.workers(0, 30, habit{agent: "borrower", size: size})
+				tr.burst(wakes, owed, habit{agent: "owner", size: size})
+			}}
+			passedBy := func(o outcome) int {
+				last := slices.MaxFunc(o.of("owner"), func(a, b record) int { return int(a.granted - b.granted) })
+				return len(o.of("borrower").grantedIn(wakes+commitTime, last.granted-1))
+			}
+			o := s.compare(t, func(o outcome) string {
+				owner := o.of("owner")
+				return fmt.Sprintf("%d of %d calls served, within %v and after %d of the borrower's",
+					len(owner.served()), owed, owner.longestWait(), passedBy(o))
+			})
+			if len(o.of("owner").served()) < owed || passedBy(o) > 0 {
+				t.Error("the owner was not served first")
+			}
+		})
+	})
+}

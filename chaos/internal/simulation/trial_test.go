@@ -1,0 +1,176 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/quorate/quorate/internal/mockprovider"
+	"github.com/quorate/quorate/quota"
+)
+
+// gate is what a call must pass before it goes to the provider.
+type gate interface {
+	reserve(ctx context.Context, op quota.Op, deadline time.Time) (granted bool)
+	settle(agent string, op quota.Op)
+}
+
+// scenario is a load on a world.
+type scenario struct {
+	world
+	length time.Duration
+	// load schedules the calls, and returns at once.
+	load func(*trial)
+}
+
+// compare runs the scenario through Quorate, logs a figure, and returns the outcome. The baselines
+// have no target to meet, so they run only when their figures will be seen.
+func (s scenario) compare(t *testing.T, figure func(outcome) string) outcome {
+	t.Helper()
+	ours := s.run(t, newNode)
+	t.Logf("Quorate: %s", figure(ours))
+	if testing.Verbose() {
+		t.Logf("retries: %s", figure(s.run(t, newOpen)))
+		t.Logf("split:   %s", figure(s.run(t, newSplit)))
+		t.Logf("counter: %s", figure(s.run(t, newCounter)))
+	}
+	return ours
+}
+
+func (s scenario) run(t *testing.T, newGate func(*testing.T, world) gate) outcome {
+	var result outcome
+	synctest.Test(t, func(t *testing.T) {
+		tr := &trial{t: t, gate: newGate(t, s.world), mock: s.mock(), began: time.Now()}
+		tr.ctx, tr.end = context.WithTimeout(t.Context(), s.length)
+		defer tr.end()
+		s.load(tr)
+		tr.callers.Wait()
+		result = outcome{calls: tr.records, stats: tr.mock.Stats(), length: s.length}
+	})
+	return result
+}
+
+// trial is one run of a scenario through one gate.
+type trial struct {
+	t     *testing.T
+	gate  gate
+	mock  *mockprovider.Provider
+	began time.Time
+	ctx   context.Context
+	end   context.CancelFunc
+
+	callers sync.WaitGroup
+	streams uint64 // of random numbers, handed out so far
+	ids     atomic.Int64
+
+	mu      sync.Mutex
+	records calls
+}
+
+func (tr *trial) now() time.Duration { return time.Since(tr.began) }
+
+// at runs f in a goroutine of its own, so long after the trial began.
+func (tr *trial) at(when time.Duration, f func()) {
+	tr.callers.Go(func() {
+		if sleep(tr.ctx, when-tr.now()) {
+			f()
+		}
+	})
+}
+
+// The back-off of the OpenAI and Anthropic SDKs.
+const (
+	firstBackOff = 500 * time.Millisecond
+	lastBackOff  = 8 * time.Second
+)
+
+// send makes a call, and records what became of it. Whatever the gate, a 429 is tried again
+// until the caller's patience ends.
+func (tr *trial) send(c call) {
+	r := record{call: c, asked: tr.now()}
+	deadline, jitter := time.Now().Add(c.patience), rand.New(rand.NewPCG(*seed, c.seed))
+	for backOff := firstBackOff; ; backOff = min(2*backOff, lastBackOff) {
+		limited := tr.attempt(&r, deadline)
+		if limited == nil {
+			break
+		}
+		pause := max(limited.RetryAfter, backOff) + between(jitter, 0, backOff/4)
+		if pause >= time.Until(deadline) || !sleep(tr.ctx, pause) {
+			break
+		}
+	}
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.records = append(tr.records, r)
+}
+
+// attempt takes a call through the gate to the provider once, and returns its 429 if it got one.
+func (tr *trial) attempt(r *record, deadline time.Time) (limited *mockprovider.RateLimited) {
+	id := strconv.FormatInt(tr.ids.Add(1), 10)
+	request := &quota.Request{
+		Agent: r.agent, Route: model, Start: true,
+		InputTokens: &r.estimate.input, OutputTokens: r.estimate.output, MaxOutputTokens: &r.maxOutput,
+	}
+	if !tr.gate.reserve(tr.ctx, quota.Op{Verb: quota.Reserve, ID: id, Request: request}, deadline) {
+		return nil
+	}
+	granted := tr.now()
+	if !sleep(tr.ctx, r.delay) {
+		return nil
+	}
+
+	// A call that has reached the provider runs to its end, even if the trial's comes first.
+	err := tr.mock.Serve(tr.t.Context(), mockprovider.Call{
+		Input: r.actual.input, Output: r.actual.output, MaxOutput: r.maxOutput, Latency: r.latency,
+	})
+	report := &quota.Report{Failure: quota.ErrorReply}
+	switch {
+	case err == nil:
+		r.served, r.granted = true, granted
+		report = &quota.Report{InputTokens: &r.actual.input, OutputTokens: &r.actual.output}
+	case errors.As(err, &limited):
+		r.rejections++
+	default:
+		tr.t.Errorf("the provider failed: %v", err)
+	}
+	tr.gate.settle(r.agent, quota.Op{Verb: quota.Settle, ID: id, Report: report})
+	return limited
+}
+
+// sleep reports whether ctx outlasted it.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// signal remembers that it was raised, but not how often.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// each runs a test for every case, in parallel.
+func each[Case fmt.Stringer](t *testing.T, cases []Case, test func(*testing.T, Case)) {
+	for _, c := range cases {
+		t.Run(c.String(), func(t *testing.T) {
+			t.Parallel()
+			test(t, c)
+		})
+	}
+}
