@@ -70,12 +70,13 @@ func writeResults(w http.ResponseWriter, ops []quota.Op, answer service.Answer) 
 type envelope struct {
 	ops    []gjson.Result
 	atomic bool
+	wait   *quota.Millis
 }
 
 var envelopeFields = []field[envelope]{
 	{"ops", splitOps},
 	{"atomic", func(e *envelope, v gjson.Result) error { return readBool(&e.atomic, v) }},
-	{"wait_ms", func(_ *envelope, v gjson.Result) error { return refuseWait(v) }},
+	{"wait_ms", func(e *envelope, v gjson.Result) error { return readWait(&e.wait, v) }},
 }
 
 func splitOps(into *envelope, list gjson.Result) error {
@@ -101,21 +102,30 @@ func readBatch(object gjson.Result) (quota.Batch, *wire.Problem) {
 	if len(e.ops) == 0 {
 		return quota.Batch{}, invalidField("ops", errors.New("must hold at least one operation"))
 	}
-	batch := quota.Batch{Ops: make([]quota.Op, len(e.ops)), Atomic: e.atomic}
+	batch := quota.Batch{Ops: make([]quota.Op, len(e.ops)), Atomic: e.atomic, Wait: e.wait}
+	if !e.atomic {
+		if e.wait != nil && *e.wait > 0 {
+			return quota.Batch{}, invalidField("wait_ms", errPlainWait)
+		}
+		batch.Wait = new(quota.Millis) // not the agent's default either
+	}
+	var body opBody
 	for i, op := range e.ops {
 		if !op.IsObject() {
 			return quota.Batch{}, invalidField(fmt.Sprintf("ops[%d]", i), wrongType("an object", op))
 		}
-		if problem := readBatchOp(&batch.Ops[i], op, e.atomic); problem != nil {
+		body = opBody{}
+		if problem := readBatchOp(&body, op, e.atomic); problem != nil {
 			place := fmt.Sprintf("ops[%d].", i)
 			problem.Field, problem.Detail = place+problem.Field, place+problem.Detail
 			return quota.Batch{}, problem
 		}
+		batch.Ops[i] = body.Op
 	}
 	return batch, nil
 }
 
-func readBatchOp(op *quota.Op, object gjson.Result, atomic bool) *wire.Problem {
+func readBatchOp(op *opBody, object gjson.Result, atomic bool) *wire.Problem {
 	var name wire.Verb
 	verb := object.Get("op")
 	if verb.Type == gjson.Null {
@@ -132,17 +142,25 @@ func readBatchOp(op *quota.Op, object gjson.Result, atomic bool) *wire.Problem {
 	if problem := readOp(op, object, form.fields); problem != nil {
 		return problem
 	}
-	if op.ID == "" && op.Verb != quota.Reserve {
+	switch {
+	case op.ID == "" && op.Verb != quota.Reserve:
 		return invalidField("id", fmt.Errorf("is missing: name the reservation to %s", name))
+	case op.wait != nil && atomic:
+		return invalidField("wait_ms", errors.New("belongs to the batch, which waits as one: move it beside atomic"))
+	case op.wait != nil && *op.wait > 0:
+		return invalidField("wait_ms", errPlainWait)
 	}
 	return nil
 }
+
+var errPlainWait = errors.New("above 0 needs an atomic batch, because a plain one is applied at once: " +
+	"give it beside \"atomic\": true, or send the step that waits by itself")
 
 // batchForm is how a step is written in a batch: its own fields, beside the verb and the id that
 // its route would have had in the path.
 type batchForm struct {
 	verb   quota.Verb
-	fields []field[quota.Op]
+	fields []field[opBody]
 }
 
 var batchForms = map[wire.Verb]batchForm{
@@ -154,9 +172,9 @@ var batchForms = map[wire.Verb]batchForm{
 }
 
 func newBatchForm(verb quota.Verb) batchForm {
-	head := []field[quota.Op]{{"op", func(*quota.Op, gjson.Result) error { return nil }}} // read first, to choose the form
+	head := []field[opBody]{{"op", func(*opBody, gjson.Result) error { return nil }}} // read first, to choose the form
 	if verb != quota.Reserve {
-		head = append(head, field[quota.Op]{"id", readID})
+		head = append(head, field[opBody]{"id", readID})
 	}
 	return batchForm{verb, slices.Concat(head, stepFields[verb])}
 }

@@ -40,7 +40,7 @@ func TestBadBodiesAreNamedAndChangeNothing(t *testing.T) {
 		{reservations, with(`"inputTokens": null`), "inputTokens", "not a known field: this request takes id, agent, route, input_tokens"},
 		{reservations, with(`"Agent": "b"`), "Agent", "not a known field"},
 		{reservations, with(`"\u0061gent": "b"`), "agent", "given twice"},
-		{reservations, with(`"wait_ms": 1`), "wait_ms", "not supported by this version"},
+		{reservations, with(`"wait_ms": 3600001`), "wait_ms", "at most 3600000"},
 		{reservations, with(`"wait_ms": -1`), "wait_ms", "must not be negative"},
 		{reservations, with(`"session": "chat"`), "session", "not supported by this version"},
 		{reservations, with(`"pin": true`), "pin", "not supported by this version"},
@@ -66,7 +66,9 @@ func TestBadBodiesAreNamedAndChangeNothing(t *testing.T) {
 		{batch, `{"ops": [{"op": "start", "id": "open", "route": "big"}]}`, "ops[0].route", "takes op, id"},
 		{batch, `{"ops": [` + goodOp + `, {"op": "settle", "id": "open", "input_tokens": 0.5}]}`, "ops[1].input_tokens", "whole number"},
 		{batch, `{"atomic": true, "ops": [` + goodOp + `, {"op": "settle", "id": "open"}]}`, "ops[1].op", "must be reserve"},
-		{batch, `{"atomic": true, "wait_ms": 5, "ops": [` + goodOp + `]}`, "wait_ms", "not supported by this version"},
+		{batch, `{"wait_ms": 5, "ops": [` + goodOp + `]}`, "wait_ms", "needs an atomic batch"},
+		{batch, `{"ops": [{"op": "start", "id": "a", "wait_ms": 5}]}`, "ops[0].wait_ms", "needs an atomic batch"},
+		{batch, `{"atomic": true, "ops": [{"op": "reserve", "wait_ms": 0}]}`, "ops[0].wait_ms", "move it beside atomic"},
 	} {
 		t.Run(c.field+" "+c.cause, func(t *testing.T) {
 			got := d.in(t).post(c.path, c.body).want(400, `{"code": "invalid", "retryable": false}`).wantDetail(c.field).wantDetail(c.cause)

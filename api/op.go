@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"errors"
-	"math"
 
 	"github.com/tidwall/gjson"
 
@@ -14,53 +13,61 @@ import (
 // maxOrdinal bounds a tier or an attempt.
 const maxOrdinal = 1_000_000
 
+// opBody is a step as a request writes it.
+type opBody struct {
+	quota.Op
+	wait *quota.Millis
+}
+
+var waitField = field[opBody]{"wait_ms", func(op *opBody, v gjson.Result) error { return readWait(&op.wait, v) }}
+
 // stepFields are the fields that the body of each step may have.
-var stepFields = map[quota.Verb][]field[quota.Op]{
+var stepFields = map[quota.Verb][]field[opBody]{
 	quota.Reserve: reserveFields,
-	quota.Start:   nil,
-	quota.Extend:  {{"ttl_ms", func(op *quota.Op, v gjson.Result) error { return readTTL(&op.TTL, v) }}},
+	quota.Start:   {waitField},
+	quota.Extend:  {{"ttl_ms", func(op *opBody, v gjson.Result) error { return readTTL(&op.TTL, v) }}},
 	quota.Settle:  settleFields,
 	quota.Release: nil,
 }
 
-var reserveFields = []field[quota.Op]{
+var reserveFields = []field[opBody]{
 	{"id", readID},
-	{"agent", func(op *quota.Op, v gjson.Result) error { return readString(&op.Request.Agent, v) }},
-	{"route", func(op *quota.Op, v gjson.Result) error { return readString(&op.Request.Route, v) }},
-	{"input_tokens", func(op *quota.Op, v gjson.Result) error { return readOptionalTokens(&op.Request.InputTokens, v) }},
-	{"output_tokens", func(op *quota.Op, v gjson.Result) error { return readTokens(&op.Request.OutputTokens, v) }},
-	{"max_output_tokens", func(op *quota.Op, v gjson.Result) error { return readOptionalTokens(&op.Request.MaxOutputTokens, v) }},
-	{"ttl_ms", func(op *quota.Op, v gjson.Result) error { return readTTL(&op.Request.TTL, v) }},
-	{"start", func(op *quota.Op, v gjson.Result) error { return readBool(&op.Request.Start, v) }},
-	{"priority", func(op *quota.Op, v gjson.Result) error {
+	{"agent", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Agent, v) }},
+	{"route", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Route, v) }},
+	{"input_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Request.InputTokens, v) }},
+	{"output_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.Request.OutputTokens, v) }},
+	{"max_output_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Request.MaxOutputTokens, v) }},
+	{"ttl_ms", func(op *opBody, v gjson.Result) error { return readTTL(&op.Request.TTL, v) }},
+	{"start", func(op *opBody, v gjson.Result) error { return readBool(&op.Request.Start, v) }},
+	{"priority", func(op *opBody, v gjson.Result) error {
 		return readChoice(&op.Request.Priority, v, quota.Critical, quota.High, quota.Normal, quota.Low)
 	}},
-	{"max_tier", func(op *quota.Op, v gjson.Result) error { return readCount(&op.Request.MaxTier, v, 1, maxOrdinal) }},
-	{"region", func(op *quota.Op, v gjson.Result) error { return readString(&op.Request.Region, v) }},
-	{"run", func(op *quota.Op, v gjson.Result) error { return readString(&op.Request.Run, v) }},
-	{"attempt", func(op *quota.Op, v gjson.Result) error { return readCount(&op.Request.Attempt, v, 0, maxOrdinal) }},
-	{"wait_ms", func(_ *quota.Op, v gjson.Result) error { return refuseWait(v) }},
-	{"session", func(*quota.Op, gjson.Result) error { return errUnsupported }},
-	{"pin", func(_ *quota.Op, v gjson.Result) error { return refusePin(v) }},
+	{"max_tier", func(op *opBody, v gjson.Result) error { return readCount(&op.Request.MaxTier, v, 1, maxOrdinal) }},
+	{"region", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Region, v) }},
+	{"run", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Run, v) }},
+	{"attempt", func(op *opBody, v gjson.Result) error { return readCount(&op.Request.Attempt, v, 0, maxOrdinal) }},
+	waitField,
+	{"session", func(*opBody, gjson.Result) error { return errUnsupported }},
+	{"pin", func(_ *opBody, v gjson.Result) error { return refusePin(v) }},
 }
 
-var settleFields = []field[quota.Op]{
-	{"input_tokens", func(op *quota.Op, v gjson.Result) error { return readOptionalTokens(&op.Report.InputTokens, v) }},
-	{"output_tokens", func(op *quota.Op, v gjson.Result) error { return readOptionalTokens(&op.Report.OutputTokens, v) }},
-	{"cached_input_tokens", func(op *quota.Op, v gjson.Result) error { return readTokens(&op.Report.CachedInputTokens, v) }},
-	{"cache_write_tokens", func(op *quota.Op, v gjson.Result) error { return readTokens(&op.Report.CacheWriteTokens, v) }},
-	{"cache_write_1h_tokens", func(op *quota.Op, v gjson.Result) error { return readTokens(&op.Report.CacheWrite1hTokens, v) }},
-	{"failure", func(op *quota.Op, v gjson.Result) error {
+var settleFields = []field[opBody]{
+	{"input_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Report.InputTokens, v) }},
+	{"output_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Report.OutputTokens, v) }},
+	{"cached_input_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.Report.CachedInputTokens, v) }},
+	{"cache_write_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.Report.CacheWriteTokens, v) }},
+	{"cache_write_1h_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.Report.CacheWrite1hTokens, v) }},
+	{"failure", func(op *opBody, v gjson.Result) error {
 		return readChoice(&op.Report.Failure, v, quota.NotSent, quota.Timeout, quota.Connection, quota.Cancelled)
 	}},
-	{"response", func(*quota.Op, gjson.Result) error {
+	{"response", func(*opBody, gjson.Result) error {
 		return errors.New("is not supported by this version: give input_tokens and output_tokens instead")
 	}},
 }
 
 // readOp fills in op, which has its verb. It checks types and ranges; names, and how the fields
 // bear on each other, are for the backend.
-func readOp(op *quota.Op, object gjson.Result, fields []field[quota.Op]) *wire.Problem {
+func readOp(op *opBody, object gjson.Result, fields []field[opBody]) *wire.Problem {
 	switch op.Verb {
 	case quota.Reserve:
 		op.Request = new(quota.Request)
@@ -74,7 +81,7 @@ func readOp(op *quota.Op, object gjson.Result, fields []field[quota.Op]) *wire.P
 	return problem
 }
 
-func readID(op *quota.Op, value gjson.Result) error {
+func readID(op *opBody, value gjson.Result) error {
 	// An empty id is most often an unset variable. Generating one would make the caller's retries unsafe.
 	if value.Type == gjson.String && value.Str == "" {
 		return errors.New("must not be empty")
@@ -95,15 +102,12 @@ func readTTL(into *quota.Millis, value gjson.Result) error {
 	return readCount(into, value, 1, quota.MaxLease)
 }
 
-var errUnsupported = errors.New("is not supported by this version: leave it out")
-
-func refuseWait(value gjson.Result) error {
-	var wait int64
-	if err := readCount(&wait, value, 0, math.MaxInt64); err != nil || wait == 0 {
-		return err
-	}
-	return errors.New("above 0 is not supported by this version: leave it out, and retry after a refusal's retry_after_ms")
+func readWait(into **quota.Millis, value gjson.Result) error {
+	*into = new(quota.Millis)
+	return readCount(*into, value, 0, quota.MaxWait)
 }
+
+var errUnsupported = errors.New("is not supported by this version: leave it out")
 
 func refusePin(value gjson.Result) error {
 	var pin bool

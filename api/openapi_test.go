@@ -151,11 +151,12 @@ func TestTheDocumentListsTheFieldsAndCodes(t *testing.T) {
 		wantSameNames(t, schema, served, slices.Collect(maps.Keys(properties)))
 	}
 	check("ReserveRequest", fieldNames(stepFields[quota.Reserve]))
+	check("StartRequest", fieldNames(stepFields[quota.Start]))
 	check("ExtendRequest", fieldNames(stepFields[quota.Extend]))
 	check("SettleRequest", fieldNames(stepFields[quota.Settle]))
 	check("BatchRequest", fieldNames(envelopeFields))
 	check("ReserveOp", fieldNames(batchForms[wire.Reserve].fields))
-	check("StartOrReleaseOp", fieldNames(batchForms[wire.Start].fields))
+	check("StartOrReleaseOp", fieldNames(batchForms[wire.Release].fields))
 	check("ExtendOp", fieldNames(batchForms[wire.Extend].fields))
 	check("SettleOp", fieldNames(batchForms[wire.Settle].fields))
 
@@ -173,10 +174,10 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	d, operations := openDoor(t), documented()
 	const reserve = `{"id": "a", "agent": "x", "route": "big", "input_tokens": 10, "run": "job", "priority": "low"}`
 	const batch = `{"ops": [{"op": "reserve", "id": "b", "agent": "x", "route": "unpriced"}, {"op": "start", "id": "none"}]}`
-	var called []string
+	called := []string{"GET /v1/events"} // It never ends, and has tests of its own.
 	for _, c := range [][3]string{
 		{"POST", "/v1/reservations", reserve},
-		{"POST", "/v1/reservations/a/start"},
+		{"POST", "/v1/reservations/a/start", `{"wait_ms": 1000}`},
 		{"POST", "/v1/reservations/a/extend", `{"ttl_ms": 5000}`},
 		{"POST", "/v1/reservations/a/settle", `{"input_tokens": 9, "cache_write_tokens": 2, "cache_write_1h_tokens": 1, "failure": "timeout"}`},
 		{"POST", "/v1/batch", batch},
@@ -184,6 +185,9 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 		{"GET", "/v1/reservations/a"},
 		{"GET", "/v1/reservations?limit=1"},
 		{"GET", "/v1/headroom?consistency=stale"},
+		{"POST", "/v1/explain", reserve},
+		{"GET", "/v1/allocations"},
+		{"GET", "/v1/backpressure"},
 		{"PUT", "/v1/policy", `{"targets": {"big": {"limits": {"rpm": 5}}}}`},
 		{"GET", "/v1/policy"},
 		{"GET", "/v1/cluster"},

@@ -13,6 +13,7 @@ import (
 const (
 	jsonType    = "application/json"
 	problemType = "application/problem+json"
+	eventsType  = "text/event-stream"
 	yamlType    = "application/yaml"
 )
 
@@ -23,6 +24,15 @@ func writeJSON[Reply any](w http.ResponseWriter, reply Reply) error {
 	}
 	write(w, http.StatusOK, jsonType, append(body, '\n'))
 	return nil
+}
+
+// showEach never returns nil, which JSON would show as null.
+func showEach[Item, Shown any](items []Item, show func(Item) Shown) []Shown {
+	shown := make([]Shown, len(items))
+	for i, item := range items {
+		shown[i] = show(item)
+	}
+	return shown
 }
 
 func writeProblem(w http.ResponseWriter, problem *wire.Problem) {

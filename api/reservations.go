@@ -25,11 +25,12 @@ func (d *door) step(verb quota.Verb) func(http.ResponseWriter, *http.Request) er
 		if err != nil {
 			return err
 		}
-		ops := []quota.Op{{Verb: verb, ID: r.PathValue("id")}}
-		if problem := readOp(&ops[0], object, fields); problem != nil {
+		op := opBody{Op: quota.Op{Verb: verb, ID: r.PathValue("id")}}
+		if problem := readOp(&op, object, fields); problem != nil {
 			return problem
 		}
-		answer, err := d.backend.Submit(r.Context(), quota.Batch{Ops: ops})
+		ops := []quota.Op{op.Op}
+		answer, err := d.backend.Submit(r.Context(), quota.Batch{Ops: ops, Wait: op.wait})
 		if err != nil {
 			problem := d.problemOf(r, err)
 			problem.ID = clip(ops[0].ID)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/quota"
@@ -22,6 +23,7 @@ type door struct {
 	origins *http.CrossOriginProtection
 	// parsing lets one policy be read at a time: a contrived one can take a core and 200 MB.
 	parsing sync.Mutex
+	streams atomic.Int64
 }
 
 type route struct {
@@ -42,6 +44,10 @@ func (d *door) routes() []route {
 		{"GET", "/v1/reservations/{id}", d.getReservation, nil},
 		{"GET", "/v1/reservations", d.listReservations, []string{"state", "agent", "pool", "run", "limit", "cursor"}},
 		{"GET", "/v1/headroom", d.headroom, []string{"pool", "consistency"}},
+		{"POST", "/v1/explain", d.explain, nil},
+		{"GET", "/v1/allocations", d.allocations, nil},
+		{"GET", "/v1/backpressure", d.backpressure, []string{"pool"}},
+		{"GET", "/v1/events", d.events, nil},
 		{"GET", "/v1/policy", d.getPolicy, nil},
 		{"PUT", "/v1/policy", d.putPolicy, nil},
 		{"GET", "/v1/cluster", d.cluster, nil},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/admission"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/quota"
@@ -32,6 +33,11 @@ type Backend interface {
 	Reservation(ctx context.Context, id string) (service.Answer, error)
 	Reservations(ctx context.Context, filter quota.Filter, cursor string, limit int) (service.Page, error)
 	Headroom(ctx context.Context, pool string, stale bool) (service.Headroom, error)
+	Explain(ctx context.Context, request quota.Request) (admission.Explanation, error)
+	Allocations(ctx context.Context) (service.Allocations, error)
+	// Backpressure returns the queue of one pool or, if pool is empty, of all.
+	Backpressure(ctx context.Context, pool string) ([]admission.PoolQueue, error)
+	Subscribe(ctx context.Context) (*service.Subscription, error)
 	Policy(ctx context.Context) (fsm.Revision, error)
 	SetPolicy(ctx context.Context, file *policy.File) (fsm.Revision, error)
 	Cluster() cluster.Status

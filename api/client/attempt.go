@@ -29,16 +29,25 @@ type request struct {
 	id string
 	// once asks each node one time only.
 	once bool
+	// readOnly requests have no outcome to doubt.
+	readOnly bool
+	// wait is nil unless the request may queue, and extraTime is how long this attempt may.
+	wait      *wait
+	extraTime time.Duration
 }
 
-func get(path string) request { return request{method: http.MethodGet, path: path} }
+func get(path string) request { return request{method: http.MethodGet, path: path, readOnly: true} }
 
 func post[Body any](path, id string, body Body) request {
+	return request{method: http.MethodPost, path: path, contentType: "application/json", body: encode(body), id: id}
+}
+
+func encode[Body any](body Body) []byte {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		panic(err) // wire's requests hold only strings, integers and booleans
 	}
-	return request{method: http.MethodPost, path: path, contentType: "application/json", body: encoded, id: id}
+	return encoded
 }
 
 // attempt is how asking one node ended.
@@ -50,32 +59,40 @@ type attempt[Reply any] struct {
 	decided bool
 	// lost means that the request may have had its effect, or may have it yet.
 	lost bool
+	// queued means that a running node kept it for longer than any answer takes.
+	queued bool
 }
 
 func ask[Reply any](ctx context.Context, c *Client, node int, req request) attempt[Reply] {
 	a := attempt[Reply]{node: node}
+	began := c.clock.Now()
 	status, body, err := c.roundTrip(ctx, c.nodes[node], req)
-	if err != nil {
+	a.queued = req.wait != nil && ctx.Err() == nil && c.clock.Now().Sub(began) > attemptTimeout
+	switch {
+	case err != nil:
 		failed, isNetwork := errors.AsType[*net.OpError](err)
 		a.err, a.lost = err, !isNetwork || failed.Op != "dial"
-		return a
-	}
-	if status == http.StatusOK && decode(body, &a.reply) {
+	case status == http.StatusOK && decode(body, &a.reply):
 		a.decided = true
-		return a
+	default:
+		a.readProblem(c.nodes[node], status, body)
 	}
+	return a
+}
+
+// readProblem takes in a reply that is not the one hoped for.
+func (a *attempt[Reply]) readProblem(node string, status int, body []byte) {
 	problem := new(wire.Problem)
 	if json.Unmarshal(body, problem) != nil || problem.Code == "" || problem.Status != status {
-		a.err = fmt.Errorf("%s answered %d, but not as a Quorate node does: %.80q", c.nodes[node], status, body)
+		a.err = fmt.Errorf("%s answered %d, but not as a Quorate node does: %.80q", node, status, body)
 		a.lost = true
-		return a
+		return
 	}
 	a.err = problem
 	if problem.Code != wire.NoQuorum && problem.Code != wire.BodyTimeout {
 		a.lost = status >= http.StatusInternalServerError
 		a.decided = !a.lost
 	}
-	return a
 }
 
 // decode reports whether body is a Reply. Some other server's 200 must never pass for a grant.
@@ -88,16 +105,9 @@ func decode[Reply any](body []byte, into *Reply) bool {
 }
 
 func (c *Client) roundTrip(ctx context.Context, node string, req request) (status int, body []byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout+req.extraTime)
 	defer cancel()
-	outgoing, err := http.NewRequestWithContext(ctx, req.method, node+req.path, bytes.NewReader(req.body))
-	if err != nil {
-		return 0, nil, err
-	}
-	if req.contentType != "" {
-		outgoing.Header.Set("Content-Type", req.contentType)
-	}
-	response, err := c.http.Do(outgoing)
+	response, err := c.open(ctx, node, req)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -107,4 +117,16 @@ func (c *Client) roundTrip(ctx context.Context, node string, req request) (statu
 		return 0, nil, fmt.Errorf("reading the reply of %s: %w", node, err)
 	}
 	return response.StatusCode, body, nil
+}
+
+// open returns once the reply's headers have come.
+func (c *Client) open(ctx context.Context, node string, req request) (*http.Response, error) {
+	outgoing, err := http.NewRequestWithContext(ctx, req.method, node+req.path, bytes.NewReader(req.body))
+	if err != nil {
+		return nil, err
+	}
+	if req.contentType != "" {
+		outgoing.Header.Set("Content-Type", req.contentType)
+	}
+	return c.http.Do(outgoing)
 }

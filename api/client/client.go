@@ -23,7 +23,8 @@ type Config struct {
 	// Addrs are the nodes' URLs, such as "http://127.0.0.1:7400". The scheme defaults to http.
 	Addrs []string
 	// RetryFor is how long after a call begins another pass over the nodes may start. It defaults
-	// to 10 s. If it is negative, each node is tried once.
+	// to 10 s. If it is negative, each node is tried once. For a call that has queued for some time,
+	// it counts again from when its node fails.
 	RetryFor time.Duration
 	// Transport carries the requests. By default the client keeps its own connections.
 	Transport http.RoundTripper
@@ -32,6 +33,7 @@ type Config struct {
 // Client calls whichever node answers. It is safe for concurrent use.
 type Client struct {
 	nodes     []string
+	pulses    []*pulse     // by node
 	preferred atomic.Int64 // the node to ask first
 	retryFor  time.Duration
 	http      *http.Client
@@ -66,6 +68,7 @@ func New(config Config) (*Client, error) {
 			return nil, err
 		}
 		c.nodes = append(c.nodes, node)
+		c.pulses = append(c.pulses, &pulse{client: c, node: node})
 	}
 	return c, nil
 }

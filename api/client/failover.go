@@ -22,7 +22,11 @@ const (
 type exchange[Reply any] struct {
 	client  *Client
 	request request
+	began   time.Time
+	// lastStart is the latest that another pass may begin.
+	lastStart time.Time
 
+	pending int // attempts of this pass that have not ended
 	reply   Reply
 	err     error
 	decided bool
@@ -38,61 +42,106 @@ func call[Reply any](ctx context.Context, c *Client, req request) (Reply, error)
 
 // send is call for those who must know about lost attempts.
 func send[Reply any](ctx context.Context, c *Client, req request) *exchange[Reply] {
-	x := &exchange[Reply]{client: c, request: req}
-	lastStart := c.clock.Now().Add(c.retryFor)
+	x := newExchange[Reply](c, req)
+	x.repeat(ctx, x.pass)
+	return x
+}
+
+func newExchange[Reply any](c *Client, req request) *exchange[Reply] {
+	now := c.clock.Now()
+	return &exchange[Reply]{client: c, request: req, began: now, lastStart: now.Add(c.retryFor)}
+}
+
+func (x *exchange[Reply]) elapsed() time.Duration { return x.client.clock.Now().Sub(x.began) }
+
+// repeat makes passes over the nodes, with pauses between them, until one decides.
+func (x *exchange[Reply]) repeat(ctx context.Context, pass func(context.Context)) {
+	clock := x.client.clock
 	for backoff := firstBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
-		if x.pass(ctx); x.decided {
-			return x
+		if pass(ctx); x.decided {
+			return
 		}
-		pause := backoff/2 + rand.N(backoff/2)
-		if req.once || c.clock.Now().Add(pause).After(lastStart) {
+		pause := jittered(backoff)
+		if x.request.once || clock.Now().Add(pause).After(x.lastStart) {
 			break
 		}
 		select {
-		case <-c.clock.After(pause):
+		case <-clock.After(pause):
 		case <-ctx.Done():
 		}
 	}
 	x.err = x.undecided(ctx)
-	return x
 }
 
-// pass asks each node at most once, moving on whenever one fails or stays silent.
+func jittered(backoff time.Duration) time.Duration { return backoff/2 + rand.N(backoff/2) }
+
+// pass asks each node at most once, moving on whenever one fails or seems to hang.
 func (x *exchange[Reply]) pass(ctx context.Context) {
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	c := x.client
 	first := int(c.preferred.Load())
 	attempts := make(chan attempt[Reply], len(c.nodes))
-	asked, pending := 0, 0
-	for !x.decided && ctx.Err() == nil && (asked < len(c.nodes) || pending > 0) {
-		var silence <-chan time.Time
-		if asked < len(c.nodes) {
-			node := (first + asked) % len(c.nodes)
-			go func() { attempts <- ask[Reply](ctx, c, node, x.request) }()
-			asked++
-			pending++
-		}
-		if asked < len(c.nodes) {
-			silence = c.clock.After(patience)
-		}
+	for asked := 0; asked < len(c.nodes) && !x.decided && ctx.Err() == nil; asked++ {
+		x.try(ctx, (first+asked)%len(c.nodes), attempts)
+	}
+	for x.pending > 0 && !x.decided && ctx.Err() == nil {
 		select {
 		case a := <-attempts:
-			pending--
+			x.pending--
 			x.record(a)
-		case <-silence:
 		case <-ctx.Done():
 		}
 	}
-	x.inDoubt = x.inDoubt || pending > 0
+	x.inDoubt, x.pending = x.inDoubt || x.pending > 0, 0
 	if !x.decided {
 		// Otherwise callers with deadlines shorter than patience would never leave a hung node.
-		c.preferred.CompareAndSwap(int64(first), int64((first+1)%len(c.nodes)))
+		c.passOver(first)
 	}
+}
+
+// try asks a node, and returns when there is no more reason to wait for it alone.
+func (x *exchange[Reply]) try(ctx context.Context, node int, attempts chan attempt[Reply]) {
+	c, req := x.client, x.request.after(x.elapsed())
+	asking, giveUp := context.WithCancelCause(ctx)
+	x.pending++
+	go func() {
+		defer giveUp(nil)
+		attempts <- ask[Reply](asking, c, node, req)
+	}()
+
+	silence := c.clock.After(patience)
+	var faltering <-chan struct{}
+	for {
+		select {
+		case a := <-attempts:
+			x.pending--
+			if x.record(a); x.decided || a.node == node {
+				return
+			}
+		case <-silence:
+			if req.wait == nil {
+				return
+			}
+			faltering = c.pulses[node].follow(asking, giveUp)
+		case <-faltering:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// passOver has calls ask the next node first, if they would have asked this one.
+func (c *Client) passOver(node int) {
+	c.preferred.CompareAndSwap(int64(node), int64((node+1)%len(c.nodes)))
 }
 
 func (x *exchange[Reply]) record(a attempt[Reply]) {
 	x.inDoubt = x.inDoubt || a.lost
+	if a.queued && x.request.wait.left(x.elapsed()) > 0 {
+		x.lastStart = x.client.clock.Now().Add(x.client.retryFor) // Time in a queue was not spent failing.
+	}
 	if a.decided {
 		x.reply, x.err, x.decided = a.reply, a.err, true
 		x.client.preferred.Store(int64(a.node))
@@ -105,7 +154,7 @@ func (x *exchange[Reply]) record(a attempt[Reply]) {
 // attempt was lost.
 func (x *exchange[Reply]) undecided(ctx context.Context) error {
 	problem := &wire.Problem{Status: http.StatusServiceUnavailable, Code: wire.NoQuorum, Retryable: true, ID: x.request.id}
-	if x.inDoubt && x.request.method != http.MethodGet {
+	if x.inDoubt && !x.request.readOnly {
 		problem.Status, problem.Code = http.StatusGatewayTimeout, wire.OutcomeUnknown
 	}
 	problem.Title = http.StatusText(problem.Status)

@@ -69,25 +69,25 @@ func TestASilentNodeIsOvertaken(t *testing.T) {
 	working := newNode(t, grant)
 	c, clock := connect(t, hung, working)
 	for range 2 {
-		if _, err := c.Start(t.Context(), "a"); err != nil {
+		if _, err := c.Release(t.Context(), "a"); err != nil {
 			t.Fatal(err)
 		}
 	}
-	hung.wantRequests(t, "/v1/reservations/a/start {}")
+	hung.wantRequests(t, "/v1/reservations/a/release {}")
 }
 
 func TestAnImpatientCallerLeavesAHungNode(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	hung := newNode(t, hang(cancel))
 	c, _ := connect(t, hung, newNode(t, grant))
-	_, err := c.Start(ctx, "a")
+	_, err := c.Release(ctx, "a")
 	if problem := wantCode(t, err, wire.OutcomeUnknown); !errors.Is(err, context.Canceled) || problem.ID != "a" {
 		t.Errorf("got %v for id %q; want the cancel and the id", err, problem.ID)
 	}
-	if _, err := c.Start(t.Context(), "a"); err != nil {
+	if _, err := c.Release(t.Context(), "a"); err != nil {
 		t.Fatal(err)
 	}
-	hung.wantRequests(t, "/v1/reservations/a/start {}")
+	hung.wantRequests(t, "/v1/reservations/a/release {}")
 }
 
 func TestARefusalIsNotRepeated(t *testing.T) {

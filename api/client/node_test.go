@@ -55,7 +55,7 @@ var thousandTokens = wire.ReserveRequest{Agent: "a & b", Route: "gpt-4o", InputT
 func TestEveryStepReachesARealNode(t *testing.T) {
 	ctx, c := t.Context(), connectToNode(t, nil)
 	first, second := must(c.Reserve(ctx, thousandTokens)).ID, must(c.Reserve(ctx, thousandTokens)).ID
-	wantEqual(t, "start", must(c.Start(ctx, first)).State, wire.Started)
+	wantEqual(t, "start", must(c.Start(ctx, first, wire.StartRequest{})).State, wire.Started)
 	wantEqual(t, "extend", must(c.Extend(ctx, first, wire.ExtendRequest{TTLMillis: 70_000})).ExpiresInMillis, 70_000)
 
 	query := client.ReservationQuery{States: []wire.State{wire.Reserved, wire.Started}, Agent: "a & b", Limit: 1}

@@ -52,6 +52,8 @@ func (c *Client) Alive(ctx context.Context) error { return c.probe(ctx, "/health
 func (c *Client) Ready(ctx context.Context) error { return c.probe(ctx, "/readyz") }
 
 func (c *Client) probe(ctx context.Context, path string) error {
-	_, err := call[wire.Health](ctx, c, request{method: http.MethodGet, path: path, once: true})
+	req := get(path)
+	req.once = true
+	_, err := call[wire.Health](ctx, c, req)
 	return err
 }

@@ -16,7 +16,8 @@ import (
 // withdrawTimeout is the most that a failed reserve outlasts its caller's context.
 const withdrawTimeout = 3 * time.Second
 
-// Reserve asks for room for one call, under one id however many attempts it takes.
+// Reserve asks for room for one call, under one id however many attempts it takes. It may
+// queue for req.WaitMillis, and leaves the queue if ctx ends.
 //
 // If it fails after an attempt that may have landed, or may land yet, it settles the id as
 // not_sent, which can take 3 s beyond the end of ctx. The id cannot be used again after that.
@@ -24,7 +25,10 @@ func (c *Client) Reserve(ctx context.Context, req wire.ReserveRequest) (wire.Res
 	if req.ID == "" {
 		req.ID = rand.Text()
 	}
-	x := send[wire.Reservation](ctx, c, post("/v1/reservations", req.ID, req))
+	x := send[wire.Reservation](ctx, c, waiting("/v1/reservations", req.ID, req.WaitMillis, func(millis *int64) wire.ReserveRequest {
+		req.WaitMillis = millis
+		return req
+	}))
 	if problem, failed := errors.AsType[*wire.Problem](x.err); failed && x.inDoubt && mayYetBeGranted(problem) {
 		problem.Detail += c.withdraw(ctx, []string{req.ID})
 	}
@@ -40,7 +44,7 @@ func (c *Client) Batch(ctx context.Context, batch wire.BatchRequest) ([]wire.Res
 			batch.Ops[i].ID = cmp.Or(op.ID, op.Reserve.ID, rand.Text())
 		}
 	}
-	x := send[wire.BatchReply](ctx, c, post("/v1/batch", "", batch))
+	x := send[wire.BatchReply](ctx, c, batchRequest(batch))
 	if x.err == nil && len(x.reply.Results) != len(batch.Ops) {
 		return nil, fmt.Errorf("the reply has %d results for %d operations", len(x.reply.Results), len(batch.Ops))
 	}
@@ -48,6 +52,16 @@ func (c *Client) Batch(ctx context.Context, batch wire.BatchRequest) ([]wire.Res
 		c.withdrawUngranted(ctx, batch.Ops, x)
 	}
 	return x.reply.Results, x.err
+}
+
+func batchRequest(batch wire.BatchRequest) request {
+	if !batch.Atomic {
+		return post("/v1/batch", "", batch)
+	}
+	return waiting("/v1/batch", "", batch.WaitMillis, func(millis *int64) wire.BatchRequest {
+		batch.WaitMillis = millis
+		return batch
+	})
 }
 
 func (c *Client) withdrawUngranted(ctx context.Context, ops []wire.Op, x *exchange[wire.BatchReply]) {

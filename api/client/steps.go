@@ -10,8 +10,11 @@ import (
 )
 
 // Start turns a reservation's holds into charges. Call it just before calling the provider.
-func (c *Client) Start(ctx context.Context, id string) (wire.Reservation, error) {
-	return call[wire.Reservation](ctx, c, post(reservationPath(id)+"/start", id, struct{}{}))
+// A call of an atomic batch takes its slot now, and may queue for it.
+func (c *Client) Start(ctx context.Context, id string, req wire.StartRequest) (wire.Reservation, error) {
+	return call[wire.Reservation](ctx, c, waiting(reservationPath(id)+"/start", id, req.WaitMillis, func(millis *int64) wire.StartRequest {
+		return wire.StartRequest{WaitMillis: millis}
+	}))
 }
 
 // Extend renews the lease of a started call.

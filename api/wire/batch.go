@@ -10,6 +10,9 @@ type BatchRequest struct {
 	Ops []Op `json:"ops"`
 	// Atomic grants every operation or none. All must be reserves.
 	Atomic bool `json:"atomic,omitempty"`
+	// WaitMillis is how long an atomic batch may queue. With nil it is the agent's default. Other
+	// batches never wait.
+	WaitMillis *int64 `json:"wait_ms,omitempty"`
 }
 
 // Verb is a step in a reservation's life.

@@ -13,6 +13,9 @@ type ReserveRequest struct {
 	OutputTokens int64 `json:"output_tokens,omitempty"`
 	// MaxOutputTokens is the ceiling at which money is held. It defaults to OutputTokens.
 	MaxOutputTokens *int64 `json:"max_output_tokens,omitempty"`
+	// WaitMillis is how long it may queue for room, up to an hour. With nil it is the agent's
+	// default, which is 0 unless the policy gives one. In a batch, set the batch's instead.
+	WaitMillis *int64 `json:"wait_ms,omitempty"`
 	// TTLMillis is the life of the grant, and the lease of a started call. It defaults to 30 s.
 	TTLMillis int64 `json:"ttl_ms,omitempty"`
 	// Start also starts the call, which saves a round trip.
@@ -38,6 +41,13 @@ const (
 	Normal   Priority = "normal"
 	Low      Priority = "low"
 )
+
+// StartRequest starts a reserved call.
+type StartRequest struct {
+	// WaitMillis is how long a call of an atomic batch may queue for its slot. With nil it is the
+	// agent's default.
+	WaitMillis *int64 `json:"wait_ms,omitempty"`
+}
 
 // ExtendRequest renews the lease of a started call.
 type ExtendRequest struct {

@@ -69,6 +69,7 @@ func serve(ctx context.Context, listen string, config service.Config) error {
 	case err := <-stopped:
 		cause = fmt.Errorf("serving %s: %w", url, err)
 	}
+	node.Drain() // Waiters and event streams would otherwise hold the server up.
 	drain(server, log)
 	if err := errors.Join(cause, node.Close()); err != nil {
 		return err

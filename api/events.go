@@ -1,0 +1,77 @@
+package api
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/fsm"
+)
+
+// maxStreams bounds the event streams that one node serves.
+const maxStreams = 1024
+
+// events sends its headers only once it has subscribed. So a caller that has them, and then reads
+// the state, misses no change to it.
+func (d *door) events(w http.ResponseWriter, r *http.Request) error {
+	defer d.streams.Add(-1)
+	if d.streams.Add(1) > maxStreams {
+		problem := newProblem(wire.QueueFull, "this node already serves %d event streams: share one, or use another node", maxStreams)
+		problem.RetryAfterMillis = time.Second.Milliseconds()
+		return problem
+	}
+	subscription, err := d.backend.Subscribe(r.Context())
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", eventsType)
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
+
+	open := push(w, comment("subscribed")) && r.Method != http.MethodHead
+	for open {
+		if events, ended := subscription.Next(r.Context()); ended != nil {
+			push(w, comment("closing: "+ended.Error()))
+			open = false
+		} else {
+			open = push(w, frames(events))
+		}
+	}
+	return nil
+}
+
+// push reports whether the caller is still there, and reading.
+func push(w http.ResponseWriter, text []byte) bool {
+	control := http.NewResponseController(w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	_, err := w.Write(text)
+	return err == nil && control.Flush() == nil
+}
+
+func comment(text string) []byte {
+	return fmt.Appendf(nil, ": %s\n\n", strings.Join(strings.Fields(text), " "))
+}
+
+func frames(events []fsm.Event) (text []byte) {
+	for _, e := range events {
+		switch {
+		case e.Decision != nil:
+			text = appendFrame(text, wire.ReallocationEvent, e.Index, showDecision(*e.Decision))
+		case e.Pressure != nil:
+			change := wire.PressureChange{Index: e.Index, At: e.At.Time(), Pool: e.Pressure.Pool, Pressure: e.Pressure.On, Waiting: e.Pressure.Waiting}
+			text = appendFrame(text, wire.BackpressureEvent, e.Index, change)
+		}
+	}
+	if len(text) == 0 {
+		return comment("alive")
+	}
+	return text
+}
+
+func appendFrame[Data any](text []byte, name string, index uint64, data Data) []byte {
+	line, _ := json.Marshal(data) // strings, integers and the ledger's times always encode
+	return fmt.Appendf(text, "event: %s\nid: %d\ndata: %s\n\n", name, index, line)
+}
