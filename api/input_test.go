@@ -147,7 +147,7 @@ const everyField = `{"ops": [
 	 "cache_write_1h_tokens": 11, "failure": "cancelled"}]}`
 
 func TestEveryFieldReachesTheLedger(t *testing.T) {
-	want := quota.Batch{Ops: []quota.Op{
+	want := quota.Batch{Wait: new(quota.Millis), Ops: []quota.Op{
 		{Verb: quota.Reserve, ID: "a", Request: &quota.Request{
 			Agent: "b", Route: "c", InputTokens: new(int64(1)), OutputTokens: 2, MaxOutputTokens: new(int64(3)),
 			TTL: 4, Start: true, Priority: quota.Low, MaxTier: 5, Region: "d", Run: "e", Attempt: 6,

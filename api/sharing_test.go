@@ -1,0 +1,169 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/service"
+)
+
+// sharedPolicy has one slot, and pressure from the first waiter, which is how a test knows that a call waits.
+const sharedPolicy = `
+targets:
+  one: {limits: {concurrency: 1, usd_per_day: 5}, queue: {max: 1}, price: {input: 1, output: 1}}
+  other: {limits: {rph: 10}}
+agents:
+  patient: {priority: high, defaults: {wait_ms: 1h}}
+  "*":
+`
+
+// callOf returns the fields of a reserve on the target with one slot.
+func callOf(id, agent string) string {
+	return `"id": "` + id + `", "agent": "` + agent + `", "route": "one", "input_tokens": 1000`
+}
+
+// openFullDoor serves sharedPolicy, with the slot taken by the call "holder".
+func openFullDoor(t *testing.T) (*testDoor, *eventStream) {
+	t.Helper()
+	d := openDoor(t)
+	d.call(http.MethodPut, "/v1/policy", sharedPolicy).want(200, `{}`)
+	d.post(reservations, `{"start": true, `+callOf("holder", "x")+`}`).want(200, `{}`)
+	return d, d.subscribe()
+}
+
+// begin sends a request whose reply comes later.
+func (d *testDoor) begin(path, body string) func() reply {
+	conn := d.send(head("POST "+path, len(body)) + body)
+	return func() reply { return d.receive(conn) }
+}
+
+type eventStream struct {
+	t     *testing.T
+	lines *bufio.Scanner
+}
+
+func (d *testDoor) subscribe() *eventStream {
+	d.t.Helper()
+	conn := d.send(head("GET /v1/events", 0))
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // send closes the connection
+	if err != nil || response.Header.Get("Content-Type") != eventsType {
+		d.t.Fatalf("got %+v, %v; want a stream", response, err)
+	}
+	return &eventStream{d.t, bufio.NewScanner(response.Body)}
+}
+
+// next returns the data of the next event of this name, checked against the OpenAPI document.
+func (s *eventStream) next(name string) reply {
+	s.t.Helper()
+	for s.lines.Scan() {
+		if s.lines.Text() != "event: "+name {
+			continue
+		}
+		s.lines.Scan()
+		id := s.lines.Text()
+		s.lines.Scan()
+		data := strings.TrimPrefix(s.lines.Text(), "data: ")
+		if id != "id: "+gjson.Get(data, "index").Raw {
+			s.t.Errorf("%s has %q", data, id)
+		}
+		schema := map[string]string{wire.BackpressureEvent: "PressureChange", wire.ReallocationEvent: "Decision"}[name]
+		pointer{"components", "schemas", schema}.validate(s.t, data)
+		return reply{t: s.t, status: http.StatusOK, body: data}
+	}
+	s.t.Fatalf("the stream ended before a %s event: %v", name, s.lines.Err())
+	return reply{}
+}
+
+func TestAWaiterShowsEverywhereUntilItIsGranted(t *testing.T) {
+	d, events := openFullDoor(t)
+	d.post(reservations, `{"wait_ms": 0, `+callOf("a", "patient")+`}`).want(429, `{"code": "rate_limited"}`)
+	d.post("/v1/batch", `{"ops": [{"op": "reserve", `+callOf("a", "patient")+`}]}`).want(200, `{"results.0.code": "rate_limited"}`)
+
+	waiter := d.begin(reservations, `{`+callOf("a", "patient")+`}`)
+	events.next(wire.BackpressureEvent).want(200, `{"pool": "one", "pressure": true, "waiting": 1}`)
+	d.get("/v1/backpressure").want(200, `{"pressure": true, "pools.#.name": ["one", "other"], "pools.0.waiting": 1, "pools.0.max": 1}`)
+	d.get("/v1/backpressure?pool=other").want(200, `{"pressure": false, "pools.#": 1}`)
+	d.get("/v1/backpressure?pool=none").want(404, `{"code": "not_found"}`)
+	d.post(reservations, `{"wait_ms": 3600000, `+callOf("b", "x")+`}`).want(429, `{"code": "queue_full"}`)
+	d.post("/v1/explain", `{"wait_ms": 3600000, `+callOf("b", "x")+`}`).want(200, `{
+		"target": null, "refusal.code": "rate_limited", "refusal.id": "b", "priority": "normal",
+		"candidates.0.fits": false, "candidates.0.binding.limit": "concurrency",
+		"candidates.0.limits.1.needs": 0.001, "candidates.0.limits.1.unit": "usd",
+		"candidates.0.holders": [{"agent": "x", "calls": 1, "amount": 1}],
+		"candidates.0.ahead": [{"profile": "patient", "priority": "high", "calls": 1, "amount": 1}]}`)
+
+	d.post(reservations+"/holder/settle", "").want(200, `{}`)
+	waiter().want(200, `{"id": "a", "state": "reserved"}`)
+	events.next(wire.BackpressureEvent).want(200, `{"pool": "one", "pressure": false}`)
+}
+
+func TestAStartWaitsForItsSlot(t *testing.T) {
+	d, events := openFullDoor(t)
+	d.post("/v1/batch", `{"atomic": true, "wait_ms": 1000, "ops": [{"op": "reserve", "ttl_ms": 3600000, `+callOf("a", "x")+`}]}`).want(200, `{}`)
+	d.post(reservations+"/a/start", "").want(429, `{"limit": "concurrency"}`)
+	waiter := d.begin(reservations+"/a/start", `{"wait_ms": 3600000}`)
+	events.next(wire.BackpressureEvent)
+	d.post(reservations+"/holder/settle", "").want(200, `{}`)
+	waiter().want(200, `{"state": "started"}`)
+}
+
+func TestAnAtomicBatchWaitsForHeldMoney(t *testing.T) {
+	d, events := openFullDoor(t)
+	const twoDollars = `{"op": "reserve", "agent": "x", "route": "one", "input_tokens": 2000000, "ttl_ms": 3600000}`
+	held := d.post("/v1/batch", `{"atomic": true, "ops": [`+twoDollars+`]}`).want(200, `{}`).at("results.0.id").Str
+	waiter := d.begin("/v1/batch", `{"atomic": true, "wait_ms": 3600000, "ops": [`+twoDollars+`, `+twoDollars+`]}`)
+	events.next(wire.BackpressureEvent)
+	d.post(reservations+"/"+held+"/release", "").want(200, `{}`)
+	waiter().want(200, `{"results.#.state": ["reserved", "reserved"]}`)
+}
+
+func TestAReallocationIsAnnouncedAndRemembered(t *testing.T) {
+	d, events := openFullDoor(t)
+	d.begin(reservations, `{`+callOf("a", "patient")+`}`)
+	index := events.next(wire.ReallocationEvent).want(200, `{"pool": "one", "limit": "concurrency", "gave": []}`).at("index").Raw
+	d.get("/v1/allocations").want(200, `{"limits.0.pool": "one", "limits.0.of": 1, "decisions.@reverse.0.index": `+index+`}`)
+}
+
+func TestExplainRefusesWhatAReserveWould(t *testing.T) {
+	d := openDoor(t)
+	d.post("/v1/explain", `{"agent": "x", "route": "none"}`).want(404, `{"code": "not_found"}`)
+	d.post("/v1/explain", `{"route": "big"}`).want(400, `{"code": "invalid"}`)
+	d.post("/v1/explain", `{"tokens": 5}`).want(400, `{"field": "tokens"}`)
+	d.post("/v1/explain", `{"agent": "x", "route": "big", "input_tokens": 20000}`).want(200, `{"refusal.code": "never_fits", "expected_wait_ms": 0}`)
+	d.get("/v1/reservations").want(200, `{"reservations": []}`)
+}
+
+func (b fakeBackend) Subscribe(ctx context.Context) (*service.Subscription, error) {
+	return nil, b.fault(ctx)
+}
+
+func TestAStreamIsRefusedWithoutAQuorumOrRoom(t *testing.T) {
+	d := serveFake(t, failWith(service.ErrNoQuorum))
+	d.get("/v1/events").want(503, `{"code": "no_quorum"}`)
+	d.server.Config.Handler.(*door).streams.Add(maxStreams)
+	d.get("/v1/events").want(429, `{"code": "queue_full"}`).wantHeader("Retry-After", "1")
+}
+
+func TestAHeadOfTheStreamEnds(t *testing.T) {
+	d := openDoor(t)
+	d.call(http.MethodHead, "/v1/events", "").wantHeader("Content-Type", eventsType)
+	d.get("/healthz").want(200, `{}`) // on the same connection
+}
+
+func TestADecisionSaysWhoGaveAndWhoGained(t *testing.T) {
+	got := showDecision(fsm.Decision{Changes: []fsm.Change{
+		{Profile: "a", From: 5, To: 3, Demand: 3}, {Profile: "b", To: 2, Demand: 9}, {Profile: "c", From: 1, To: 1},
+	}})
+	want := []wire.Change{{Profile: "a", From: 5, To: 3, Demand: 3}, {Profile: "b", To: 2, Demand: 9}, {Profile: "c", From: 1, To: 1}}
+	if !slices.Equal(got.Gave, want[:1]) || !slices.Equal(got.Gained, want[1:2]) || !slices.Equal(got.Kept, want[2:]) {
+		t.Errorf("got %+v", got)
+	}
+}
