@@ -6,6 +6,7 @@ pools:
   openai-org:
     limits: {tpd: 50M, usd_per_month: 5000}
     timezone: UTC
+    critical_reserve: 10% # the last tenth of the day and the month is for critical agents
 
   gpt-4o:
     parent: openai-org
@@ -14,6 +15,7 @@ pools:
       tpm: 200_000
       concurrency: 50
     headroom: 15% # stay this far below the request and token limits
+    queue: {high: 100, low: 20} # backpressure turns on at 100 waiters, and off at 20
 
   gpt-4o-mini:
     parent: openai-org
@@ -64,9 +66,19 @@ routes:
 agents:
   planner:
     priority: critical
+    shares:
+      gpt-4o:
+        guaranteed: {rpm: 80, tpm: 40k, concurrency: 5} # there at once, whatever others do
+        burst: {tpm: 120k, concurrency: 20} # and never more than this
   coder:
     priority: high
+    shares:
+      gpt-4o:
+        guaranteed: {tpm: 30k, concurrency: 10}
+        lend: 50% # others may use half of these slots while they are idle
   "research-*":
     priority: low
     pools: [research-team]
     routes: [smart, mini]
+    defaults: {wait_ms: 60000} # queue for up to a minute, unless the call says otherwise
+    run_limits: {usd: 5, tokens: 2M} # for each run id

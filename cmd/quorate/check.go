@@ -35,6 +35,7 @@ func (p process) checkCommand() *cobra.Command {
 // check is the JSON of "policy check".
 type check struct {
 	Pools    []checkedPool     `json:"pools"`
+	Shares   []checkedShare    `json:"shares"`
 	Warnings []wire.PolicyNote `json:"warnings"`
 }
 
@@ -44,22 +45,27 @@ type checkedPool struct {
 	Rules    string                      `json:"rules"`
 	Timezone string                      `json:"timezone"`
 	Limits   map[quota.Kind]checkedLimit `json:"limits"`
+	Queue    checkedQueue                `json:"queue"`
 }
 
 type checkedLimit struct {
 	Meter  quota.Meter `json:"meter"`
 	Limit  json.Number `json:"limit"`
 	Stated json.Number `json:"stated"`
+	// Critical is the part of Limit that only critical calls may have.
+	Critical json.Number `json:"critical_reserve"`
 }
 
 func checkOf(file *policy.File) check {
-	c := check{Pools: []checkedPool{}, Warnings: notesOf(file.Warnings)}
+	c := check{Pools: []checkedPool{}, Shares: sharesOf(file.Policy.Profiles), Warnings: notesOf(file.Warnings)}
 	for _, pool := range file.Policy.Pools {
 		limits := map[quota.Kind]checkedLimit{}
 		for _, limit := range pool.Limits {
-			limits[limit.Kind] = checkedLimit{limit.Meter, amountJSON(limit.Kind, limit.Amount), amountJSON(limit.Kind, limit.Stated)}
+			limits[limit.Kind] = checkedLimit{
+				limit.Meter, amountJSON(limit.Kind, limit.Amount), amountJSON(limit.Kind, limit.Stated), amountJSON(limit.Kind, limit.Critical),
+			}
 		}
-		c.Pools = append(c.Pools, checkedPool{pool.Name, pool.Parent, pool.Rules.Name, pool.Zone, limits})
+		c.Pools = append(c.Pools, checkedPool{pool.Name, pool.Parent, pool.Rules.Name, pool.Zone, limits, checkedQueue(pool.Queue)})
 	}
 	return c
 }
@@ -81,12 +87,16 @@ func checkText(file *policy.File) string {
 	if len(p.Routes) > 0 {
 		parts = append(parts, routesText(p.Routes))
 	}
+	parts = append(parts, agentsText(p.Profiles))
+	if shares := sharesText(p); shares != "" {
+		parts = append(parts, shares)
+	}
 	verdict := fmt.Sprintf("The policy is valid, with %s.\n", human.Plural(len(file.Warnings), "warning"))
-	return strings.Join(append(parts, agentsText(p.Profiles), warningsText(file.Name, notesOf(file.Warnings))+verdict), "\n")
+	return strings.Join(append(parts, warningsText(file.Name, notesOf(file.Warnings))+verdict), "\n")
 }
 
 func limitsText(pools []quota.Pool) string {
-	table := human.NewTable("POOL", "LIMIT", ">STATED", ">ENFORCED", "METER")
+	table := human.NewTable("POOL", "LIMIT", ">STATED", ">ENFORCED", ">CRITICAL ONLY", "METER")
 	for _, pool := range pools {
 		if len(pool.Limits) == 0 {
 			table.Add(pool.Name, "none")
@@ -97,20 +107,21 @@ func limitsText(pools []quota.Pool) string {
 				meter += ", " + pool.Zone
 			}
 			amount := amountText(limit.Kind.Resource() == quota.Spend)
-			table.Add(pool.Name, string(limit.Kind), amount(limit.Stated), amount(limit.Amount), meter)
+			table.Add(pool.Name, string(limit.Kind), amount(limit.Stated), amount(limit.Amount), unlessZero(limit.Critical, amount), meter)
 		}
 	}
 	return table.String()
 }
 
 func rulesText(pools []quota.Pool) string {
-	table := human.NewTable("POOL", "PARENT", "RULES", "TOKEN LIMITS COUNT", "UNUSED ESTIMATE", ">SLACK")
+	table := human.NewTable("POOL", "PARENT", "RULES", "TOKEN LIMITS COUNT", "UNUSED ESTIMATE", ">SLACK", ">QUEUE", "PRESSURE")
 	for _, pool := range pools {
 		unused := "is kept"
 		if pool.Rules.Refund {
 			unused = "returns"
 		}
-		table.Add(pool.Name, pool.Parent, pool.Rules.Name, countingText(pool.Rules), unused, millisText(pool.Slack))
+		pressure := fmt.Sprintf("on at %d, off at %d", pool.Queue.High, pool.Queue.Low)
+		table.Add(pool.Name, pool.Parent, pool.Rules.Name, countingText(pool.Rules), unused, millisText(pool.Slack), human.Count(pool.Queue.Max), pressure)
 	}
 	return table.String()
 }
@@ -158,9 +169,12 @@ func agentsText(profiles []quota.Profile) string {
 	if len(profiles) == 0 {
 		return "Every agent name is admitted.\n"
 	}
-	table := human.NewTable("AGENT", "PRIORITY", "POOLS", "ROUTES")
-	for _, profile := range profiles {
-		table.Add(profile.Name, string(profile.Priority), strings.Join(profile.Pools, ", "), cmp.Or(strings.Join(profile.Routes, ", "), "all"))
+	table := human.NewTable("AGENT", "PRIORITY", "POOLS", "ROUTES", ">WAITS", ">MAX TIER", "REGION", ">TOKENS/RUN", ">USD/RUN")
+	for _, p := range profiles {
+		run := cmp.Or(p.RunLimits, new(quota.RunLimits))
+		table.Add(p.Name, string(p.Priority), strings.Join(p.Pools, ", "), cmp.Or(strings.Join(p.Routes, ", "), "all"),
+			unlessZero(p.Defaults.Wait, millisText), unlessZero(p.Defaults.MaxTier, human.Count), p.Defaults.Region,
+			ifSet(run.Tokens, human.Count), ifSet(run.Spend, human.Dollars))
 	}
 	return table.String()
 }

@@ -14,7 +14,11 @@ func TestCheckShowsWhatIsEnforced(t *testing.T) {
 		"gpt-4o openai-org openai input + max output is kept 250ms",
 		"mini openai gpt-4o-mini us gpt-4o-mini $0.15 $0.60 10m",
 		"smart 1 gpt-4o, sonnet smart 2 mini",
+		"openai-org usd_per_month $5,000.00 $5,000.00 $500.00 calendar",
+		"10,000 on at 100, off at 20",
 		"planner critical all",
+		"research-* low research-team mini, smart 1m 2,000,000 $5.00",
+		"gpt-4o concurrency coder 10 5 gpt-4o concurrency planner 5 20 gpt-4o concurrency (anyone) 35",
 		"valid, with 0 warnings",
 	)
 }
@@ -24,7 +28,7 @@ func TestCheckWarnsAndSucceeds(t *testing.T) {
 	sh.stdin = "targets:\n  t: {limits: {usd_per_day: 0.1}}"
 	wantText(t, sh.prints("policy", "check", "-"), `stdin:2: warning: target "t" has no price`, "Every agent name", "with 1 warning.")
 	got := decode[check](t, sh.prints("policy", "check", "-", "--json"))
-	if got.Pools[0].Limits["usd_per_day"] != (checkedLimit{"calendar", "0.1", "0.1"}) || got.Warnings[0].Line != 2 {
+	if got.Pools[0].Limits["usd_per_day"] != (checkedLimit{"calendar", "0.1", "0.1", "0"}) || got.Warnings[0].Line != 2 {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -15,6 +15,7 @@ func (p process) rootCommand() *cobra.Command {
 		p.serveCommand(),
 		p.statusCommand(),
 		p.headroomCommand(),
+		p.explainCommand(),
 		p.reservationsCommand(),
 		p.membersCommand(),
 		p.policyCommand(),

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/cmd/quorate/internal/human"
+)
+
+func (p process) explainCommand() *cobra.Command {
+	var req wire.ReserveRequest
+	cmd := &cobra.Command{
+		Use:     "explain --agent AGENT --route ROUTE",
+		Short:   "Show what would become of a call, and why; changes nothing",
+		Example: "  quorate explain --agent planner --route smart --input-tokens 1200 --output-tokens 400",
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&req.Agent, "agent", "", "the `name` of the agent that would call")
+	flags.StringVar(&req.Route, "route", "", "the route, target or model `name` that it would ask for")
+	req.InputTokens = flags.Int64("input-tokens", 0, "the call's input `tokens`")
+	flags.Int64Var(&req.OutputTokens, "output-tokens", 0, "the output `tokens` expected")
+	ceiling := flags.Int64("max-output-tokens", 0, "the most output `tokens`, if above those expected")
+	flags.StringVar((*string)(&req.Priority), "priority", "", "a `priority` below the agent's own: high, normal or low")
+	flags.IntVar(&req.MaxTier, "max-tier", 0, "the last `tier` of the route that may be used")
+	// As --region it would take QUORATE_REGION, which says where a node on this host is.
+	flags.StringVar(&req.Region, "target-region", "", "only targets in this `region`")
+	flags.StringVar(&req.Run, "run", "", "the `run` whose limits apply")
+
+	return p.operator(cmd, func(ctx context.Context, op operation) error {
+		if req.Agent == "" || req.Route == "" {
+			return misuse(cmd, errors.New("say who would call what, with --agent and --route"))
+		}
+		if flags.Changed("max-output-tokens") {
+			req.MaxOutputTokens = ceiling
+		}
+		req.Priority = wire.Priority(strings.ToLower(string(req.Priority)))
+		explanation, err := op.client.Explain(ctx, req)
+		if err != nil {
+			return err
+		}
+		return show(op.out, explanation, explanationText)
+	})
+}
+
+var standingTexts = map[wire.Standing]string{
+	wire.Guaranteed: "within its guarantee",
+	wire.Allowed:    "within its allowance",
+	wire.Borrowing:  "beyond its allowance, so it gets what others leave",
+}
+
+func explanationText(e wire.Explanation) string {
+	var summary human.Table
+	if e.Refusal == nil {
+		summary.Add("Verdict", "granted now, on "+e.Target)
+	} else {
+		summary.Add("Verdict", "not granted now: "+string(e.Refusal.Code))
+		summary.Add("Because", e.Refusal.Detail)
+		summary.Add("Expected wait", waitText(e.ExpectedWaitMillis))
+	}
+	summary.Add("Profile", fmt.Sprintf("%s, at %s priority, %s", e.Profile, e.Priority, standingTexts[e.Standing]))
+
+	parts := []string{summary.String()}
+	for _, c := range e.Candidates {
+		parts = append(parts, candidateText(c)...)
+	}
+	return strings.Join(parts, "\n")
+}
+
+func waitText(millis int64) string {
+	if millis == 0 {
+		return "waiting cannot help"
+	}
+	return "about " + millisText(millis)
+}
+
+func candidateText(c wire.Candidate) []string {
+	if c.Binding == nil {
+		return []string{human.Safe(fmt.Sprintf("Target %s has no limits.", c.Target)) + "\n"}
+	}
+	limit := fmt.Sprintf("%s of %s", c.Binding.Limit, ownerText(*c.Binding))
+	heading := fmt.Sprintf("Target %s has room. Its tightest limit is %s.", c.Target, limit)
+	if !c.Fits {
+		heading = fmt.Sprintf("Target %s is held back by %s: %s.", c.Target, limit, waitText(c.ExpectedWaitMillis))
+	}
+	parts := []string{human.Safe(heading) + "\n" + indent(needsText(c))}
+
+	amountHeading := ">" + strings.ToUpper(string(c.Binding.Unit))
+	if len(c.Holders) > 0 {
+		table := human.NewTable("HELD BY", ">CALLS", amountHeading)
+		for _, h := range c.Holders {
+			table.Add(h.Agent, human.Count(h.Calls), numberText(h.Amount, c.Binding.Unit))
+		}
+		parts = append(parts, indent(table.String()))
+	}
+	if len(c.Ahead) > 0 {
+		table := human.NewTable("AHEAD", "PRIORITY", ">CALLS", amountHeading)
+		for _, w := range c.Ahead {
+			table.Add(w.Profile, string(w.Priority), human.Count(w.Calls), numberText(w.Amount, c.Binding.Unit))
+		}
+		parts = append(parts, indent(table.String()))
+	}
+	return parts
+}
+
+func needsText(c wire.Candidate) string {
+	table := human.NewTable("POOL", "LIMIT", ">NEEDS", ">ROOM", ">OF", ">KEPT FOR OTHERS", ">CRITICAL ONLY", "FITS")
+	for _, n := range c.Limits {
+		amount := func(number json.Number) string { return numberText(number, n.Unit) }
+		ifAny := func(number json.Number) string {
+			if number == "0" {
+				return ""
+			}
+			return amount(number)
+		}
+		table.Add(ownerText(n), n.Limit, amount(n.Needs), amount(n.Room), amount(n.Of), ifAny(n.KeptForOthers), ifAny(n.CriticalReserve), fitText(n))
+	}
+	return table.String()
+}
+
+func ownerText(n wire.Need) string {
+	if n.BurstOf != "" {
+		return fmt.Sprintf("%s (burst of %s)", n.Pool, n.BurstOf)
+	}
+	return n.Pool
+}
+
+func fitText(n wire.Need) string {
+	switch {
+	case !n.Short:
+		return "now"
+	case n.Hopeless:
+		return "never"
+	case n.WaitMillis > 0:
+		return "in " + millisText(n.WaitMillis)
+	default:
+		return "when other calls end"
+	}
+}
+
+func numberText(number json.Number, unit wire.Unit) string {
+	var dollars wire.USD
+	if unit == wire.UnitUSD && dollars.UnmarshalJSON([]byte(number)) == nil {
+		return human.Dollars(dollars)
+	}
+	if count, err := number.Int64(); err == nil {
+		return human.Count(count)
+	}
+	return number.String()
+}
+
+func indent(text string) string {
+	return "  " + strings.Join(slices.Collect(strings.Lines(text)), "  ")
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+const sharedPolicy = `targets:
+  gpt:
+    limits: {tph: 100k, concurrency: 1, usd_per_month: 5000}
+    queue: {high: 1}
+    critical_reserve: 10%
+    price: {input: 2.50, output: 10}
+agents:
+  planner: {priority: critical}
+  coder: {run_limits: {usd: 0.50}}
+`
+
+func startSharedNode(t *testing.T) *node {
+	t.Helper()
+	n := startNode(t, "--data-dir", t.TempDir(), "--policy", writeFile(t, sharedPolicy))
+	n.awaitLog("policy in force")
+	return n
+}
+
+// queueOne returns once a call waits for the only slot.
+func (n *node) queueOne() {
+	n.t.Helper()
+	n.reserve("holder", "", true)
+	stream, err := n.client.Events(n.t.Context())
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	n.t.Cleanup(stream.Close)
+	go func() {
+		req := wire.ReserveRequest{Agent: "planner", Route: "gpt", InputTokens: new(int64(1)), WaitMillis: new(int64(3_600_000))}
+		_, _ = n.client.Reserve(n.t.Context(), req) // It waits until the node stops.
+	}()
+	for event := (wire.Event{}); event.Backpressure == nil; {
+		if event, err = stream.Next(); err != nil {
+			n.t.Fatal(err)
+		}
+	}
+}
+
+func TestExplainSaysWhatBinds(t *testing.T) {
+	n := startSharedNode(t)
+	explain := []string{"explain", "--agent", "coder", "--route", "gpt", "--input-tokens", "2000", "--run", "job"}
+	wantText(t, n.prints(explain...),
+		"granted now, on gpt", "coder, at normal priority", "Target gpt has room",
+		"gpt usd_per_month $0.005 $4,500.00 $5,000.00 $500.00 now", "run:job usd $0.005 $0.50 $0.50 now")
+
+	n.queueOne()
+	text := n.prints(explain...)
+	t.Log("\n" + text)
+	wantText(t, text,
+		"not granted now: rate_limited", "Expected wait about", "held back by concurrency of gpt",
+		"HELD BY CALLS SLOTS planner 1 1", "AHEAD PRIORITY CALLS SLOTS planner critical 1 1")
+	if got := decode[wire.Explanation](t, n.prints(append(explain, "--json")...)); got.Candidates[0].Binding.Limit != "concurrency" {
+		t.Errorf("got %+v", got)
+	}
+	wantText(t, n.prints("explain", "--agent", "coder", "--route", "gpt", "--input-tokens", "200000"), "never_fits", "waiting cannot help")
+}
+
+func TestExplainRefusesWhatCouldNotBeAsked(t *testing.T) {
+	n := startSharedNode(t)
+	wantText(t, n.complains("explain", "--agent", "coder"), "--agent and --route")
+	wantText(t, n.complains("explain", "--agent", "nobody", "--route", "gpt"), "forbidden")
+	wantText(t, n.complains("explain", "--agent", "coder", "--route", "gtp"), "not_found")
+}
+
+func TestStoppingDoesNotWaitForWaitersOrStreams(t *testing.T) {
+	n := startSharedNode(t)
+	n.queueOne()
+	n.stop()
+	for _, line := range n.lines() {
+		if decode[struct{ Msg string }](t, line).Msg == "cutting off the requests that are left" {
+			t.Error(line)
+		}
+	}
+}
