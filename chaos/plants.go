@@ -27,6 +27,7 @@ var plants = []planted{
 	{plant.LostHolds, []string{"kill_all"}},
 	{plant.LeaseRefund, []string{"dropped_replies"}},
 	{plant.LeaderClock, []string{"clock_forward"}},
+	{plant.DeposedReallocation, []string{"isolate_leader", "transfer"}},
 }
 
 func plantNames() (names []string) {

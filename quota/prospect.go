@@ -34,6 +34,8 @@ type Need struct {
 	Standing             Standing
 	// Short says that it does not fit now, and Hopeless that waiting cannot help.
 	Short, Hopeless bool
+	// Divisible says that the limit can have allowances.
+	Divisible bool
 	// Wait is until it fits if nothing happens. It is 0 if that depends on other calls.
 	Wait Millis
 }
@@ -100,7 +102,7 @@ func (s shortage) asNeed() Need {
 	n := Need{
 		LimitID: s.id(), Target: s.target, Amount: s.need, Room: max(0, s.room), Limit: s.limit.Amount,
 		Guaranteed: s.kept, Withheld: s.withheld, Standing: s.standing,
-		Short: s.grade != fits, Hopeless: s.grade > busy && s.wait == 0,
+		Short: s.grade != fits, Hopeless: s.grade > busy && s.wait == 0, Divisible: s.run == "" && s.limit.divisible(),
 	}
 	if !s.openEnded {
 		n.Wait = s.wait

@@ -69,6 +69,8 @@ func (b *rig) run(words []string) string {
 		return ""
 	case "used", "held", "left":
 		return b.showLimits(words[0], words[1])
+	case "allot":
+		return b.allot(quota.LimitID{Pool: words[1], Kind: quota.Kind(words[2])}, words[3:])
 	case "get":
 		return showResult(b.Reservation(words[1]))
 	case "terms":
@@ -91,6 +93,19 @@ func (b *rig) run(words []string) string {
 	default:
 		return showResult(b.do(parseOp(words)))
 	}
+}
+
+// allot takes allowances written as PROFILE=AMOUNT, or PROFILE=AMOUNT/NEXT.
+func (b *rig) allot(id quota.LimitID, words []string) string {
+	allowances := make([]quota.Allowance, len(words))
+	for i, word := range words {
+		a := &allowances[i]
+		must(fmt.Sscanf(strings.ReplaceAll(word, "=", " ")+"/0", "%s %d/%d", &a.Profile, &a.Amount, &a.Next))
+	}
+	if !b.Allot(id, allowances) {
+		return "rejected"
+	}
+	return ""
 }
 
 func parseOp(words []string) quota.Op {
@@ -120,7 +135,7 @@ func parseOp(words []string) quota.Op {
 		op.Request = &quota.Request{
 			Agent: fields["agent"], Route: fields["route"], Region: fields["region"], MaxTier: int(number("max_tier")),
 			InputTokens: optional("in"), OutputTokens: number("out"), MaxOutputTokens: optional("max"),
-			TTL: quota.Millis(number("ttl")), Start: start,
+			TTL: quota.Millis(number("ttl")), Start: start, Run: fields["run"], Priority: quota.Priority(fields["priority"]),
 		}
 	case quota.Settle:
 		op.Report = &quota.Report{
@@ -138,6 +153,9 @@ func showResult(result quota.Result) string {
 		shown := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Code, r.Pool, r.Limit))
 		if r.RetryAfter > 0 {
 			shown += " retry=" + r.RetryAfter.Duration().String()
+		}
+		if r.QueuePosition > 0 {
+			shown += " behind"
 		}
 		return shown
 	}

@@ -79,13 +79,18 @@ func (m *limit) unlent(profile string) int64 {
 // their allowances.
 func (v view) kept(m *limit, profile string, amount int64, at Instant) (guarantees, allowances int64) {
 	standing := v.standing(m, profile, amount, at)
-	if standing == Guaranteed {
+	// What it has lent may be in use, and must not be made good out of another's guarantee.
+	if own := m.shares[profile]; standing == Guaranteed && amount <= v.stock(own, at)-own.Lendable {
 		return 0, 0
 	}
 	var unheld int64
 	for _, s := range m.guaranteed {
 		if s.guarantee.profile != profile {
-			guarantees += max(0, v.stock(s, at)-s.Lendable)
+			stock := v.stock(s, at)
+			if m.Meter == MeterBucket && s.guarantee.metered(at) > 0 {
+				stock++ // The unit that is on its way.
+			}
+			guarantees += max(0, stock-s.Lendable)
 			unheld += max(0, s.Guaranteed-s.guarantee.held-s.guarantee.running)
 		}
 	}
@@ -93,7 +98,7 @@ func (v view) kept(m *limit, profile string, amount int64, at Instant) (guarante
 		// Holds do not refill, so they must leave room for the guarantees to fill up in.
 		guarantees = max(guarantees, unheld-m.metered(at))
 	}
-	if standing == Allowed {
+	if standing != Borrowing {
 		return guarantees, 0
 	}
 	for i := range m.allowances {

@@ -78,9 +78,12 @@ func (c *contention) of(profile string) *demand {
 }
 
 // waits notes a lane that is held. Where turns already share alike, its head is no reason to hurry.
-func (d *demands) waits(id quota.LimitID, profile string, alike bool) {
-	own := d.short(id, profile)
-	if c := d.limits[id]; !alike && time.Since(own.waitedAt) > calmTime && c.profiles[profile] == own {
+func (d *demands) waits(need quota.Need, profile string, alike bool) {
+	if !need.Divisible {
+		return
+	}
+	own := d.short(need.LimitID, profile)
+	if c := d.limits[need.LimitID]; !alike && time.Since(own.waitedAt) > calmTime && c.profiles[profile] == own {
 		c.newcomer = profile
 		d.urgent = d.urgent || time.Since(c.decidedAt) >= earlyEvery
 	}
@@ -88,6 +91,9 @@ func (d *demands) waits(id quota.LimitID, profile string, alike bool) {
 }
 
 func (d *demands) refused(need quota.Need, profile string) {
+	if !need.Divisible {
+		return
+	}
 	own := d.short(need.LimitID, profile)
 	own.refused += float64(need.Amount)
 	own.lastRefused, own.refusedAt = need.Amount, time.Now()

@@ -1,5 +1,6 @@
 // Package admission is what only the leader does: it decides which requests go into the log,
-// stamps the entries, and makes sure that one comes when something expires.
+// queues those that must wait, divides contended limits, stamps the entries, and makes sure that
+// one comes when something expires.
 //
 // The caller must call Lead for each term, once every earlier entry is applied, and hand the
 // Leader to the cluster, which pulls entries from it. Requests come in through Submit.

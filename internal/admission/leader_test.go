@@ -38,12 +38,16 @@ func (r *rig) Wake() {
 }
 
 func inBubble(t *testing.T, limits string, test func(*rig)) {
+	withPolicy(t, "targets: {m: {"+limits+"}}", test)
+}
+
+func withPolicy(t *testing.T, text string, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, machine: fsm.New(), woken: make(chan struct{}, 1)}
 		r.Leader = Lead(r, r.machine)
 		defer func() { r.Stop() }()
-		if limits != "" {
-			file, err := policy.Parse("policy.yaml", []byte("targets: {m: {"+limits+"}}"))
+		if text != "" {
+			file, err := policy.Parse("policy.yaml", []byte(text))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -343,7 +347,7 @@ func TestAFullInboxShedsLoadAndAFullEntryLeavesTheRest(t *testing.T) {
 }
 
 func TestNothingIsAdmittedWithoutAPolicyOrForAnotherTerm(t *testing.T) {
-	inBubble(t, "", func(r *rig) {
+	withPolicy(t, "", func(r *rig) {
 		c := r.reserve("a")
 		r.commit(r.Next())
 		if !errors.Is(c.err, ErrNoPolicy) {

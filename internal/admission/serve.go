@@ -87,7 +87,7 @@ func (l *Leader) hold(ln *lane) (alarm quota.Millis) {
 	}
 	l.blocks.add(p, ln.shortOf, ln.calls)
 	for _, need := range ln.shortOf {
-		l.demands.waits(need.LimitID, p.Profile, ln.key.profile == "")
+		l.demands.waits(need, p.Profile, ln.key.profile == "")
 		alarm = soonest(alarm, need.Wait)
 	}
 	return soonest(alarm, p.Rises)

@@ -17,4 +17,6 @@ const (
 	LeaseRefund = "lease_refund"
 	// LeaderClock takes ledger time from the leader's own wall clock.
 	LeaderClock = "leader_clock"
+	// DeposedReallocation has a leader that has lost its term send a last decision to the next.
+	DeposedReallocation = "deposed_reallocation"
 )

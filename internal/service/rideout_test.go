@@ -84,3 +84,20 @@ func TestANewLeaderIsTriedAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestAWaiterRidesOutEveryElectionAndStillFailsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const term, election, terms = time.Minute, 2 * time.Second, 3
+		began := time.Now()
+		_, err := deliver(t.Context(), waiting{until: began.Add(time.Hour)}, never, func(context.Context) (fsm.Outcome, uint64, error) {
+			if since := time.Since(began); since%(term+election) < term && since < terms*(term+election) {
+				time.Sleep(term - since%(term+election)) // in the queue
+			}
+			return fsm.Outcome{}, 1, cluster.ErrNotSent
+		})
+		leaderless := time.Since(began) - (terms*(term+election) - election)
+		if !errors.Is(err, ErrNoQuorum) || leaderless < election || leaderless+noticeTime > 3*time.Second {
+			t.Errorf("got %v, %v after the last leader", err, leaderless)
+		}
+	})
+}

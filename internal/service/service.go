@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/internal/policy"
 )
 
@@ -97,4 +98,7 @@ type office struct {
 func (o office) Stop() {
 	o.service.leader.CompareAndSwap(o.Leader, nil)
 	o.Leader.Stop()
+	if plant.Bug == plant.DeposedReallocation {
+		go o.service.resendDecision(o.Term())
+	}
 }

@@ -103,6 +103,9 @@ func (n *Node) Running() bool {
 	}
 }
 
+// PID returns the id of the node's latest process. It must have been started.
+func (n *Node) PID() int { return n.current().Pid }
+
 // Signal signals the process, if there is one.
 func (n *Node) Signal(signal syscall.Signal) {
 	if p := n.current(); p != nil {
