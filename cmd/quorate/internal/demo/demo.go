@@ -86,7 +86,7 @@ func directly(ctx context.Context, provider mockprovider.Client, j job) (mockpro
 func through(quorate *client.Client) way {
 	return func(ctx context.Context, provider mockprovider.Client, j job) (reply mockprovider.Reply, err error) {
 		request := wire.ReserveRequest{
-			Agent: j.agent.name, Route: route,
+			Agent: j.agent.name, Route: route, WaitMillis: new(patience.Milliseconds()),
 			InputTokens: &j.call.Input, MaxOutputTokens: &j.call.MaxOutput,
 		}
 		_, err = quorate.Do(ctx, request, func(ctx context.Context, _ wire.Reservation) (wire.SettleRequest, error) {
