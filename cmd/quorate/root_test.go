@@ -60,5 +60,5 @@ func TestReferenceCoversEveryCommandAndFlag(t *testing.T) {
 			visit(sub)
 		}
 	}
-	visit(process{}.rootCommand())
+	visit(process{getenv: newShell(t).getenv}.rootCommand())
 }
