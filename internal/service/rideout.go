@@ -58,9 +58,14 @@ func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (f
 		defer leave(nil)
 		defer context.AfterFunc(s.open, func() { leave(errStopping) })()
 		ctx = waits
+		s.waiters.Add(1)
+		defer s.waiters.Add(-1)
 	}
 	request := admission.Request{Command: command, Since: w.since}
 	outcome, err := deliver(ctx, w, s.node.Changed, func(ctx context.Context) (outcome fsm.Outcome, term uint64, err error) {
+		if request.Resumed && w.left() > 0 {
+			s.stagger(ctx)
+		}
 		request.Wait = quota.Millis((w.left() + time.Millisecond - 1).Milliseconds())
 		if leader := s.leader.Load(); leader != nil {
 			term = leader.Term()

@@ -38,6 +38,7 @@ type Service struct {
 	open      context.Context
 	drain     context.CancelFunc
 	lastPlace atomic.Int64
+	waiters   atomic.Int64
 }
 
 // Open starts a node. It returns without waiting for a leader.

@@ -1,11 +1,19 @@
 package service
 
 import (
+	"context"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/quota"
+)
+
+// Waiters that try again are spread over staggerEach for each one on this node, up to maxStagger.
+const (
+	staggerEach = 200 * time.Microsecond
+	maxStagger  = 700 * time.Millisecond
 )
 
 // waiting is how long a request may queue, and its place. The zero value does not queue.
@@ -50,5 +58,14 @@ func after(last *atomic.Int64, at int64) int64 {
 		if next := max(at, before+1); last.CompareAndSwap(before, next) {
 			return next
 		}
+	}
+}
+
+// stagger keeps thousands of waiters from trying again in one instant, which would take the
+// processor from the very election that they wait for.
+func (s *Service) stagger(ctx context.Context) {
+	select {
+	case <-time.After(rand.N(min(time.Duration(s.waiters.Load())*staggerEach, maxStagger) + 1)):
+	case <-ctx.Done():
 	}
 }

@@ -85,7 +85,7 @@ func (s *story) waitOn(door, spare *nodes.Node, id string, dies bool) (reservati
 	if dies && err != nil {
 		err = s.post(spare, body, &reservation)
 	}
-	if err != nil {
+	if err != nil && !s.t.Failed() {
 		s.t.Errorf("%s: %v", id, err)
 	}
 	return reservation
