@@ -3,6 +3,7 @@ package history
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/quorate/quorate/api/wire"
 )
@@ -20,13 +21,16 @@ type Op struct {
 
 	// Steps are what it asked of reservations: one, or those of a batch.
 	Steps []Step `json:"steps,omitempty"`
+	// WaitMillis is how long it may wait for room. It is no part of a step, so a repeat may change it.
+	WaitMillis int64 `json:"wait_ms,omitempty"`
 	// Source is the file that a policy change sent, and Cursor the page that a list asked for.
 	Source string `json:"source,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
 
-	Headroom *wire.Headroom        `json:"headroom,omitempty"`
-	Policy   *wire.Policy          `json:"policy,omitempty"`
-	Page     *wire.ReservationPage `json:"page,omitempty"`
+	Headroom    *wire.Headroom        `json:"headroom,omitempty"`
+	Allocations *wire.Allocations     `json:"allocations,omitempty"`
+	Policy      *wire.Policy          `json:"policy,omitempty"`
+	Page        *wire.ReservationPage `json:"page,omitempty"`
 	// Problem is one that belongs to no single step.
 	Problem *wire.Problem `json:"problem,omitempty"`
 	// Error says why there was no reply, and Garbled why a whole reply could not be read.
@@ -36,12 +40,13 @@ type Op struct {
 
 // The kinds of Op. One with a single step has its verb as its kind.
 const (
-	KindBatch     = "batch"
-	KindAtomic    = "atomic"
-	KindHeadroom  = "headroom"
-	KindList      = "list"
-	KindPutPolicy = "put_policy"
-	KindGetPolicy = "get_policy"
+	KindBatch       = "batch"
+	KindAtomic      = "atomic"
+	KindHeadroom    = "headroom"
+	KindAllocations = "allocations"
+	KindList        = "list"
+	KindPutPolicy   = "put_policy"
+	KindGetPolicy   = "get_policy"
 )
 
 // Get is the verb of a step that only reads its reservation.
@@ -51,6 +56,7 @@ const Get wire.Verb = "get"
 type Request struct {
 	Verb      wire.Verb    `json:"verb"`
 	ID        string       `json:"id"`
+	Agent     string       `json:"agent,omitempty"`
 	Route     string       `json:"route,omitempty"`
 	Input     int64        `json:"input,omitempty"`
 	Output    int64        `json:"output,omitempty"`
@@ -71,6 +77,9 @@ type Step struct {
 // Answered reports whether the client learned what became of the request.
 func (op Op) Answered() bool { return op.Outcome == OK || op.Outcome == Refused }
 
+// Wait returns how long the request may wait for room.
+func (op Op) Wait() time.Duration { return time.Duration(op.WaitMillis) * time.Millisecond }
+
 // String says enough to find the operation in a saved history.
 func (op Op) String() string {
 	return fmt.Sprintf("client %d's %s on %s at %.3f-%.3f s", op.Client, op.Kind, op.Node, op.Call.Seconds(), op.Return.Seconds())
@@ -78,6 +87,9 @@ func (op Op) String() string {
 
 func (r Request) String() string {
 	words := []string{string(r.Verb), r.ID}
+	if r.Agent != "" {
+		words = append(words, "by", r.Agent)
+	}
 	if r.Route != "" {
 		words = append(words, "on", r.Route)
 	}
@@ -100,6 +112,9 @@ func (s Step) String() string {
 		answer = string(s.Reservation.State) + " " + s.Reservation.Target
 	case s.Problem != nil:
 		answer = string(s.Problem.Code) + " " + s.Problem.Pool + " " + s.Problem.Limit
+		if s.Problem.QueuePosition > 0 {
+			answer += " behind others"
+		}
 	}
 	return s.Request.String() + " → " + strings.TrimSpace(answer)
 }

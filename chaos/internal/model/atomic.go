@@ -10,10 +10,10 @@ import (
 // refusesWhole reports whether l can refuse an atomic batch with the problem that one step has.
 func (l Ledger) refusesWhole(steps []history.Step) bool {
 	atFault := slices.IndexFunc(steps, func(s history.Step) bool { return s.Problem != nil })
-	if l.unpredictable(steps[atFault]) {
+	problem := steps[atFault].Problem
+	if l.excuses(problem, steps, true) {
 		return true
 	}
-	problem := steps[atFault].Problem
 	for i, step := range steps {
 		a := l.decide(step.Request, true, "")
 		switch {
@@ -29,13 +29,14 @@ func (l Ledger) refusesWhole(steps []history.Step) bool {
 }
 
 // outgrows reports whether reserves, taken together, can need more of the limit that a problem
-// names than any wait would free: all of it for never_fits, and otherwise what is unspent.
+// names than any wait would free: all that their one profile can ever have for never_fits, and
+// otherwise what is unspent.
 func (l Ledger) outgrows(steps []history.Step, p *wire.Problem) bool {
 	pool, limit := slices.Index(l.pools, p.Pool), slices.Index(limitNames[:], p.Limit)
 	if pool < 0 || limit < 0 || p.Code == wire.BudgetExhausted && limit != money {
 		return false
 	}
-	room := l.policy.Pools[p.Pool].Limits.amounts()[limit]
+	room := l.access(steps[0].Agent, p.Pool, limit).ever
 	if p.Code == wire.BudgetExhausted {
 		room -= l.tallies[pool].spent[limit]
 	}

@@ -29,7 +29,7 @@ func (e Answered) Apply(before Ledger) (Ledger, bool) {
 	}
 	l := before
 	for _, step := range e.Steps {
-		if l.unpredictable(step) {
+		if l.excuses(step.Problem, []history.Step{step}, false) {
 			continue
 		}
 		seenOn := ""
@@ -48,14 +48,28 @@ func (e Answered) Apply(before Ledger) (Ledger, bool) {
 	return l, true
 }
 
-// unpredictable reports whether a step was refused for a reason that l cannot see.
-func (l Ledger) unpredictable(step history.Step) bool {
-	p := step.Problem
-	if p == nil {
+// excuses reports whether steps can have been refused for a reason that l cannot see. The queue is
+// such a reason, but not for calls that their guarantee lets pass it.
+func (l Ledger) excuses(p *wire.Problem, steps []history.Step, atomic bool) bool {
+	switch {
+	case p == nil:
 		return false
+	case p.Code == wire.RateLimited, p.Code == wire.BudgetExhausted, p.Code == wire.NeverFits:
+		return l.blind || p.QueuePosition > 0 && !l.assuresAll(steps, atomic)
+	default:
+		return p.Code == wire.QueueFull || p.Code == wire.IDConflict && p.QueuePosition > 0
 	}
-	forRoom := p.Code == wire.RateLimited || p.Code == wire.BudgetExhausted || p.Code == wire.NeverFits
-	return p.Code == wire.QueueFull || forRoom && (p.QueuePosition > 0 || l.blind)
+}
+
+func (l Ledger) assuresAll(steps []history.Step, atomic bool) bool {
+	for _, step := range steps {
+		a := l.decide(step.Request, atomic, "")
+		if !a.assured {
+			return false
+		}
+		l = l.with(a.call)
+	}
+	return true
 }
 
 func (e Answered) String() string { return describeSteps(e.Steps, e.Atomic) }

@@ -7,6 +7,12 @@ const (
 	SlotsLane = "slots"
 	// BudgetLane contends for two targets' slots and hourly tokens, and their parent's money.
 	BudgetLane = "budget"
+	// SharesLane has profiles that wait for their shares of slots and hourly tokens.
+	SharesLane = "shares"
+	// ContestLane has profiles whose changing demand keeps a bucket's allowances moving.
+	ContestLane = "contest"
+	// AllocationsLane reads the allowances, and the decisions that set them.
+	AllocationsLane = "allocations"
 	// WindowLane contends for a sliding window of requests a second.
 	WindowLane = "window"
 	// BucketLane contends for a bucket of requests a second.
@@ -19,7 +25,7 @@ const (
 	RepeatLane = "repeat"
 	// ProbeLane draws no_quorum from nodes that have gone quiet.
 	ProbeLane = "probe"
-	// PolicyLane moves the limits of SlotsLane and BudgetLane.
+	// PolicyLane moves the limits of SlotsLane, BudgetLane and SharesLane.
 	PolicyLane = "policy"
 	// AuditLane reads everything once the faults are over.
 	AuditLane = "audit"
@@ -42,5 +48,6 @@ func Partitions() []Partition {
 	return []Partition{
 		{SlotsLane, []string{SlotsLane}},
 		{BudgetLane, []string{Large, Small, BudgetLane}},
+		{SharesLane, []string{SharesLane}},
 	}
 }

@@ -34,6 +34,8 @@ func (t *tally) add(u tally, sign int64) {
 	}
 }
 
+func (t tally) counted(limit int) int64 { return t.used[limit] + t.held[limit] }
+
 // call is one id. One that was given up before it was reserved has no target.
 type call struct {
 	reserve history.Request
@@ -66,6 +68,7 @@ func (c call) tally(price Price) (t tally) {
 type Ledger struct {
 	pools   []string
 	tallies []tally // of pools
+	stakes  []stake
 	calls   *table
 	hash    uint64 // of calls
 
@@ -78,7 +81,7 @@ type Ledger struct {
 
 // New returns the given pools as they are when a cluster is founded.
 func New(founding *Policy, pools []string) Ledger {
-	return Ledger{pools: pools, tallies: make([]tally, len(pools)), policy: founding, version: 1}
+	return Ledger{pools: pools, tallies: make([]tally, len(pools)), stakes: stakesIn(founding, pools), policy: founding, version: 1}
 }
 
 // Equal reports whether two ledgers of one history would answer alike.
@@ -95,6 +98,15 @@ func (l Ledger) String() string {
 		for limit, figure := range l.policy.Pools[pool].Limits.amounts() {
 			if figure > 0 {
 				parts = append(parts, describeLevel(pool, limit, l.tallies[i].used[limit], l.tallies[i].held[limit], figure))
+			}
+		}
+	}
+	for _, s := range l.stakes {
+		share := l.policy.Agents[s.agent].Shares[s.pool]
+		for limit, name := range limitNames {
+			if guaranteed, burst := share.Guaranteed.amounts()[limit], share.Burst.amounts()[limit]; guaranteed+burst > 0 {
+				parts = append(parts, fmt.Sprintf("%s has %d %s (guaranteed %d, unlent %d, burst %d)",
+					s.agent, s.counted(limit), name, guaranteed, share.unlent(limit), burst))
 			}
 		}
 	}
@@ -118,30 +130,46 @@ func (l Ledger) with(c call) Ledger {
 	l.calls = l.calls.with(c)
 
 	price := l.policy.Targets[c.target].Price
-	l.tallies = slices.Clone(l.tallies)
+	change := c.tally(price)
+	change.add(before.tally(price), -1)
+	l.tallies, l.stakes = slices.Clone(l.tallies), slices.Clone(l.stakes)
 	for _, pool := range l.policy.charged(c.target) {
-		t := &l.tallies[slices.Index(l.pools, pool)]
-		t.add(before.tally(price), -1)
-		t.add(c.tally(price), +1)
+		l.tallies[slices.Index(l.pools, pool)].add(change, +1)
+		if i := slices.IndexFunc(l.stakes, func(s stake) bool { return s.pool == pool && s.agent == c.reserve.Agent }); i >= 0 {
+			l.stakes[i].add(change, +1)
+		}
 	}
 	return l
 }
 
-// shortage is a limit without room for a call.
+// shortage is a limit without room for a call, and the code of a refusal that names it.
 type shortage struct {
 	pool, limit string
-	// exhausted means that there would be none even if every open call cost nothing.
-	exhausted bool
+	code        wire.Code
 }
 
-func (l Ledger) shortages(target string, need amounts) (short []shortage) {
-	for _, pool := range l.policy.charged(target) {
-		t := l.tallies[slices.Index(l.pools, pool)]
+// shortages returns the limits that a refusal can name. One that the call never fits hides the rest.
+func (l Ledger) shortages(c call, need amounts) []shortage {
+	var forNow, forGood []shortage
+	for _, pool := range l.policy.charged(c.target) {
+		spent := l.tallies[slices.Index(l.pools, pool)].spent
 		for limit, figure := range l.policy.Pools[pool].Limits.amounts() {
-			if figure > 0 && need[limit] > 0 && t.used[limit]+t.held[limit]+need[limit] > figure {
-				short = append(short, shortage{pool, limitNames[limit], limit == money && t.spent[limit]+need[limit] > figure})
+			if figure == 0 || need[limit] == 0 {
+				continue
+			}
+			switch a := l.access(c.reserve.Agent, pool, limit); {
+			case need[limit] <= a.now:
+			case need[limit] > a.ever:
+				forGood = append(forGood, shortage{pool, limitNames[limit], wire.NeverFits})
+			case limit == money && spent[limit]+need[limit] > figure:
+				forNow = append(forNow, shortage{pool, limitNames[limit], wire.BudgetExhausted})
+			default:
+				forNow = append(forNow, shortage{pool, limitNames[limit], wire.RateLimited})
 			}
 		}
 	}
-	return short
+	if forGood != nil {
+		return forGood
+	}
+	return forNow
 }

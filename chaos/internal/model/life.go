@@ -13,6 +13,8 @@ type answer struct {
 	refusal wire.Code
 	// short lists the limits that a refusal for lack of room may name.
 	short []shortage
+	// assured means that the step took room, and all of it within its profile's guarantee.
+	assured bool
 }
 
 func refuse(code wire.Code) answer { return answer{refusal: code} }
@@ -38,12 +40,13 @@ func (l Ledger) place(r history.Request, atomic bool, seenOn string) answer {
 	refusal := refuse(wire.RateLimited)
 	for _, target := range l.policy.candidates(r.Route) {
 		c := call{reserve: r, target: target, state: wire.Reserved, slotless: atomic && !r.Start}
-		short := l.shortages(target, c.tally(l.policy.Targets[target].Price).held)
+		need := c.tally(l.policy.Targets[target].Price).held
+		short := l.shortages(c, need)
 		if l.blind && target == seenOn || !l.blind && len(short) == 0 {
 			if r.Start {
 				c.state = wire.Started
 			}
-			return answer{call: c}
+			return answer{call: c, assured: l.assures(c, need)}
 		}
 		refusal.short = append(refusal.short, short...)
 	}
@@ -59,10 +62,7 @@ func (l Ledger) move(c call, r history.Request) answer {
 	case r.Verb == wire.Reserve && !blocked && r != c.reserve:
 		return refuse(wire.IDConflict)
 	case r.Verb == wire.Start && c.state == wire.Reserved:
-		if short := l.shortages(c.target, amounts{slots: 1}); c.slotless && !l.blind && len(short) > 0 {
-			return answer{refusal: wire.RateLimited, short: short}
-		}
-		c.state = wire.Started
+		return l.start(c)
 	case r.Verb == wire.Reserve, r.Verb == wire.Start:
 		allowed = open
 	case r.Verb == wire.Extend:
@@ -84,15 +84,25 @@ func (l Ledger) move(c call, r history.Request) answer {
 	return answer{call: c}
 }
 
+// start gives a call its slot, unless it has held one since it was reserved.
+func (l Ledger) start(c call) answer {
+	var need amounts
+	if c.slotless {
+		need[slots] = 1
+	}
+	if short := l.shortages(c, need); !l.blind && len(short) > 0 {
+		return answer{refusal: wire.RateLimited, short: short}
+	}
+	c.state = wire.Started
+	return answer{call: c, assured: l.assures(c, need)}
+}
+
 // explains reports whether a is the problem that a client got.
 func (a answer) explains(p *wire.Problem) bool {
 	if a.refusal != wire.RateLimited {
 		return a.refusal == p.Code
 	}
-	return slices.ContainsFunc(a.short, func(s shortage) bool {
-		named := s.pool == p.Pool && s.limit == p.Limit
-		return named && (p.Code == wire.RateLimited && !s.exhausted || p.Code == wire.BudgetExhausted && s.exhausted)
-	})
+	return slices.Contains(a.short, shortage{p.Pool, p.Limit, p.Code})
 }
 
 // shows reports whether r is a true account of c.

@@ -15,6 +15,7 @@ type Policy struct {
 	Pools   map[string]Pool   `json:"pools"`
 	Targets map[string]Target `json:"targets"`
 	Routes  map[string]Route  `json:"routes,omitempty"`
+	Agents  map[string]Agent  `json:"agents,omitempty"`
 }
 
 // Pool is a named set of limits.
@@ -36,6 +37,11 @@ type Limits struct {
 	TPM         int64    `json:"tpm,omitempty"`
 	TPH         int64    `json:"tph,omitempty"`
 	USDPerMonth wire.USD `json:"usd_per_month,omitempty"`
+}
+
+// Named returns the figure of a limit that profiles can share, by its key.
+func (l Limits) Named(key string) int64 {
+	return map[string]int64{"concurrency": l.Concurrency, "rps": l.RPS, "tpm": l.TPM, "tph": l.TPH}[key]
 }
 
 // Target is a model that calls are granted on. It names one pool.

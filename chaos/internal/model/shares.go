@@ -1,0 +1,101 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+// Agent is a profile that one name matches.
+type Agent struct {
+	Priority wire.Priority    `json:"priority,omitempty"`
+	Shares   map[string]Share `json:"shares,omitempty"` // by pool
+}
+
+// Share is a profile's terms on one pool. A burst of 0 is the whole pool.
+type Share struct {
+	Guaranteed Limits  `json:"guaranteed,omitzero"`
+	Burst      Limits  `json:"burst,omitzero"`
+	Lend       Percent `json:"lend,omitempty"`
+}
+
+// Percent is written as "50%".
+type Percent int64
+
+// MarshalText adds the sign.
+func (p Percent) MarshalText() ([]byte, error) { return fmt.Appendf(nil, "%d%%", p), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (p *Percent) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseInt(strings.TrimSuffix(string(text), "%"), 10, 64)
+	*p = Percent(n)
+	return err
+}
+
+// unlent returns the part of a guarantee that others may not use while its owner is idle.
+func (s Share) unlent(limit int) int64 {
+	guaranteed := s.Guaranteed.amounts()[limit]
+	return guaranteed - guaranteed*int64(s.Lend)/100
+}
+
+// stake is what the calls of a profile count on a pool in which it has a share.
+type stake struct {
+	agent, pool string
+	tally
+}
+
+func stakesIn(policy *Policy, pools []string) (stakes []stake) {
+	for _, agent := range slices.Sorted(maps.Keys(policy.Agents)) {
+		for _, pool := range pools {
+			if _, ok := policy.Agents[agent].Shares[pool]; ok {
+				stakes = append(stakes, stake{agent: agent, pool: pool})
+			}
+		}
+	}
+	return stakes
+}
+
+// access is the largest calls that one profile can make on one limit.
+type access struct {
+	// assured is within its guarantee, now passes at this instant, and ever would on an idle pool.
+	assured, now, ever int64
+}
+
+func (l Ledger) access(agent, pool string, limit int) access {
+	figure := l.policy.Pools[pool].Limits.amounts()[limit]
+	room := figure - l.tallies[slices.Index(l.pools, pool)].counted(limit)
+	var own, unlent, kept int64
+	for _, s := range l.stakes {
+		switch {
+		case s.pool != pool:
+		case s.agent == agent:
+			own = s.counted(limit)
+		default:
+			theirs := l.policy.Agents[s.agent].Shares[pool].unlent(limit)
+			unlent, kept = unlent+theirs, kept+max(0, theirs-s.counted(limit))
+		}
+	}
+	share := l.policy.Agents[agent].Shares[pool]
+	a := access{assured: min(room, share.Guaranteed.amounts()[limit]-own), now: room - kept, ever: figure - unlent}
+	if burst := share.Burst.amounts()[limit]; burst > 0 {
+		a.now, a.ever = min(a.now, burst-own), min(a.ever, burst)
+	}
+	a.now = max(a.now, a.assured)
+	return a
+}
+
+// assures reports whether every limit has room for a need, within its profile's guarantee.
+func (l Ledger) assures(c call, need amounts) bool {
+	for _, pool := range l.policy.charged(c.target) {
+		for limit, figure := range l.policy.Pools[pool].Limits.amounts() {
+			if figure > 0 && need[limit] > 0 && need[limit] > l.access(c.reserve.Agent, pool, limit).assured {
+				return false
+			}
+		}
+	}
+	return true
+}
