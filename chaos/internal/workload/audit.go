@@ -11,14 +11,16 @@ import (
 // auditAttempts bounds each read of the audit, should ctx have no deadline.
 const auditAttempts = 50
 
-// Audit records each node's headroom, then every reservation, then the policy. The last two come
-// after the headroom because they show what an unanswered request cannot have done before it.
+// Audit records each node's headroom and allocations, then every reservation, then the policy. The
+// last two come last because they show what an unanswered request cannot have done before it.
 func (w *Workload) Audit(ctx context.Context, doors []Door, rec *history.Recorder) error {
 	c := w.newClient(0, model.AuditLane, watch(doors), rec)
 	defer c.close()
 	for _, d := range c.doors {
-		if _, err := c.read(ctx, d, history.Op{Kind: history.KindHeadroom}); err != nil {
-			return err
+		for _, kind := range []string{history.KindHeadroom, history.KindAllocations} {
+			if _, err := c.read(ctx, d, history.Op{Kind: kind}); err != nil {
+				return err
+			}
 		}
 	}
 	d := c.doors[c.rand.IntN(len(c.doors))]

@@ -31,6 +31,8 @@ func (c *caller) run(ctx context.Context) {
 		switch {
 		case len(c.past) > 0 && c.chance(12):
 			c.revisit(ctx)
+		case c.chance(c.habit.fanOuts):
+			c.fanOut(ctx)
 		case c.chance(16):
 			c.live(ctx, c.newCalls(c.between(2, 3)), c.chance(50))
 		default:
@@ -39,11 +41,19 @@ func (c *caller) run(ctx context.Context) {
 	}
 }
 
+// newCalls returns calls of one agent.
 func (c *caller) newCalls(count int64) (calls []call) {
+	agent := ""
+	if agents := c.habit.agents; agents != nil {
+		agent = agents[c.rand.IntN(len(agents))]
+	}
 	for range count {
 		output := c.within(c.habit.estimate)
+		if c.chance(c.habit.giants) {
+			output = c.within(giant)
+		}
 		calls = append(calls, call{reserve: history.Request{
-			Verb: wire.Reserve, ID: c.newID(), Route: c.habit.routes[c.rand.IntN(len(c.habit.routes))],
+			Verb: wire.Reserve, ID: c.newID(), Agent: agent, Route: c.habit.routes[c.rand.IntN(len(c.habit.routes))],
 			Input: c.between(50, 150), Output: output, MaxOutput: output + c.between(0, 50),
 			TTLMillis: c.within(c.habit.ttlMillis), Start: c.chance(c.habit.starts),
 		}})
@@ -51,12 +61,26 @@ func (c *caller) newCalls(count int64) (calls []call) {
 	return calls
 }
 
-func (c *caller) within(s span) int64 { return c.between(s.low, s.high) }
-
 // live reserves calls and moves them on together. Only the first request goes to the caller's
 // home whatever its health: a sick node keeps being tried, and holds up no call that has a slot.
 func (c *caller) live(ctx context.Context, calls []call, atomic bool) {
-	calls = c.advance(ctx, c.home, calls, atomic)
+	c.finish(ctx, c.advance(ctx, c.home, calls, atomic))
+}
+
+// fanOut reserves calls at once, and then moves each alone, so that its start can wait for a slot.
+func (c *caller) fanOut(ctx context.Context) {
+	calls := c.newCalls(c.between(2, 3))
+	for i := range calls {
+		calls[i].reserve.Start = false
+	}
+	var open []call
+	for _, k := range c.advance(ctx, c.home, calls, true) {
+		open = append(open, c.advance(ctx, c.anyDoor(), []call{k}, false)...)
+	}
+	c.finish(ctx, open)
+}
+
+func (c *caller) finish(ctx context.Context, calls []call) {
 	for range maxRounds {
 		calls = slices.DeleteFunc(calls, c.abandons)
 		if len(calls) == 0 || !c.pause(ctx, c.pace) {
@@ -90,7 +114,7 @@ func (c *caller) advance(ctx context.Context, d *door, calls []call, atomic bool
 	if atomic {
 		request.Kind = history.KindAtomic
 	}
-	op, inDoubt := c.insist(ctx, d, request)
+	op, inDoubt := c.ask(ctx, d, request)
 	if op.Answered() && c.chance(c.habit.reads) {
 		c.send(ctx, c.anyDoor(), history.Op{Kind: history.KindHeadroom}, requestTimeout)
 	}

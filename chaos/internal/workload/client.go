@@ -36,18 +36,21 @@ type client struct {
 	number int
 	lane   string
 	// pace is the mean pause between requests.
-	pace  time.Duration
-	rand  *rand.Rand
-	rec   *history.Recorder
-	doors []*door
-	home  *door
-	conns map[*door]*conn
-	ids   int
+	pace     time.Duration
+	rand     *rand.Rand
+	rec      *history.Recorder
+	spending *spending
+	doors    []*door
+	home     *door
+	conns    map[*door]*conn
+	ids      int
 }
 
 func (c *client) chance(percent int) bool { return c.rand.IntN(100) < percent }
 
 func (c *client) between(low, high int64) int64 { return low + c.rand.Int64N(high-low+1) }
+
+func (c *client) within(s span) int64 { return c.between(s.low, s.high) }
 
 func (c *client) newID() string {
 	c.ids++
@@ -83,18 +86,22 @@ func (c *client) isQuiet(d *door) bool {
 //
 // Half of the requests that certainly had no effect are dropped, so that a trace of one would show.
 func (c *client) insist(ctx context.Context, first *door, request history.Op) (op history.Op, inDoubt bool) {
-	patience := requestTimeout
-	if c.chance(3) {
+	ample := requestTimeout + request.Wait()
+	patience := ample
+	switch {
+	case c.chance(3):
 		patience = time.Duration(c.between(100, 2000)) * time.Microsecond // hangs up
+	case request.WaitMillis > 0 && c.chance(15):
+		patience = time.Duration(c.between(1, request.WaitMillis)) * time.Millisecond // leaves the queue
 	}
 	op = c.send(ctx, first, request, patience)
 	for !op.Answered() {
 		inDoubt = inDoubt || op.Outcome == history.Unknown
-		hungUp := patience < requestTimeout
+		hungUp := patience < ample
 		if !inDoubt && c.chance(50) || !hungUp && !c.pause(ctx, retryPace) {
 			break
 		}
-		patience = requestTimeout
+		patience = ample
 		op = c.send(ctx, c.anyDoor(), request, patience)
 	}
 	return op, inDoubt
@@ -122,8 +129,20 @@ func (c *client) send(ctx context.Context, d *door, op history.Op, patience time
 	if op.Answered() {
 		d.answeredAt.Store(int64(op.Return))
 	}
+	c.spending.note(op)
 	c.rec.Add(op)
 	return op
+}
+
+// aside returns a function that makes one attempt on a connection of its own, and so may run
+// while the client goes on.
+func (c *client) aside(d *door, request history.Op) func(context.Context) history.Op {
+	once := *c
+	once.conns = make(map[*door]*conn)
+	return func(ctx context.Context) history.Op {
+		defer once.close()
+		return once.send(ctx, d, request, requestTimeout+request.Wait())
+	}
 }
 
 func (c *client) close() {

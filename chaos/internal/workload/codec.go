@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ func encode(op history.Op) request {
 	switch op.Kind {
 	case history.KindHeadroom:
 		return request{http.MethodGet, "/v1/headroom", nil}
+	case history.KindAllocations:
+		return request{http.MethodGet, "/v1/allocations", nil}
 	case history.KindList:
 		return request{http.MethodGet, "/v1/reservations?limit=1000&cursor=" + url.QueryEscape(op.Cursor), nil}
 	case history.KindGetPolicy:
@@ -23,7 +26,7 @@ func encode(op history.Op) request {
 	case history.KindPutPolicy:
 		return request{http.MethodPut, "/v1/policy", []byte(op.Source)}
 	case history.KindBatch, history.KindAtomic:
-		batch := wire.BatchRequest{Atomic: op.Kind == history.KindAtomic}
+		batch := wire.BatchRequest{Atomic: op.Kind == history.KindAtomic, WaitMillis: unlessZero(op.WaitMillis)}
 		for _, step := range op.Steps {
 			batch.Ops = append(batch.Ops, wireOp(step.Request))
 		}
@@ -31,35 +34,39 @@ func encode(op history.Op) request {
 	}
 	step := wireOp(op.Steps[0].Request)
 	path := "/v1/reservations/" + step.ID
-	switch step.Verb {
-	case history.Get:
+	switch {
+	case step.Verb == history.Get:
 		return request{http.MethodGet, path, nil}
-	case wire.Reserve:
+	case step.Verb == wire.Reserve:
+		step.Reserve.WaitMillis = unlessZero(op.WaitMillis)
 		return post("/v1/reservations", step.Reserve)
-	case wire.Settle:
+	case step.Verb == wire.Start && op.WaitMillis > 0:
+		return post(path+"/start", wire.StartRequest{WaitMillis: &op.WaitMillis})
+	case step.Verb == wire.Settle:
 		return post(path+"/settle", step.Settle)
 	default:
 		return request{http.MethodPost, path + "/" + string(step.Verb), nil}
 	}
 }
 
-func post[Body wire.BatchRequest | wire.ReserveRequest | wire.SettleRequest](path string, body Body) request {
+func post[Body wire.BatchRequest | wire.ReserveRequest | wire.StartRequest | wire.SettleRequest](path string, body Body) request {
 	data, _ := json.Marshal(body) // holds only strings, integers and booleans
 	return request{http.MethodPost, path, data}
 }
 
-func wireOp(r history.Request) wire.Op {
-	unlessZero := func(count int64) *int64 {
-		if count == 0 {
-			return nil
-		}
-		return &count
+func unlessZero(count int64) *int64 {
+	if count == 0 {
+		return nil
 	}
+	return &count
+}
+
+func wireOp(r history.Request) wire.Op {
 	return wire.Op{
 		Verb: r.Verb,
 		ID:   r.ID,
 		Reserve: wire.ReserveRequest{
-			ID: r.ID, Agent: "chaos", Route: r.Route, TTLMillis: r.TTLMillis, Start: r.Start,
+			ID: r.ID, Agent: cmp.Or(r.Agent, anybody), Route: r.Route, TTLMillis: r.TTLMillis, Start: r.Start,
 			InputTokens: unlessZero(r.Input), OutputTokens: r.Output, MaxOutputTokens: unlessZero(r.MaxOutput),
 		},
 		Settle: wire.SettleRequest{InputTokens: unlessZero(r.Input), OutputTokens: unlessZero(r.Output), Failure: r.Failure},
@@ -88,6 +95,9 @@ func decodeSuccess(op *history.Op, got reply) error {
 	case history.KindHeadroom:
 		op.Headroom = new(wire.Headroom)
 		return json.Unmarshal(got.body, op.Headroom)
+	case history.KindAllocations:
+		op.Allocations = new(wire.Allocations)
+		return json.Unmarshal(got.body, op.Allocations)
 	case history.KindList:
 		op.Page = new(wire.ReservationPage)
 		return json.Unmarshal(got.body, op.Page)

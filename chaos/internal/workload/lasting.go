@@ -41,12 +41,8 @@ func (c *client) probe(ctx context.Context) {
 		if !c.isQuiet(c.home) {
 			continue
 		}
-		once := *c
-		once.conns = make(map[*door]*conn)
-		waiting.Go(func() {
-			defer once.close()
-			once.send(ctx, once.home, opOf(reserve), requestTimeout)
-		})
+		send := c.aside(c.home, opOf(reserve))
+		waiting.Go(func() { send(ctx) })
 	}
 }
 

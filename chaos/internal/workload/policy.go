@@ -27,10 +27,13 @@ func foundingPolicy(timezone string) *model.Policy {
 			model.BudgetLane:   {Limits: model.Limits{USDPerMonth: 2500 * microDollar}, Timezone: timezone},
 			model.Large:        {Limits: model.Limits{Concurrency: 2, TPH: 800}, Parent: model.BudgetLane},
 			model.Small:        {Limits: model.Limits{Concurrency: 3, TPH: 800}, Parent: model.BudgetLane},
+			model.SharesLane:   {Limits: model.Limits{Concurrency: 4, TPH: 1500}},
+			model.ContestLane:  {Limits: model.Limits{RPS: 10}, Window: model.Bucket},
 			model.WindowLane:   {Limits: model.Limits{RPS: 6}},
 			model.BucketLane:   {Limits: model.Limits{RPS: 5}, Window: model.Bucket},
 			model.RefundLane:   {Limits: model.Limits{TPM: 900_000}, Window: model.Bucket, Slack: "10ms"},
 		},
+		Agents:  foundingAgents(),
 		Targets: map[string]model.Target{},
 		Routes:  map[string]model.Route{model.BudgetLane: {Tiers: [][1]string{{model.Large}, {model.Small}}}},
 	}
@@ -81,6 +84,8 @@ func (c *client) moveLimitsOf(level wire.PoolHeadroom, policy *model.Policy) {
 	case model.Large, model.Small:
 		pool.Limits.Concurrency = c.between(1, 4)
 		pool.Limits.TPH = max(0, level.Limits["tph"].Used) + c.between(250, 900)
+	case model.SharesLane:
+		pool.Limits = c.moveShares(policy.Agents, level.Limits["tph"].Used)
 	case model.BudgetLane:
 		// The odd nano-dollar keeps a figure such as 1.250 from being refused as ambiguous.
 		used := wire.USD(max(0, level.Limits["usd_per_month"].Used))

@@ -24,11 +24,12 @@ type Door struct {
 type Workload struct {
 	seed     uint64
 	timezone string
+	spending *spending
 }
 
 // New returns the workload of a seed, for a run that begins at about the given time.
 func New(seed uint64, began time.Time) *Workload {
-	return &Workload{seed: seed, timezone: zoneWithoutNewMonth(began)}
+	return &Workload{seed: seed, timezone: zoneWithoutNewMonth(began), spending: newSpending()}
 }
 
 // Policy returns the file to found the cluster with.
@@ -60,6 +61,10 @@ func (w *Workload) Run(ctx context.Context, doors []Door, rec *history.Recorder)
 			launch(h.lane, h.pace, func(c *client, ctx context.Context) { (&caller{client: c, habit: h}).run(ctx) })
 		}
 	}
+	for _, r := range rivals {
+		launch(model.ContestLane, r.pace, func(c *client, ctx context.Context) { c.contest(ctx, r.agent) })
+	}
+	launch(model.AllocationsLane, allocationsPace, (*client).readAllocations)
 	launch(model.RepeatLane, repeatPace, (*client).repeatOpenCalls)
 	launch(model.PolicyLane, policyPace, func(c *client, ctx context.Context) { c.moveLimits(ctx, foundingPolicy(w.timezone)) })
 	clients.Wait()
@@ -67,12 +72,13 @@ func (w *Workload) Run(ctx context.Context, doors []Door, rec *history.Recorder)
 
 func (w *Workload) newClient(number int, lane string, doors []*door, rec *history.Recorder) *client {
 	return &client{
-		number: number,
-		lane:   lane,
-		rand:   rand.New(rand.NewPCG(w.seed, uint64(number))),
-		rec:    rec,
-		doors:  doors,
-		home:   doors[number%len(doors)],
-		conns:  make(map[*door]*conn),
+		number:   number,
+		lane:     lane,
+		rand:     rand.New(rand.NewPCG(w.seed, uint64(number))),
+		rec:      rec,
+		spending: w.spending,
+		doors:    doors,
+		home:     doors[number%len(doors)],
+		conns:    make(map[*door]*conn),
 	}
 }

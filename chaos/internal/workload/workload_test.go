@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/chaos/internal/history"
 	"github.com/quorate/quorate/chaos/internal/model"
 )
@@ -75,6 +77,35 @@ func TestARequestThatNeverLeftHadNoEffect(t *testing.T) {
 	}
 }
 
+func TestAWaitGoesOnlyWhereTheAPITakesIt(t *testing.T) {
+	reserve := history.Request{Verb: wire.Reserve, ID: "a"}
+	batch := opOf(reserve, reserve)
+	batch.Kind = history.KindAtomic
+	for _, op := range []history.Op{opOf(reserve), opOf(history.Request{Verb: wire.Start, ID: "a"}), batch} {
+		op.WaitMillis = 250
+		if body := string(encode(op).body); strings.Count(body, `"wait_ms":250`) != 1 {
+			t.Errorf("%s sends %s", op.Kind, body)
+		}
+	}
+}
+
+func TestMovedSharesFitTheirPool(t *testing.T) {
+	c, agents := clientOf(t, 1, []Door{{}}), foundingAgents()
+	for range 1000 {
+		pool := c.moveShares(agents, 0)
+		for _, limit := range []string{"concurrency", "tph"} {
+			left := pool.Named(limit)
+			for name, agent := range agents {
+				share := agent.Shares[model.SharesLane]
+				guaranteed, burst := share.Guaranteed.Named(limit), share.Burst.Named(limit)
+				if left -= guaranteed; left <= 0 || burst > pool.Named(limit) || burst > 0 && burst < guaranteed {
+					t.Fatalf("%s has %+v of %+v", name, share, pool)
+				}
+			}
+		}
+	}
+}
+
 func TestTheAuditReadsEveryNodeAndPage(t *testing.T) {
 	doors := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"next_cursor": %q}`, map[string]string{"": "page 2"}[r.FormValue("cursor")])
@@ -87,7 +118,7 @@ func TestTheAuditReadsEveryNodeAndPage(t *testing.T) {
 	for _, op := range rec.Ops() {
 		got = append(got, op.Kind+op.Cursor)
 	}
-	if want := []string{"headroom", "headroom", "list", "listpage 2", "get_policy"}; !slices.Equal(got, want) {
+	if want := []string{"headroom", "allocations", "headroom", "allocations", "list", "listpage 2", "get_policy"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
