@@ -20,8 +20,9 @@ type evidence struct {
 	policy *model.Policy
 	trails []*trail // by first mention
 	byID   map[string]*trail
-	// reads are the headroom reads that were answered.
-	reads []*history.Op
+	// reads and allocations are the reads of headroom, and of the allocations, that were answered.
+	reads, allocations []*history.Op
+	decisions          []decision // by Index
 	// listedAt is when the last whole list of reservations was asked for, or never.
 	listedAt history.Time
 	stamps   stamps
@@ -62,6 +63,9 @@ func gather(h *history.History) (*evidence, error) {
 		if op.Headroom != nil {
 			e.reads = append(e.reads, op)
 		}
+		if op.Allocations != nil {
+			e.allocations = append(e.allocations, op)
+		}
 		if op.Page == nil {
 			continue
 		}
@@ -79,7 +83,7 @@ func gather(h *history.History) (*evidence, error) {
 	for _, t := range e.trails {
 		slices.SortStableFunc(t.sightings, func(a, b sighting) int { return cmp.Compare(a.op.Return, b.op.Return) })
 	}
-	e.stamps = stampsOf(e)
+	e.stamps, e.decisions = stampsOf(e), decisionsOf(e.allocations)
 	return e, nil
 }
 

@@ -29,7 +29,8 @@ func TestRepliesAllowed(t *testing.T) {
 		after("a 500", nil, noQuorum(0, a.Request), internal),
 		after("a settle is never refused room", nil, refused(0, a.Request, wire.RateLimited), refused(0, a.step(wire.Settle), wire.RateLimited)),
 		after("a step shows its effect", nil, told(0, a.step(wire.Start), a.as(wire.Started)), told(0, a.step(wire.Start), a.as(wire.Reserved))),
-		after("only a batch is too large", nil, together(history.KindAtomic, tooLarge), tooLarge),
+		after("a batch can be too large", nil, together(history.KindAtomic, tooLarge), tooLarge),
+		after("and so can a call for its share", nil, refused(0, held(model.SharesLane, "a", 0).Request, wire.NeverFits), tooLarge),
 	)
 }
 
@@ -155,15 +156,16 @@ func TestEnoughTraffic(t *testing.T) {
 	var busy script
 	for _, lane := range []string{
 		history.SteadyLane, model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane, model.RefundLane, model.LeaseLane, model.RepeatLane,
+		model.SharesLane, model.ContestLane,
 	} {
 		grant, refusal := heldCall.grant(), heldCall.full(0)
 		grant.Lane, refusal.Lane = lane, lane
 		busy = append(busy, grant, refusal)
 	}
-	for kind := range strings.FieldsSeq("start extend settle release get batch atomic headroom put_policy") {
+	for kind := range strings.FieldsSeq("start extend settle release get batch atomic headroom allocations put_policy") {
 		busy = append(busy, opAt(0, kind))
 	}
-	busy = append(busy, listing(10))
+	busy = append(busy, waiting(heldCall.grant(), 100, 60), waiting(heldCall.full(0), 100, 105), allocated(10, decided(0)), listing(10))
 	without := func(name string, drop func(history.Op) bool) pair {
 		return pair{name, busy, slices.DeleteFunc(slices.Clone(busy), drop)}
 	}
@@ -177,6 +179,9 @@ func TestEnoughTraffic(t *testing.T) {
 		without("refusals", func(op history.Op) bool { return op.Outcome == history.Refused }),
 		without("a lane", func(op history.Op) bool { return op.Lane == model.LeaseLane }),
 		without("a kind", func(op history.Op) bool { return op.Kind == history.KindAtomic }),
+		without("waits that end well", func(op history.Op) bool { return op.WaitMillis > 0 && op.Outcome == history.OK }),
+		without("waits that run out", func(op history.Op) bool { return op.WaitMillis > 0 && op.Outcome == history.Refused }),
+		without("decisions", func(op history.Op) bool { return op.Allocations != nil }),
 		without("the audit", func(op history.Op) bool { return op.Page != nil }),
 	)
 	long := busy.evidence(t)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
 )
 
 // statuses holds every problem that the workload can meet, as it sends only well-formed requests.
@@ -59,8 +60,9 @@ func repliesAllowed(e *evidence) (string, error) {
 			return "", fmt.Errorf("%v was answered with another policy than it sent", op)
 		}
 		for _, step := range op.Steps {
-			// Each call fits its limits, but an atomic batch of them may not.
-			tooLarge := op.Kind == history.KindAtomic && step.Problem != nil && problemAllowed(step.Problem, []wire.Code{wire.NeverFits})
+			// Outside the lane of shares each call fits its limits, but an atomic batch of them may not.
+			mayOutgrow := op.Kind == history.KindAtomic || step.Route == model.SharesLane
+			tooLarge := mayOutgrow && step.Problem != nil && problemAllowed(step.Problem, []wire.Code{wire.NeverFits})
 			if !tooLarge && !answerAllowed(step) {
 				return "", fmt.Errorf("%v got an answer that its step cannot have: %v", op, step)
 			}

@@ -23,6 +23,12 @@ var invariants = []invariant{
 	{"no period over its limit", periodsWithinLimits},
 	{"headroom adds up", headroomAddsUp},
 	{"no refund mints", noRefundMints},
+	{"waits end on time", waitsEndOnTime},
+	{"guarantees pass the queue", guaranteesPassTheQueue},
+	{"nodes agree on decisions", decisionsAgree},
+	{"decisions follow on", decisionsFollowOn},
+	{"allowances keep their bounds", allowancesKeepBounds},
+	{"no deposed leader decides", noDeposedLeaderDecides},
 }
 
 // safety judges what clients were told. timeout bounds the search for a linearization.

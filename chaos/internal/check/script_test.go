@@ -20,12 +20,17 @@ func millis(n int) time.Duration { return time.Duration(n) * time.Millisecond }
 // scriptPolicy has free targets, each with a pool of its name.
 func scriptPolicy(slots int64) string {
 	p := model.Policy{Targets: map[string]model.Target{}, Pools: map[string]model.Pool{
-		model.SlotsLane:  {Limits: model.Limits{Concurrency: slots}},
-		model.LeaseLane:  {Limits: model.Limits{TPH: 10_000}},
-		model.WindowLane: {Limits: model.Limits{RPS: 2}},
-		model.BucketLane: {Limits: model.Limits{RPS: 2}, Window: model.Bucket},
-		model.RefundLane: {Limits: model.Limits{TPM: 6000}, Window: model.Bucket},
+		model.SlotsLane:   {Limits: model.Limits{Concurrency: slots}},
+		model.ContestLane: {Limits: model.Limits{RPS: 10}, Window: model.Bucket},
+		model.LeaseLane:   {Limits: model.Limits{TPH: 10_000}},
+		model.WindowLane:  {Limits: model.Limits{RPS: 2}},
+		model.BucketLane:  {Limits: model.Limits{RPS: 2}, Window: model.Bucket},
+		model.RefundLane:  {Limits: model.Limits{TPM: 6000}, Window: model.Bucket},
 	}}
+	p.Agents = map[string]model.Agent{
+		"owner":    {Shares: map[string]model.Share{model.ContestLane: {Guaranteed: model.Limits{RPS: 2}}}},
+		"borrower": {Shares: map[string]model.Share{model.ContestLane: {Burst: model.Limits{RPS: 6}}}},
+	}
 	for name := range p.Pools {
 		p.Targets[name] = model.Target{Pools: [1]string{name}}
 	}

@@ -21,14 +21,23 @@ func grantsIn(lane string) string   { return "grants in lane " + lane }
 func refusalsIn(lane string) string { return "refusals in lane " + lane }
 func answered(kind string) string   { return "answers to " + kind }
 
-func quotas() (all []quota) {
-	for _, lane := range []string{model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane} {
+const (
+	waitsGranted = "waits that ended in a grant"
+	waitsRunOut  = "waits that ran out"
+	decisions    = "reallocation decisions"
+	// shortestWait tells a call that waited from one that was granted at once.
+	shortestWait = 50 * time.Millisecond
+)
+
+func quotas() []quota {
+	all := []quota{{waitsGranted, 5 * time.Second}, {waitsRunOut, 10 * time.Second}, {decisions, 3 * time.Second}}
+	for _, lane := range []string{model.SlotsLane, model.BudgetLane, model.SharesLane, model.ContestLane, model.WindowLane, model.BucketLane} {
 		all = append(all, quota{grantsIn(lane), 3 * time.Second}, quota{refusalsIn(lane), 10 * time.Second})
 	}
 	for _, lane := range []string{history.SteadyLane, model.RefundLane, model.LeaseLane, model.RepeatLane} {
 		all = append(all, quota{grantsIn(lane), 3 * time.Second})
 	}
-	for _, kind := range []string{string(wire.Start), string(wire.Settle), history.KindBatch, history.KindHeadroom} {
+	for _, kind := range []string{string(wire.Start), string(wire.Settle), history.KindBatch, history.KindHeadroom, history.KindAllocations} {
 		all = append(all, quota{answered(kind), 2 * time.Second})
 	}
 	for _, kind := range []string{string(wire.Extend), string(wire.Release), string(history.Get), history.KindAtomic, history.KindPutPolicy} {
@@ -40,12 +49,19 @@ func quotas() (all []quota) {
 // enoughTraffic keeps a run in which little happened from passing for want of evidence.
 func enoughTraffic(e *evidence) Finding {
 	f := Finding{Check: "enough traffic", Result: Undecided}
-	counts := make(map[string]int)
+	counts := map[string]int{decisions: len(e.decisions)}
 	outcomes := make(map[history.Outcome]int)
 	for _, op := range e.Ops {
 		outcomes[op.Outcome]++
 		if op.Answered() {
 			counts[answered(op.Kind)]++
+		}
+		switch took := op.Return - op.Call; {
+		case op.WaitMillis == 0:
+		case op.Outcome == history.OK && took >= shortestWait:
+			counts[waitsGranted]++
+		case rateLimit(op) != nil && took >= op.Wait():
+			counts[waitsRunOut]++
 		}
 		for _, step := range op.Steps {
 			switch {

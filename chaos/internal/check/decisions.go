@@ -1,0 +1,152 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// listedDecisions is how many of the newest decisions a read of the allocations shows.
+const listedDecisions = 100
+
+// limitOfPool names what a decision divides.
+type limitOfPool struct{ pool, limit string }
+
+// decision is a reallocation, and the first read that showed it.
+type decision struct {
+	wire.Decision
+	op *history.Op
+}
+
+func (d decision) String() string {
+	return fmt.Sprintf("the decision on %s of pool %s at index %d", d.Limit, d.Pool, d.Index)
+}
+
+func limitOf(d wire.Decision) limitOfPool { return limitOfPool{d.Pool, d.Limit} }
+
+func changesOf(d wire.Decision) []wire.Change { return slices.Concat(d.Gave, d.Gained, d.Kept) }
+
+// allowances are amounts by profile. Having none is the same as 0, so it holds no 0.
+type allowances map[string]int64
+
+func (a allowances) set(profile string, amount int64) {
+	if amount != 0 {
+		a[profile] = amount
+	}
+}
+
+func allowancesAround(d wire.Decision) (from, to allowances) {
+	from, to = allowances{}, allowances{}
+	for _, c := range changesOf(d) {
+		from.set(c.Profile, c.From)
+		to.set(c.Profile, c.To)
+	}
+	return from, to
+}
+
+// decisionsOf returns every decision that some read showed, oldest first.
+func decisionsOf(reads []*history.Op) (all []decision) {
+	type key struct {
+		index uint64
+		limitOfPool
+	}
+	seen := make(map[key]bool)
+	for _, op := range reads {
+		for _, d := range slices.Backward(op.Allocations.Decisions) {
+			if k := (key{d.Index, limitOf(d)}); !seen[k] {
+				seen[k], all = true, append(all, decision{d, op})
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b decision) int { return cmp.Compare(a.Index, b.Index) })
+	return all
+}
+
+// decisionsAgree holds every read, on any node, to be the newest part of one list.
+func decisionsAgree(e *evidence) (string, error) {
+	for _, op := range e.allocations {
+		for _, earlier := range e.allocations {
+			if earlier.Return < op.Call && earlier.Allocations.Index > op.Allocations.Index {
+				return "", fmt.Errorf("%v saw index %d, and then %v saw %d", earlier, earlier.Allocations.Index, op, op.Allocations.Index)
+			}
+		}
+		due := e.decisions
+		if later := slices.IndexFunc(due, func(d decision) bool { return d.Index > op.Allocations.Index }); later >= 0 {
+			due = due[:later]
+		}
+		due, shown := due[max(0, len(due)-listedDecisions):], op.Allocations.Decisions
+		if len(shown) != len(due) {
+			return "", fmt.Errorf("%v saw %d decisions up to index %d, where all reads together show %d", op, len(shown), op.Allocations.Index, len(due))
+		}
+		for i, d := range due {
+			if got := shown[len(shown)-1-i]; !sameDecision(got, d.Decision) {
+				return "", fmt.Errorf("%v saw %+v, where %v saw %+v", op, got, d.op, d.Decision)
+			}
+		}
+	}
+	return fmt.Sprintf("%d reads show one list of %d decisions", len(e.allocations), len(e.decisions)), nil
+}
+
+func sameDecision(a, b wire.Decision) bool {
+	return a.Index == b.Index && a.Term == b.Term && a.At.Equal(b.At) && limitOf(a) == limitOf(b) && a.Reason == b.Reason &&
+		slices.Equal(changesOf(a), changesOf(b))
+}
+
+// decisionsFollowOn holds that only decisions move allowances: each begins where the last on its
+// limit ended, and so do the allowances that a read shows. It goes read by read, because two reads
+// far apart may have unseen decisions between them.
+func decisionsFollowOn(e *evidence) (string, error) {
+	for _, op := range e.allocations {
+		whole := len(op.Allocations.Decisions) < listedDecisions
+		left := make(map[limitOfPool]allowances)
+		for _, d := range slices.Backward(op.Allocations.Decisions) {
+			from, to := allowancesAround(d)
+			if last, known := left[limitOf(d)]; (known || whole) && !maps.Equal(from, last) {
+				return "", fmt.Errorf("%v saw %v begin from %v, where those before it left %v", op, decision{Decision: d}, from, last)
+			}
+			left[limitOf(d)] = to
+		}
+		now := allowancesNow(op.Allocations)
+		for _, l := range slices.Concat(slices.Collect(maps.Keys(left)), slices.Collect(maps.Keys(now))) {
+			if last, known := left[l]; (known || whole) && !maps.Equal(now[l], last) {
+				return "", fmt.Errorf("%v saw %s of pool %s divided as %v, where its decisions left %v", op, l.limit, l.pool, now[l], last)
+			}
+		}
+	}
+	return fmt.Sprintf("%d decisions account for the allowances in %d reads", len(e.decisions), len(e.allocations)), nil
+}
+
+func allowancesNow(read *wire.Allocations) map[limitOfPool]allowances {
+	now := make(map[limitOfPool]allowances)
+	for _, l := range read.Limits {
+		divided := allowances{}
+		for _, a := range l.Allowances {
+			divided.set(a.Profile, a.Amount)
+		}
+		now[limitOfPool{l.Pool, l.Limit}] = divided
+	}
+	return now
+}
+
+// noDeposedLeaderDecides holds each decision to its leader's term. An entry that commits was stamped
+// before any later leader was elected, and the harness sees a leader only after that.
+func noDeposedLeaderDecides(e *evidence) (string, error) {
+	terms := make(map[uint64]bool)
+	for i, d := range e.decisions {
+		terms[d.Term] = true
+		if last := e.decisions[max(0, i-1)]; last.Term > d.Term {
+			return "", fmt.Errorf("%v is of term %d, but %v was already of term %d", d, d.Term, last, last.Term)
+		}
+		for _, l := range e.Run.Leaders {
+			if at := e.onRunClock(d.At); l.Term > d.Term && at > l.From+maxLead {
+				return "", fmt.Errorf("%v is of term %d and dates from %.3f s, but %s led term %d by %.3f s",
+					d, d.Term, at.Seconds(), l.Node, l.Term, l.From.Seconds())
+			}
+		}
+	}
+	return fmt.Sprintf("%d decisions in %d terms", len(e.decisions), len(terms)), nil
+}

@@ -1,0 +1,109 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+const (
+	// maxOverdue is how long a node that serves others may keep a waiter past its deadline.
+	maxOverdue = time.Second
+	// servingGap is the longest silence of a node's steady lane in which it still counts as serving.
+	servingGap = 200 * time.Millisecond
+	// bucketMemory is the ledger time after which a call no longer counts on a bucket of requests a
+	// second: its period, and the default slack.
+	bucketMemory = time.Second + 250*time.Millisecond
+)
+
+// waitsEndOnTime holds each waiter to its deadline, from both sides.
+func waitsEndOnTime(e *evidence) (string, error) {
+	grants := steadyGrantsOf(e.Ops)
+	waiters, hopeless := 0, 0
+	for _, op := range e.Ops {
+		if op.WaitMillis == 0 {
+			continue
+		}
+		waiters++
+		if served := grants.serving(op.Node, op.Call, op.Return); served > op.Wait()+maxOverdue {
+			return "", fmt.Errorf("%v could wait %v, but was kept for %v in which its node served others", op, op.Wait(), served.Round(time.Millisecond))
+		}
+		p, left := rateLimit(op), op.Call+op.Wait()-op.Return
+		if p == nil || left <= maxLead {
+			continue
+		}
+		// A slot can return at any instant, so no wait for one is hopeless.
+		if retryAfter := time.Duration(p.RetryAfterMillis) * time.Millisecond; p.Limit == "concurrency" || retryAfter < left {
+			return "", fmt.Errorf("%v was refused with %v of its wait left, by %s of pool %s, and told to retry after %v",
+				op, left.Round(time.Millisecond), p.Limit, p.Pool, retryAfter)
+		}
+		hopeless++
+	}
+	return fmt.Sprintf("%d requests could wait; %d were refused early, as their wait was too short", waiters, hopeless), nil
+}
+
+// rateLimit returns the problem of a request that was refused as rate_limited, or else nil.
+func rateLimit(op history.Op) *wire.Problem {
+	for _, step := range op.Steps {
+		if p := step.Problem; p != nil && p.Code == wire.RateLimited {
+			return p
+		}
+	}
+	return nil
+}
+
+// serving returns for how much of a span a node was granting. A fault may delay any answer, so
+// only this time counts against a waiter's node.
+func (g steadyGrants) serving(node string, from, until history.Time) (total time.Duration) {
+	instants := g[node]
+	first, _ := slices.BinarySearch(instants, from)
+	for i := first + 1; i < len(instants) && instants[i] <= until; i++ {
+		if gap := instants[i] - instants[i-1]; gap <= servingGap {
+			total += gap
+		}
+	}
+	return total
+}
+
+// guaranteesPassTheQueue holds that a call on the contested bucket is not refused as behind others
+// while its profile certainly has stock. On slots and windows the model holds the same.
+func guaranteesPassTheQueue(e *evidence) (string, error) {
+	grants := make(map[string][]stamp) // by agent
+	for _, t := range e.trails {
+		if t.reserve.Route != model.ContestLane {
+			continue
+		}
+		// One that was never seen is not in the final list, or else may have landed at any time.
+		if s, ok := t.sighting(granted); ok {
+			grants[t.reserve.Agent] = append(grants[t.reserve.Agent], stamp{asked: t.firstAsked(reserves), at: e.onRunClock(s.GrantedAt)})
+		} else if e.listedAt == never {
+			grants[t.reserve.Agent] = append(grants[t.reserve.Agent], stamp{asked: t.firstAsked(reserves), at: never})
+		}
+	}
+	within := 0
+	for _, op := range e.Ops {
+		if !op.Answered() || len(op.Steps) != 1 || op.Steps[0].Route != model.ContestLane {
+			continue
+		}
+		agent := op.Steps[0].Agent
+		stock := e.policy.Agents[agent].Shares[model.ContestLane].Guaranteed.RPS
+		now, _ := e.stamps.before(op.Call)
+		for _, g := range grants[agent] {
+			if g.asked != op.Call && g.asked <= op.Return && g.at+bucketMemory+rounding >= now {
+				stock--
+			}
+		}
+		if stock < 1 {
+			continue
+		}
+		within++
+		if p := rateLimit(op); p != nil && p.QueuePosition > 0 {
+			return "", fmt.Errorf("%v was refused as behind others, though %s had at least %d of its guarantee left", op, agent, stock)
+		}
+	}
+	return fmt.Sprintf("%d calls on a bucket were certainly within their guarantee", within), nil
+}
