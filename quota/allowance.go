@@ -27,7 +27,7 @@ type Allowance struct {
 	Profile string `msgpack:"profile"`
 	// Amount is for one period of the limit, or a number of slots.
 	Amount int64 `msgpack:"amount"`
-	// Next is the size of a call that the profile could not get, for which room may be kept.
+	// Next is what the profile could not get, for which room may be kept: a call or, of a window, its allowance.
 	Next int64 `msgpack:"next,omitempty"`
 }
 

@@ -18,6 +18,8 @@ const (
 	earlyEvery = 100 * time.Millisecond
 	// calmTime is how long a limit stays contended after it last kept a call out.
 	calmTime = 3 * time.Second
+	// returnTime is how long a window keeps room for the callers that it has just let in.
+	returnTime = 10 * time.Second
 	// A change, or a demand, below this part of a limit is not worth an entry.
 	negligible = 100
 )
@@ -40,6 +42,7 @@ type demand struct {
 	lastRefused      int64
 	refusedAt        time.Time
 	waitedAt         time.Time
+	backlogAt        time.Time // when it was last measured with one
 	smoothed         int64
 }
 
@@ -181,6 +184,9 @@ func (c *contention) measure(id quota.LimitID, division quota.Division, backlogs
 	span := max(time.Since(c.tickAt), reallocateEvery)
 	for name, d := range c.profiles {
 		waiting := backlogs[name].amount
+		if waiting > 0 {
+			d.backlogAt = time.Now()
+		}
 		wanted := float64(division.InUse[name]) + d.refused + waiting
 		if division.Meter != quota.MeterSlots {
 			if wanted += d.granted; waiting > 0 {
@@ -236,8 +242,13 @@ func (c *contention) divide(decision *fsm.Reallocation, division quota.Division,
 		if time.Since(d.refusedAt) < 2*reallocateEvery {
 			a.Next = d.lastRefused
 		}
-		if division.Meter == quota.MeterBucket {
+		switch {
+		case division.Meter == quota.MeterBucket:
 			a.Next = max(a.Next, backlogs[names[i]].next)
+		case division.Meter == quota.MeterSliding && time.Since(d.backlogAt) < returnTime:
+			// A window frees in lumps, larger than a profile's callers can take at once. If borrowers
+			// had the rest, those callers would come back to nothing, in every period.
+			a.Next = max(a.Next, amount)
 		}
 		a.Next = min(a.Next, division.Amount)
 		decision.Allowances, decision.Demands = append(decision.Allowances, a), append(decision.Demands, claims[i].Demand)
