@@ -128,10 +128,15 @@ func (q *queue) backlogs() map[quota.LimitID]map[string]backlog {
 	all := map[quota.LimitID]map[string]backlog{}
 	for _, ln := range q.lanes {
 		for _, need := range ln.shortOf {
-			if all[need.LimitID] == nil {
-				all[need.LimitID] = map[string]backlog{}
+			// A call that only its ceiling keeps out still wants the pool, and must not lose its allowance there.
+			id := quota.LimitID{Pool: need.Pool, Kind: need.Kind}
+			if need.LimitID != id && slices.ContainsFunc(ln.shortOf, func(n quota.Need) bool { return n.LimitID == id }) {
+				continue
 			}
-			profiles := all[need.LimitID]
+			if all[id] == nil {
+				all[id] = map[string]backlog{}
+			}
+			profiles := all[id]
 			ln.waiting.Ascend(func(t *turn) bool {
 				name := cmp.Or(ln.key.profile, t.agent)
 				b := profiles[name]
