@@ -44,6 +44,7 @@ type demand struct {
 	waitedAt         time.Time
 	backlogAt        time.Time // when it was last measured with one
 	smoothed         int64
+	arrears          arrears
 }
 
 // adopt starts from the allowances that the last leader left.
@@ -204,6 +205,9 @@ func (c *contention) measure(id quota.LimitID, division quota.Division, backlogs
 			d.smoothed = max(d.smoothed, measured)
 			continue
 		}
+		if division.Meter == quota.MeterSlots {
+			d.arrears.tick(division.InUse[name])
+		}
 		d.smoothed, d.granted, d.refused = reallocation.Smooth(d.smoothed, measured), 0, 0
 		if wanted == 0 && d.smoothed <= division.Amount/negligible {
 			delete(c.profiles, name)
@@ -240,6 +244,11 @@ func (c *contention) divide(decision *fsm.Reallocation, division quota.Division,
 		claims[i] = reallocation.Claim{
 			Demand: max(c.profiles[name].smoothed, unlent(share)), Floor: share.Guaranteed,
 			Ceiling: *cmp.Or(share.Burst, &division.Amount), Weight: ledger.PriorityOf(name).Weight(),
+		}
+	}
+	if division.Meter == quota.MeterSlots {
+		for i, share := range exactShares(total, claims) {
+			c.profiles[names[i]].arrears.share = share
 		}
 	}
 	for i, amount := range reallocation.Allocate(total, claims) {

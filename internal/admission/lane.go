@@ -56,6 +56,7 @@ type lane struct {
 	// What the last look at the head found.
 	prospect quota.Prospect
 	shortOf  []quota.Need
+	behind   float64 // its arrears of slots
 }
 
 type turn struct {
@@ -136,13 +137,13 @@ func (r rank) compare(other rank) int {
 	return cmp.Or(cmp.Compare(r.standing, other.standing), cmp.Compare(other.weight, r.weight))
 }
 
-// compare puts guarantees first, and then allowances by priority. What is left after those is
-// shared by weighted turns, so that no priority starves.
+// compare puts guarantees first, and then allowances by priority. What is left after those goes
+// by arrears of slots and then by weighted turns, so that no priority starves.
 func (ln *lane) compare(other *lane) int {
 	a, b := rankOf(ln.prospect), rankOf(other.prospect)
 	byRank, byTurn := a.compare(b), cmp.Compare(ln.due, other.due)
 	if a.standing == quota.Borrowing && b.standing == quota.Borrowing {
-		byRank, byTurn = byTurn, byRank
+		byRank, byTurn = cmp.Or(cmp.Compare(other.behind, ln.behind), byTurn), byRank
 	}
 	return cmp.Or(byRank, byTurn, ln.head().compare(other.head()))
 }

@@ -19,6 +19,7 @@ func (l *Leader) serve(at moment) {
 	line := func(ln *lane) {
 		if w := ln.head(); w != nil {
 			ln.prospect = at.Ledger.Prospect(w.batch, at.now, &l.pending)
+			ln.behind = l.demands.behind(ln.prospect)
 			i, _ := slices.BinarySearchFunc(order, ln, func(a, b *lane) int { return b.compare(a) })
 			order = slices.Insert(order, i, ln)
 		}
