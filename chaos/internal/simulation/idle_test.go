@@ -10,9 +10,8 @@ import (
 	"github.com/quorate/quorate/quota"
 )
 
-func (a agent) String() string { return a.name }
-
 func TestAnIdleAgentWakesToItsShareOfABucket(t *testing.T) {
+	t.Parallel()
 	const (
 		guarantee = 20_000
 		size      = 500
@@ -36,7 +35,10 @@ func TestAnIdleAgentWakesToItsShareOfABucket(t *testing.T) {
 				}
 				if n, ok := tr.gate.(*node); ok {
 					tr.at(wakes, func() {
-						for sleep(tr.ctx, 10*time.Millisecond) && float64(n.allowance(sleeper.name, tpm)) < fair-1 {
+						for float64(n.allowance(sleeper.name, tpm)) < fair-1 {
+							if !sleep(tr.ctx, 10*time.Millisecond) {
+								return
+							}
 						}
 						allowedAfter = tr.now() - wakes
 					})
@@ -85,6 +87,7 @@ func alone(t *testing.T, p pool, lend lending) float64 {
 }
 
 func TestOneAgentAloneGetsAWholeBucket(t *testing.T) {
+	t.Parallel()
 	each(t, buckets, func(t *testing.T, p provider) {
 		if had := alone(t, tokenPool(p), 0); had < 95 {
 			t.Errorf("it had %.1f%% of the rate, want 95%%", had)
@@ -96,6 +99,7 @@ func TestOneAgentAloneGetsAWholeBucket(t *testing.T) {
 var unrecallable = []pool{slotPool, tokenPool(sliding), tokenPool(fixed)}
 
 func TestOneAgentAloneBorrowsAsFarAsLendSays(t *testing.T) {
+	t.Parallel()
 	each(t, unrecallable, func(t *testing.T, p pool) {
 		each(t, []lending{0, 50, 100}, func(t *testing.T, lend lending) {
 			most := 60 + 0.4*float64(lend)
@@ -107,6 +111,7 @@ func TestOneAgentAloneBorrowsAsFarAsLendSays(t *testing.T) {
 }
 
 func TestAnOwnerGetsBackFirstWhatItLent(t *testing.T) {
+	t.Parallel()
 	const (
 		size  = 2000
 		wakes = 90 * time.Second
@@ -123,7 +128,7 @@ func TestAnOwnerGetsBackFirstWhatItLent(t *testing.T) {
 			}}
 			passedBy := func(o outcome) int {
 				last := slices.MaxFunc(o.of("owner"), func(a, b record) int { return int(a.granted - b.granted) })
-				return len(o.of("borrower").grantedIn(wakes+commitTime, last.granted-1))
+				return len(o.of("borrower").grantedIn(wakes+atOnce, last.granted-1))
 			}
 			o := s.compare(t, func(o outcome) string {
 				owner := o.of("owner")

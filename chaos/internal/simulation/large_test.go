@@ -37,6 +37,7 @@ func largeCallBound(p provider, tokens int64, share float64) time.Duration {
 }
 
 func TestALargeCallIsNotStarvedBySmallOnes(t *testing.T) {
+	t.Parallel()
 	const (
 		small, large = 500, 50_000
 		callers      = 60 // over twice as many as the pool can keep busy

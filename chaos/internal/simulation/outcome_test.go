@@ -64,7 +64,7 @@ func (cs calls) tokens() (n int64) {
 }
 
 // rate returns what the calls used of a limit between two instants, in the limit's own unit:
-// tokens or requests a minute, or slots in use on average.
+// tokens or requests a minute, or the provider's slots in use on average.
 func (cs calls) rate(kind quota.Kind, from, until time.Duration) float64 {
 	switch span := until - from; kind {
 	case tpm:
@@ -74,7 +74,8 @@ func (cs calls) rate(kind quota.Kind, from, until time.Duration) float64 {
 	default:
 		var held time.Duration
 		for _, r := range cs.served() {
-			held += max(0, min(until, r.granted+r.delay+r.latency)-max(from, r.granted))
+			arrived := r.granted + r.delay
+			held += max(0, min(until, arrived+r.latency)-max(from, arrived))
 		}
 		return float64(held) / float64(span)
 	}

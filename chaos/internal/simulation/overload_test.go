@@ -56,6 +56,7 @@ func runOverload(t *testing.T, s scenario) outcome {
 }
 
 func TestOverloadUsesTheQuotaWithoutA429(t *testing.T) {
+	t.Parallel()
 	each(t, providers, func(t *testing.T, p provider) {
 		over, target := 0.2, 92.0
 		if p == openAI {
@@ -76,6 +77,7 @@ func TestOverloadUsesTheQuotaWithoutA429(t *testing.T) {
 }
 
 func TestHeadroomAbsorbsWrongEstimates(t *testing.T) {
+	t.Parallel()
 	each(t, providers, func(t *testing.T, p provider) {
 		if o := runOverload(t, overload(p, 15, 0.3, 0.3)); o.rejected() > 0.1 {
 			t.Errorf("%.2f%% of calls got a 429, want at most 0.1%%", o.rejected())
@@ -85,10 +87,11 @@ func TestHeadroomAbsorbsWrongEstimates(t *testing.T) {
 
 // Room that is kept for an agent stands idle until it comes, which costs a window most.
 func TestALightAgentThatWaitsWastesLittleOfAWindow(t *testing.T) {
+	t.Parallel()
 	s := overload(sliding, 0, 0, 0.2)
 	s.agents[0].guaranteed = nil
 	o := s.compare(t, func(o outcome) string {
-		return fmt.Sprintf("%.1f%% used; planner served within %v", s.used(o), o.of("planner").longestWait())
+		return fmt.Sprintf("%.1f%% used", s.used(o))
 	})
 	if s.used(o) < 92 {
 		t.Errorf("%.1f%% of the quota was used, want 92%%", s.used(o))

@@ -9,6 +9,7 @@ import (
 )
 
 func TestACriticalCallPassesAThousandWaiters(t *testing.T) {
+	t.Parallel()
 	const (
 		arrives = 20 * time.Second
 		backlog = 1200 // A full bucket and its refill take fewer than 200 of them by then.
@@ -25,7 +26,7 @@ func TestACriticalCallPassesAThousandWaiters(t *testing.T) {
 		}}
 		// What was granted in the same instant as the planner, or before the leader saw it, did not pass it.
 		passedBy := func(o outcome) int {
-			return len(o.grantedIn(arrives+commitTime, o.of("planner")[0].granted-1))
+			return len(o.grantedIn(arrives+atOnce, o.of("planner")[0].granted-1))
 		}
 		o := s.compare(t, func(o outcome) string {
 			if len(o.of("planner").served()) == 0 {
@@ -43,6 +44,7 @@ func TestACriticalCallPassesAThousandWaiters(t *testing.T) {
 }
 
 func TestOnlyCriticalAgentsGetTheLastTenthOfADay(t *testing.T) {
+	t.Parallel()
 	const (
 		size   = 1000
 		late   = 15 * time.Second

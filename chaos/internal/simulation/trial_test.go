@@ -3,13 +3,11 @@ package simulation
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/quorate/quorate/internal/mockprovider"
@@ -20,41 +18,6 @@ import (
 type gate interface {
 	reserve(ctx context.Context, op quota.Op, deadline time.Time) (granted bool)
 	settle(agent string, op quota.Op)
-}
-
-// scenario is a load on a world.
-type scenario struct {
-	world
-	length time.Duration
-	// load schedules the calls, and returns at once.
-	load func(*trial)
-}
-
-// compare runs the scenario through Quorate, logs a figure, and returns the outcome. The baselines
-// have no target to meet, so they run only when their figures will be seen.
-func (s scenario) compare(t *testing.T, figure func(outcome) string) outcome {
-	t.Helper()
-	ours := s.run(t, newNode)
-	t.Logf("Quorate: %s", figure(ours))
-	if testing.Verbose() {
-		t.Logf("retries: %s", figure(s.run(t, newOpen)))
-		t.Logf("split:   %s", figure(s.run(t, newSplit)))
-		t.Logf("counter: %s", figure(s.run(t, newCounter)))
-	}
-	return ours
-}
-
-func (s scenario) run(t *testing.T, newGate func(*testing.T, world) gate) outcome {
-	var result outcome
-	synctest.Test(t, func(t *testing.T) {
-		tr := &trial{t: t, gate: newGate(t, s.world), mock: s.mock(), began: time.Now()}
-		tr.ctx, tr.end = context.WithTimeout(t.Context(), s.length)
-		defer tr.end()
-		s.load(tr)
-		tr.callers.Wait()
-		result = outcome{calls: tr.records, stats: tr.mock.Stats(), length: s.length}
-	})
-	return result
 }
 
 // trial is one run of a scenario through one gate.
@@ -162,15 +125,5 @@ func (s signal) raise() {
 	select {
 	case s <- struct{}{}:
 	default:
-	}
-}
-
-// each runs a test for every case, in parallel.
-func each[Case fmt.Stringer](t *testing.T, cases []Case, test func(*testing.T, Case)) {
-	for _, c := range cases {
-		t.Run(c.String(), func(t *testing.T) {
-			t.Parallel()
-			test(t, c)
-		})
 	}
 }

@@ -79,6 +79,8 @@ type agent struct {
 	lend              int // percent
 }
 
+func (a agent) String() string { return a.name }
+
 // team returns one agent of each priority, without shares.
 func team() []agent {
 	return []agent{
