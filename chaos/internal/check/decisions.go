@@ -51,13 +51,13 @@ func allowancesAround(d wire.Decision) (from, to allowances) {
 // decisionsOf returns every decision that some read showed, oldest first.
 func decisionsOf(reads []*history.Op) (all []decision) {
 	type key struct {
-		index uint64
+		index, term uint64
 		limitOfPool
 	}
 	seen := make(map[key]bool)
 	for _, op := range reads {
 		for _, d := range slices.Backward(op.Allocations.Decisions) {
-			if k := (key{d.Index, limitOf(d)}); !seen[k] {
+			if k := (key{d.Index, d.Term, limitOf(d)}); !seen[k] {
 				seen[k], all = true, append(all, decision{d, op})
 			}
 		}

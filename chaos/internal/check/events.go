@@ -32,7 +32,8 @@ func eventsOf(e *evidence, part model.Partition) (events []timedEvent) {
 		case op.Lane != part.Lane:
 		case op.Answered():
 			for _, steps := range instantsOf(op) {
-				events = append(events, timedEvent{model.Answered{Steps: steps, Atomic: op.Kind == history.KindAtomic}, op, op.Call, op.Return})
+				event := model.Answered{Steps: steps, Atomic: op.Kind == history.KindAtomic, CutShort: cutShort(*op)}
+				events = append(events, timedEvent{event, op, op.Call, op.Return})
 			}
 		case op.Outcome == history.Unknown:
 			for _, steps := range instantsOf(op) {

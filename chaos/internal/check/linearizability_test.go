@@ -30,11 +30,13 @@ func TestLinearizabilityOfAnswers(t *testing.T) {
 	release := told(10, a.step(wire.Release), a.as(wire.Released))
 	queued := b.full(20)
 	queued.Steps[0].Problem.QueuePosition = 1
-	earlyB := held(model.SlotsLane, "b", 0)
+	earlyB, eager := held(model.SlotsLane, "b", 0), held(model.SlotsLane, "b", 6)
 	judgePairs(t, linearizable,
 		after("one slot has one holder", script{a.grant()}, b.full(20), b.grant()),
 		after("a refusal needs a reason", script{a.grant(), release}, b.grant(), b.full(20)),
 		after("unless the queue gave it", script{a.grant(), release}, queued, b.full(20)),
+		after("a waiter may have a slot that frees", script{a.grant(), release}, waiting(eager.grant(), 500, 12), waiting(eager.grant(), 500, 8)),
+		after("and is refused only at its deadline", script{a.grant()}, waiting(b.full(20), 500, 520), waiting(b.full(20), 500, 25)),
 		after("a read shows what was acknowledged", script{a.grant()}, slotsHeld(10, 1, 1), slotsHeld(10, 0, 1)),
 		after("and may miss what is under way", script{lasting(a.grant(), 15)}, slotsHeld(10, 0, 1), slotsHeld(20, 0, 1)),
 		pair{

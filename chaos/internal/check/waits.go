@@ -32,10 +32,10 @@ func waitsEndOnTime(e *evidence) (string, error) {
 		if served := grants.serving(op.Node, op.Call, op.Return); served > op.Wait()+maxOverdue {
 			return "", fmt.Errorf("%v could wait %v, but was kept for %v in which its node served others", op, op.Wait(), served.Round(time.Millisecond))
 		}
-		p, left := rateLimit(op), op.Call+op.Wait()-op.Return
-		if p == nil || left <= maxLead {
+		if !cutShort(op) {
 			continue
 		}
+		p, left := rateLimit(op), op.Call+op.Wait()-op.Return
 		// A slot can return at any instant, so no wait for one is hopeless.
 		if retryAfter := time.Duration(p.RetryAfterMillis) * time.Millisecond; p.Limit == "concurrency" || retryAfter < left {
 			return "", fmt.Errorf("%v was refused with %v of its wait left, by %s of pool %s, and told to retry after %v",
@@ -44,6 +44,11 @@ func waitsEndOnTime(e *evidence) (string, error) {
 		hopeless++
 	}
 	return fmt.Sprintf("%d requests could wait; %d were refused early, as their wait was too short", waiters, hopeless), nil
+}
+
+// cutShort reports whether a request was refused for want of room while it could still wait.
+func cutShort(op history.Op) bool {
+	return rateLimit(op) != nil && op.Return+maxLead < op.Call+op.Wait()
 }
 
 // rateLimit returns the problem of a request that was refused as rate_limited, or else nil.

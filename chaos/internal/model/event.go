@@ -20,10 +20,15 @@ type Event interface {
 type Answered struct {
 	Steps  []history.Step
 	Atomic bool
+	// CutShort means that they were refused as rate_limited while they could still wait.
+	CutShort bool
 }
 
 // Apply holds each step to its answer.
 func (e Answered) Apply(before Ledger) (Ledger, bool) {
+	if e.CutShort && !before.blind && before.idle().grantsAll(e.Steps, e.Atomic) {
+		return before, false
+	}
 	if e.Atomic && slices.ContainsFunc(e.Steps, func(s history.Step) bool { return s.Problem != nil }) {
 		return before, before.refusesWhole(e.Steps)
 	}
@@ -62,9 +67,18 @@ func (l Ledger) excuses(p *wire.Problem, steps []history.Step, atomic bool) bool
 }
 
 func (l Ledger) assuresAll(steps []history.Step, atomic bool) bool {
+	return l.answersAll(steps, atomic, func(a answer) bool { return a.assured })
+}
+
+func (l Ledger) grantsAll(steps []history.Step, atomic bool) bool {
+	return l.answersAll(steps, atomic, func(a answer) bool { return a.refusal == "" })
+}
+
+// answersAll reports whether steps, taken in order, all get a certain kind of grant.
+func (l Ledger) answersAll(steps []history.Step, atomic bool, is func(answer) bool) bool {
 	for _, step := range steps {
 		a := l.decide(step.Request, atomic, "")
-		if !a.assured {
+		if !is(a) {
 			return false
 		}
 		l = l.with(a.call)
@@ -72,7 +86,12 @@ func (l Ledger) assuresAll(steps []history.Step, atomic bool) bool {
 	return true
 }
 
-func (e Answered) String() string { return describeSteps(e.Steps, e.Atomic) }
+func (e Answered) String() string {
+	if e.CutShort {
+		return describeSteps(e.Steps, e.Atomic) + " (before its deadline)"
+	}
+	return describeSteps(e.Steps, e.Atomic)
+}
 
 // Unanswered is one step, or one atomic batch, that may or may not have arrived. It always
 // applies: one that never arrived belongs where it changes nothing.

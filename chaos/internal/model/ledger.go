@@ -142,6 +142,18 @@ func (l Ledger) with(c call) Ledger {
 	return l
 }
 
+// idle returns the most room that waiting can bring: l as if every open call gave everything back.
+func (l Ledger) idle() Ledger {
+	l.tallies, l.stakes = slices.Clone(l.tallies), slices.Clone(l.stakes)
+	for i, t := range l.tallies {
+		l.tallies[i] = tally{used: t.spent, spent: t.spent}
+	}
+	for i, s := range l.stakes {
+		l.stakes[i].tally = tally{used: s.spent, spent: s.spent}
+	}
+	return l
+}
+
 // shortage is a limit without room for a call, and the code of a refusal that names it.
 type shortage struct {
 	pool, limit string

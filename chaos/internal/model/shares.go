@@ -80,7 +80,9 @@ func (l Ledger) access(agent, pool string, limit int) access {
 		}
 	}
 	share := l.policy.Agents[agent].Shares[pool]
-	a := access{assured: min(room, share.Guaranteed.amounts()[limit]-own), now: room - kept, ever: figure - unlent}
+	a := access{now: room - kept, ever: figure - unlent}
+	// The part of a guarantee that may be lent is never made good from what others did not lend.
+	a.assured = max(min(room, share.unlent(limit)-own), min(a.now, share.Guaranteed.amounts()[limit]-own))
 	if burst := share.Burst.amounts()[limit]; burst > 0 {
 		a.now, a.ever = min(a.now, burst-own), min(a.ever, burst)
 	}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
@@ -63,6 +64,7 @@ func TestSharesLeaveEachCallOneAnswer(t *testing.T) {
 		{"they keep nothing that they use", requests{by("lender", 150)}, by("anybody", 650), "grant", false},
 		{"lending rounds down", lentOut[:2], by("anybody", 1), "slots", false},
 		{"what is lent is not recalled", lentOut, by("lender", 1), "slots", false},
+		{"nor taken from another's guarantee", slices.Delete(slices.Clone(lentOut), 2, 3), by("lender", 1), "slots", false},
 		{"up to a burst", requests{by("borrower", 300)}, by("borrower", 100), "grant", false},
 		{"and not past it", requests{by("borrower", 300)}, by("borrower", 101), "tokens", false},
 		{"larger than a burst", nil, by("borrower", 401), "never", false},
@@ -112,6 +114,16 @@ func TestAStartWithinItsGuaranteePassesTheQueue(t *testing.T) {
 		l, _ := Answered{Atomic: true, Steps: []history.Step{grant(by(agent, 1))}}.Apply(sharedLedger(t))
 		if _, ok := behind.Apply(l); ok != want {
 			t.Errorf("accepted that %s is behind others: %v", agent, ok)
+		}
+	}
+}
+
+func TestAWaitIsCutShortOnlyIfNoOpenCallCanEndIt(t *testing.T) {
+	refused := Answered{Steps: []history.Step{denial(by("borrower", 200), wire.RateLimited, "tph", 0)}, CutShort: true}
+	for verb, want := range map[wire.Verb]bool{wire.Start: false, wire.Settle: true} {
+		l, _ := Unanswered{Requests: []history.Request{step(verb, "0")}, SeenOn: []string{""}}.Apply(sharedLedger(t, by("borrower", 300)))
+		if _, ok := refused.Apply(l); ok != want {
+			t.Errorf("after a %s: accepted %v, want %v", verb, ok, want)
 		}
 	}
 }
