@@ -42,7 +42,7 @@ type demand struct {
 	lastRefused      int64
 	refusedAt        time.Time
 	waitedAt         time.Time
-	backlogAt        time.Time // when it was last measured with one
+	backlogAt        time.Time // when it last had waiters
 	smoothed         int64
 	arrears          arrears
 }
