@@ -23,6 +23,7 @@ func (open) settle(string, quota.Op)                           {}
 // It counts with a bare ledger, so it has Quorate's meters, rules, slack and refunds, and pays
 // for no commit. What sets the two apart is then sharing alone.
 type counter struct {
+	t       *testing.T
 	head    chan struct{} // held by the first in line; a channel serves its senders in order
 	settled signal
 
@@ -32,7 +33,7 @@ type counter struct {
 
 func newCounter(t *testing.T, w world) gate {
 	w.agents, w.criticalReserve = nil, 0
-	c := &counter{head: make(chan struct{}, 1), settled: newSignal(), ledger: quota.New()}
+	c := &counter{t: t, head: make(chan struct{}, 1), settled: newSignal(), ledger: quota.New()}
 	midnight := quota.Instant(time.Now().Truncate(24 * time.Hour).UnixMilli())
 	today := quota.Calendar{Zone: "UTC", Day: quota.Period{From: midnight, Until: midnight.Add(quota.Day)}}
 	c.advance()
@@ -66,7 +67,9 @@ func (c *counter) reserve(ctx context.Context, op quota.Op, deadline time.Time) 
 }
 
 func (c *counter) settle(_ string, op quota.Op) {
-	c.apply(op)
+	if refusal := c.apply(op); refusal != nil {
+		c.t.Errorf("%s could not be settled: %v", op.ID, refusal)
+	}
 	c.settled.raise()
 }
 

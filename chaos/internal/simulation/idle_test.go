@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"testing"
 	"time"
@@ -24,7 +23,8 @@ func TestAnIdleAgentWakesToItsShareOfABucket(t *testing.T) {
 			for i := range w.agents {
 				w.agents[i].guaranteed = limits{tpm: guarantee}
 			}
-			fair, allowedAfter := w.fairShares(tpm)[sleeper.name], time.Duration(math.MaxInt64)
+			var allowedAfter time.Duration
+			fair := w.fairShares(tpm)[sleeper.name]
 			s := scenario{world: w, length: settled + 30*time.Second + maxDelay, load: func(tr *trial) {
 				for _, a := range w.agents {
 					if a.name == sleeper.name {
@@ -35,11 +35,8 @@ func TestAnIdleAgentWakesToItsShareOfABucket(t *testing.T) {
 				}
 				if n, ok := tr.gate.(*node); ok {
 					tr.at(wakes, func() {
-						for float64(n.allowance(sleeper.name, tpm)) < fair-1 {
-							if !sleep(tr.ctx, 10*time.Millisecond) {
-								return
-							}
-						}
+						// To within a point: the leader does not log a change below 1% of the limit.
+						n.awaitAllowance(tr.ctx, sleeper.name, tpm, int64(fair)-w.limits[tpm]/100)
 						allowedAfter = tr.now() - wakes
 					})
 				}

@@ -91,6 +91,13 @@ func (n *node) submit(ctx context.Context, op quota.Op, wait time.Duration) bool
 	return refusal == nil
 }
 
+// awaitAllowance returns once an agent's allowance is at least so much, or ctx has ended.
+func (n *node) awaitAllowance(ctx context.Context, agent string, kind quota.Kind, least int64) {
+	for n.allowance(agent, kind) < least && ctx.Err() == nil {
+		sleep(ctx, 10*time.Millisecond)
+	}
+}
+
 // allowance returns what the applied ledger allows an agent of a limit, or 0.
 func (n *node) allowance(agent string, kind quota.Kind) (amount int64) {
 	n.machine.Read(func(s *fsm.State) {
