@@ -77,18 +77,7 @@ func (g steadyGrants) serving(node string, from, until history.Time) (total time
 // guaranteesPassTheQueue holds that a call on the contested bucket is not refused as behind others
 // while its profile certainly has stock. On slots and windows the model holds the same.
 func guaranteesPassTheQueue(e *evidence) (string, error) {
-	grants := make(map[string][]stamp) // by agent
-	for _, t := range e.trails {
-		if t.reserve.Route != model.ContestLane {
-			continue
-		}
-		// One that was never seen is not in the final list, or else may have landed at any time.
-		if s, ok := t.sighting(granted); ok {
-			grants[t.reserve.Agent] = append(grants[t.reserve.Agent], stamp{asked: t.firstAsked(reserves), at: e.onRunClock(s.GrantedAt)})
-		} else if e.listedAt == never {
-			grants[t.reserve.Agent] = append(grants[t.reserve.Agent], stamp{asked: t.firstAsked(reserves), at: never})
-		}
-	}
+	draws := drawsOnContest(e)
 	within := 0
 	for _, op := range e.Ops {
 		if !op.Answered() || len(op.Steps) != 1 || op.Steps[0].Route != model.ContestLane {
@@ -97,8 +86,8 @@ func guaranteesPassTheQueue(e *evidence) (string, error) {
 		agent := op.Steps[0].Agent
 		stock := e.policy.Agents[agent].Shares[model.ContestLane].Guaranteed.RPS
 		now, _ := e.stamps.before(op.Call)
-		for _, g := range grants[agent] {
-			if g.asked != op.Call && g.asked <= op.Return && g.at+bucketMemory+rounding >= now {
+		for _, d := range draws[agent] {
+			if d.id != op.Steps[0].ID && d.asked <= op.Return && d.at+bucketMemory+rounding >= now {
 				stock--
 			}
 		}
@@ -111,4 +100,28 @@ func guaranteesPassTheQueue(e *evidence) (string, error) {
 		}
 	}
 	return fmt.Sprintf("%d calls on a bucket were certainly within their guarantee", within), nil
+}
+
+// draw is a call that may have taken from its profile's stock.
+type draw struct {
+	id string
+	// at is in ledger time, and never if it could be any.
+	asked, at history.Time
+}
+
+// drawsOnContest returns them by agent. A call that the final list lacks drew nothing.
+func drawsOnContest(e *evidence) map[string][]draw {
+	draws := make(map[string][]draw)
+	for _, t := range e.trails {
+		s, seen := t.sighting(granted)
+		if t.reserve.Route != model.ContestLane || !seen && e.listedAt != never {
+			continue
+		}
+		d := draw{t.id, t.firstAsked(reserves), never}
+		if seen {
+			d.at = e.onRunClock(s.GrantedAt)
+		}
+		draws[t.reserve.Agent] = append(draws[t.reserve.Agent], d)
+	}
+	return draws
 }

@@ -44,7 +44,7 @@ func (l Ledger) outgrows(steps []history.Step, p *wire.Problem) bool {
 		var most int64
 		for _, target := range l.policy.candidates(step.Route) {
 			if slices.Contains(l.policy.charged(target), p.Pool) {
-				c := call{reserve: step.Request, state: wire.Reserved}
+				c := call{reserve: step.Request, state: wire.Reserved, slotless: !step.Start}
 				most = max(most, c.tally(l.policy.Targets[target].Price).held[limit])
 			}
 		}

@@ -108,6 +108,20 @@ func TestAnAtomicBatchIsJudgedByItsProfile(t *testing.T) {
 	}
 }
 
+func TestAFanOutMayOutnumberTheSlotsUnlessItStarts(t *testing.T) {
+	for _, starts := range []bool{false, true} {
+		batch := Answered{Atomic: true, Steps: []history.Step{denial(by("borrower", 401), wire.NeverFits, "concurrency", 0)}}
+		for i := range 3 {
+			r := by("borrower", 1)
+			r.ID, r.Start = strconv.Itoa(i), starts
+			batch.Steps = append(batch.Steps, history.Step{Request: r})
+		}
+		if _, ok := batch.Apply(sharedLedger(t)); ok != starts {
+			t.Errorf("accepted %v: %v", batch, ok)
+		}
+	}
+}
+
 func TestAStartWithinItsGuaranteePassesTheQueue(t *testing.T) {
 	behind := Answered{Steps: []history.Step{denial(step(wire.Start, "new"), wire.RateLimited, "concurrency", 1)}}
 	for agent, want := range map[string]bool{"owner": false, "anybody": true} {

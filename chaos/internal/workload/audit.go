@@ -11,8 +11,8 @@ import (
 // auditAttempts bounds each read of the audit, should ctx have no deadline.
 const auditAttempts = 50
 
-// Audit records each node's headroom and allocations, then every reservation, then the policy. The
-// last two come last because they show what an unanswered request cannot have done before it.
+// Audit records each node's headroom and allocations, then every reservation, then the policy. Those
+// two come last because they show what an unanswered request cannot have done before it.
 func (w *Workload) Audit(ctx context.Context, doors []Door, rec *history.Recorder) error {
 	c := w.newClient(0, model.AuditLane, watch(doors), rec)
 	defer c.close()
