@@ -157,10 +157,14 @@ func (l *Ledger) Choice(op Op, at Instant, pending *Pending) (target string, ref
 	return target, s.refusal
 }
 
-// Path is the same for calls that compete for the same limits.
+// Path is the same for calls that compete for the same limits. A run counts only while it is short,
+// or a new run id would buy a new place.
 func (p Prospect) Path() string {
 	var path strings.Builder
 	for _, n := range p.Needs {
+		if n.Kind.Resource() == 0 && !n.Short {
+			continue
+		}
 		for _, part := range [...]string{n.Target, n.Pool, string(n.Kind)} {
 			path.WriteString(part)
 			path.WriteByte(0)

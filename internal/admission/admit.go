@@ -25,6 +25,14 @@ func (l *Leader) admit(r *request, f *flight, at moment) {
 	}
 }
 
+// admitAgain has the next entry look at requests afresh. One that queues again keeps its place.
+func (l *Leader) admitAgain(requests []*request) {
+	if len(requests) > 0 {
+		l.inbox.putBack(requests)
+		l.term.Wake()
+	}
+}
+
 func (l *Leader) admitBatch(r *request, f *flight, at moment) {
 	batch, prospects := l.survey(*r.Command.Batch, at)
 	prospect := func() quota.Prospect { return at.Ledger.Prospect(*r.Command.Batch, at.now, &l.pending) }

@@ -8,24 +8,30 @@ import (
 )
 
 // blocks holds the limits that waiters are short of. Whatever frees there is theirs before any call
-// that ranks no higher, which is why small calls cannot starve a large one. A limit that has room
-// for its waiters is not in it, which is why a blocked pool holds up no other.
+// that ranks no higher, which is why small calls cannot starve a large one. A limit that its waiters
+// could not use yet is not in it, which is why a blocked pool holds up no other.
 type blocks map[quota.LimitID]*block
 
 type block struct {
 	best    rank
 	waiting []Waiting
+	// sparesReserve says that none of them is critical, so none may keep a critical call from its reserve.
+	sparesReserve bool
 }
+
+// leadTime is how long before its other limits are ready a waiter starts to gather room on one.
+const leadTime = 5 * quota.Second
 
 // everyone ranks behind every call.
 var everyone = rank{standing: quota.Borrowing + 1}
 
 // ahead returns the block on a limit, if a call of this rank has to respect it.
 func (b blocks) ahead(need quota.Need, r rank) *block {
-	if found := b[need.LimitID]; found != nil && need.Standing != quota.Guaranteed && found.best.compare(r) <= 0 {
-		return found
+	found := b[need.LimitID]
+	if found == nil || need.Standing == quota.Guaranteed || found.best.compare(r) > 0 || found.sparesReserve && need.Withheld == 0 {
+		return nil
 	}
-	return nil
+	return found
 }
 
 // byTarget yields the needs of each target.
@@ -52,7 +58,7 @@ func (b blocks) shortages(p quota.Prospect, r rank) (short []quota.Need) {
 		}
 		for _, need := range needs {
 			same := func(n quota.Need) bool { return n.LimitID == need.LimitID }
-			if (need.Short || b.ahead(need, r) != nil) && !slices.ContainsFunc(short, same) {
+			if (need.Short || b.ahead(need, r) != nil) && !premature(need, needs) && !slices.ContainsFunc(short, same) {
 				short = append(short, need)
 			}
 		}
@@ -60,17 +66,23 @@ func (b blocks) shortages(p quota.Prospect, r rank) (short []quota.Need) {
 	return short
 }
 
+// premature reports whether room gathered for a need would only stand idle, because another limit
+// keeps the call out for much longer, or until some call of another pool ends.
+func premature(need quota.Need, all []quota.Need) bool {
+	return need.Wait > 0 && slices.ContainsFunc(all, func(other quota.Need) bool {
+		return other.Wait > need.Wait+leadTime || other.Short && other.Wait == 0 && other.Pool != need.Pool
+	})
+}
+
 // add notes that so many calls like p are short of some limits.
 func (b blocks) add(p quota.Prospect, short []quota.Need, calls int) {
 	for _, need := range short {
-		if need.Withheld > 0 {
-			continue // It waits for the next period, and must not keep critical calls from their reserve.
-		}
 		found := b[need.LimitID]
 		if found == nil {
-			found = &block{best: everyone}
+			found = &block{best: everyone, sparesReserve: true}
 			b[need.LimitID] = found
 		}
+		found.sparesReserve = found.sparesReserve && need.Withheld > 0
 		if r := rankOf(p); r.compare(found.best) < 0 {
 			found.best = r
 		}

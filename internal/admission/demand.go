@@ -34,6 +34,7 @@ type contention struct {
 	profiles                   map[string]*demand
 	shortAt, tickAt, decidedAt time.Time
 	newcomer                   string  // whose first waiter asks for a reallocation
+	loggedIn                   uint64  // the entry with its last decision, as State.Entries counts
 	grants, grantRate          float64 // calls, in this tick and smoothed for a second
 }
 
@@ -155,7 +156,7 @@ func (l *Leader) reallocate(at moment) (commands []fsm.Command) {
 	var backlogs map[quota.LimitID]map[string]backlog
 	for id, c := range l.demands.limits {
 		ticks := time.Since(c.tickAt) >= reallocateEvery
-		if !ticks && (c.newcomer == "" || time.Since(c.decidedAt) < earlyEvery) {
+		if at.Entries < c.loggedIn || !ticks && (c.newcomer == "" || time.Since(c.decidedAt) < earlyEvery) {
 			continue
 		}
 		if backlogs == nil {
@@ -174,7 +175,7 @@ func (l *Leader) reallocate(at moment) (commands []fsm.Command) {
 			decision.Reason = "only one profile has demand"
 		}
 		if differ(division, decision.Allowances) {
-			commands = append(commands, fsm.Command{Reallocation: decision})
+			commands, c.loggedIn = append(commands, fsm.Command{Reallocation: decision}), l.entries
 		}
 	}
 	return commands

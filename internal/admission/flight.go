@@ -140,10 +140,7 @@ func (l *Leader) land(f *flight, applied *fsm.Applied, at moment) {
 		r.secondChances++
 		again = append(again, r)
 	}
-	if len(again) > 0 {
-		l.inbox.putBack(again)
-		l.term.Wake()
-	}
+	l.admitAgain(again)
 	l.stir(at)
 	l.scheduleTick(at.Ledger)
 }

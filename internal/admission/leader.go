@@ -116,8 +116,7 @@ func (l *Leader) stopWaiting(r *request) {
 	defer l.mu.Unlock()
 	if r.deadline = (time.Time{}); r.waiter != nil {
 		l.queue.leave(r)
-		l.inbox.putBack([]*request{r})
-		l.term.Wake()
+		l.admitAgain([]*request{r})
 	}
 }
 

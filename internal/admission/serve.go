@@ -50,7 +50,8 @@ func (l *Leader) serve(at moment) {
 	}
 }
 
-// tryHead reports whether the head of a lane has left the queue: granted, or past hope.
+// tryHead reports whether the head of a lane has left the queue: granted, past hope, or
+// no longer like the rest of its lane, as when its run is spent or the policy has changed.
 func (l *Leader) tryHead(ln *lane, at moment) bool {
 	if l.regrouping() && ln.prospect.Standing != quota.Guaranteed {
 		return false
@@ -59,11 +60,11 @@ func (l *Leader) tryHead(ln *lane, at moment) bool {
 	batch := yielding(w.batch, func(int) *quota.Behind { return behind })
 	results, ticket := at.Ledger.Forecast(batch, at.now, &l.pending)
 	if ticket == nil {
-		if slices.ContainsFunc(w.callers, func(r *request) bool { return r.mayOutwait(results) }) {
+		hopeful := slices.ContainsFunc(w.callers, func(r *request) bool { return r.mayOutwait(results) })
+		if hopeful && ln.prospect.Path() == ln.key.path {
 			return false
 		}
-		l.inbox.putBack(l.queue.remove(w)) // Like any refusal, theirs needs a proof.
-		l.term.Wake()
+		l.admitAgain(l.queue.remove(w))
 		return true
 	}
 
@@ -73,7 +74,7 @@ func (l *Leader) tryHead(ln *lane, at moment) bool {
 	callers := l.queue.remove(w)
 	callers[0].ticket = ticket
 	l.ready = append(l.ready, boarding{callers[0], batch})
-	l.inbox.putBack(callers[1:]) // They will find the reservation under their id.
+	l.admitAgain(callers[1:]) // They will find the reservation under their id.
 	return true
 }
 
