@@ -22,10 +22,11 @@ const (
 // steadyGrants holds the instants at which each node answered the steady lane with a grant, sorted.
 type steadyGrants map[string][]history.Time
 
-func steadyGrantsOf(ops []history.Op) steadyGrants {
+// steadyGrantsOf leaves out what was asked before since, which a heal would answer all at once.
+func steadyGrantsOf(ops []history.Op, since history.Time) steadyGrants {
 	grants := steadyGrants{}
 	for _, op := range ops {
-		if op.Lane == history.SteadyLane && op.Outcome == history.OK {
+		if op.Lane == history.SteadyLane && op.Outcome == history.OK && op.Call >= since {
 			grants[op.Node] = append(grants[op.Node], op.Return)
 		}
 	}
@@ -42,31 +43,26 @@ func (g steadyGrants) within(node string, from history.Time) int {
 	return end - first
 }
 
-// resumed returns how long after a heal the rate was back, for a window that ends by until.
-func (g steadyGrants) resumed(run history.Run, healed, until history.Time) (after time.Duration, ok bool) {
+// Resumed returns how long after a heal the rate was back, for a window that ends by until.
+func Resumed(h *history.History, healed, until history.Time) (after time.Duration, ok bool) {
 	const step = 20 * time.Millisecond
+	before, since := steadyGrantsOf(h.Ops, 0), steadyGrantsOf(h.Ops, healed)
+	lags := func(node string) bool {
+		// The window must not begin before the first grant, or one that is partly empty would pass.
+		return len(since[node]) == 0 || since[node][0] > healed+after ||
+			100*since.within(node, healed+after) < resumedPercent*before.within(node, h.Run.Calm-RateWindow)
+	}
 	for ; after <= ResumeWithin && healed+after+RateWindow <= until; after += step {
-		lags := func(node string) bool {
-			// The window must begin with a grant, or one that is partly empty would pass.
-			first, _ := slices.BinarySearch(g[node], healed)
-			return first == len(g[node]) || g[node][first] > healed+after ||
-				100*g.within(node, healed+after) < resumedPercent*g.within(node, run.Calm-RateWindow)
-		}
-		if !slices.ContainsFunc(run.Nodes, lags) {
+		if !slices.ContainsFunc(h.Run.Nodes, lags) {
 			return after, true
 		}
 	}
 	return 0, false
 }
 
-// Resumed reports whether the operations up to now show that grants were back after a heal.
-func Resumed(h *history.History, healed, now history.Time) (after time.Duration, ok bool) {
-	return steadyGrantsOf(h.Ops).resumed(h.Run, healed, now)
-}
-
 func liveness(h *history.History) Finding {
 	f := Finding{Check: livenessCheck}
-	grants := steadyGrantsOf(h.Ops)
+	grants := steadyGrantsOf(h.Ops, 0)
 	for _, node := range h.Run.Nodes {
 		if count := grants.within(node, h.Run.Calm-RateWindow); count < minSteadyGrants {
 			f.Result, f.Detail = Undecided, fmt.Sprintf("%s gave only %d steady grants a second before the first fault", node, count)
@@ -79,7 +75,7 @@ func liveness(h *history.History) Finding {
 		if next := slices.IndexFunc(h.Run.Faults[i:], func(later history.Fault) bool { return later.From >= fault.Until }); next >= 0 {
 			until = h.Run.Faults[i+next].From
 		}
-		after, ok := grants.resumed(h.Run, fault.Until, until)
+		after, ok := Resumed(h, fault.Until, until)
 		if !ok {
 			f.Result, f.Detail = Invalid, fmt.Sprintf("after %s was healed at %.1f s, not every node was back at %d%% of its rate within %v",
 				fault.Kind, fault.Until.Seconds(), resumedPercent, ResumeWithin)

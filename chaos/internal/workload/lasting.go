@@ -15,21 +15,6 @@ const (
 	repeatPace = time.Second / 8
 )
 
-// keepSteady reserves on one node at a fixed rate. It never retries, and leaves every call held.
-func (c *client) keepSteady(ctx context.Context) {
-	// Out of step with the other nodes' clients, so that together they sample time evenly.
-	c.pause(ctx, c.pace/2)
-	ticker := time.NewTicker(c.pace)
-	defer ticker.Stop()
-	for ctx.Err() == nil {
-		c.send(ctx, c.home, opOf(c.lastingReserve()), requestTimeout)
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
-	}
-}
-
 // probe reserves on one node while it is quiet, without waiting for answers, and never retries.
 // Only a request that begins well inside a fault gets no_quorum, and by then the node's other
 // clients are all waiting.
