@@ -79,6 +79,9 @@ func liveness(h *history.History) Finding {
 		if !ok {
 			f.Result, f.Detail = Invalid, fmt.Sprintf("after %s was healed at %.1f s, not every node was back at %d%% of its rate within %v",
 				fault.Kind, fault.Until.Seconds(), resumedPercent, ResumeWithin)
+			if slices.ContainsFunc(h.Run.Stalls, func(s history.Stall) bool { return s.Until > fault.Until && s.From < until }) {
+				f.Result, f.Detail = Undecided, f.Detail+"; but the machine was too busy to run even the harness"
+			}
 			return f
 		}
 		slowest = max(slowest, after)

@@ -41,6 +41,16 @@ func TestLivenessWantsEveryNodeBackAtItsRateInTime(t *testing.T) {
 	}
 }
 
+func TestASlowRecoveryOnAStalledMachineProvesNothing(t *testing.T) {
+	h := healedAtFive(func(at history.Time, _ int) bool { return at < 2*time.Second })
+	for until, want := range map[history.Time]Result{4 * time.Second: Invalid, 7 * time.Second: Undecided} {
+		h.Run.Stalls = []history.Stall{{From: 3 * time.Second, Until: until}}
+		if got := liveness(h); got.Result != want {
+			t.Errorf("with a stall until %v: got %s", until, got.Result)
+		}
+	}
+}
+
 func TestWhatTheHarnessSawOfTheNodes(t *testing.T) {
 	two := []string{"n1", "n2"}
 	hashes := func(index uint64, hash string) history.Run {

@@ -32,6 +32,8 @@ type Run struct {
 	Leaders []Leader `json:"leaders"`
 	// Hashes holds each node's state hash after the run, at one index if they ever reached one.
 	Hashes []Hash `json:"hashes"`
+	// Stalls are when the harness itself was kept from running, as on a machine that is overloaded.
+	Stalls []Stall `json:"stalls,omitempty"`
 	// Incidents are things that must never happen, such as a node that exits unasked.
 	Incidents []string `json:"incidents,omitempty"`
 }
@@ -53,6 +55,12 @@ type Leader struct {
 	Term  uint64 `json:"term"`
 	From  Time   `json:"from"`
 	Until Time   `json:"until"`
+}
+
+// Stall is a span in which the harness could not run.
+type Stall struct {
+	From  Time `json:"from"`
+	Until Time `json:"until"`
 }
 
 // Hash is one node's state hash.

@@ -108,7 +108,8 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	r.record.Ended = r.recorder.Now()
 	stopLoad()
 	busy.Wait()
-	r.record.Leaders, r.record.Incidents = watcher.leaders, append(r.record.Incidents, watcher.alarms...)
+	r.record.Leaders, r.record.Stalls = watcher.leaders, watcher.stalls
+	r.record.Incidents = append(r.record.Incidents, watcher.alarms...)
 
 	r.audit(ctx, func(ctx context.Context) error { return load.Audit(ctx, doors, r.recorder) })
 	if ctx.Err() != nil {

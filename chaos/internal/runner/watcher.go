@@ -11,7 +11,11 @@ import (
 	"github.com/quorate/quorate/chaos/internal/nodes"
 )
 
-const watchInterval = 100 * time.Millisecond
+const (
+	watchInterval = 100 * time.Millisecond
+	// A pause that overruns by an election timeout may have cost the nodes one, too.
+	stallTime = 250 * time.Millisecond
+)
 
 // watcher asks each node, past the spoiled links, whether it leads and what alarms it has.
 type watcher struct {
@@ -21,6 +25,7 @@ type watcher struct {
 	mu      sync.Mutex
 	leaders []history.Leader
 	alarms  []string
+	stalls  []history.Stall
 }
 
 func newWatcher(all []*nodes.Node, recorder *history.Recorder) *watcher {
@@ -35,6 +40,12 @@ func (w *watcher) watch(ctx context.Context) {
 				w.look(ctx, n)
 			}
 		})
+	}
+	for ctx.Err() == nil {
+		from := w.recorder.Now()
+		if pause(ctx, watchInterval); w.recorder.Now()-from > watchInterval+stallTime {
+			w.stalls = append(w.stalls, history.Stall{From: from, Until: w.recorder.Now()})
+		}
 	}
 	watching.Wait()
 }
