@@ -22,7 +22,7 @@ const (
 
 // waitsEndOnTime holds each waiter to its deadline, from both sides.
 func waitsEndOnTime(e *evidence) (string, error) {
-	grants := steadyGrantsOf(e.Ops)
+	grants := steadyGrantsOf(e.Ops, 0)
 	waiters, hopeless := 0, 0
 	for _, op := range e.Ops {
 		if op.WaitMillis == 0 {
