@@ -61,7 +61,10 @@ func (n *Node) Start() error {
 		"--gossip-listen", n.Gossip, "--join", strings.Join(n.cluster.Join, ","),
 	}, n.Flags...)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, n.Env...), log, log
-	if err := cmd.Start(); err != nil {
+	forking.Lock()
+	err = cmd.Start()
+	forking.Unlock()
+	if err != nil {
 		return err
 	}
 	p := &process{Process: cmd.Process, exited: make(chan struct{})}

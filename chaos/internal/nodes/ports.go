@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 )
 
 // Ports come from below the range of outgoing connections, one of which could otherwise take a
@@ -13,6 +14,10 @@ const (
 	lastPort   = 31000
 	blockPorts = 50
 )
+
+// forking keeps a port from being probed while a node starts. Until its exec a child holds every
+// socket of ours, so a probe's would outlive its Close, and take the port from its real user.
+var forking sync.Mutex
 
 func claimPorts(count int) (guard net.Listener, addrs []string, err error) {
 	if count >= blockPorts {
@@ -37,6 +42,8 @@ func claimPorts(count int) (guard net.Listener, addrs []string, err error) {
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
 
 func isFree(addr string) bool {
+	forking.Lock()
+	defer forking.Unlock()
 	tcp, err := net.Listen("tcp", addr)
 	if err != nil {
 		return false
