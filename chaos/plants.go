@@ -66,12 +66,12 @@ func plantsCommand() *cobra.Command {
 				}
 				// A bug that only stalls or crashes the nodes has not tested the checkers of their answers.
 				if by := slices.DeleteFunc(t.findings(check.Invalid), check.IsAboutNodes); len(by) > 0 {
-					cmd.Printf("%-14s caught by: %s\n", p.name, strings.Join(by, "; "))
+					cmd.Printf("%-20s caught by: %s\n", p.name, strings.Join(by, "; "))
 					if err := runner.DropData(t.dir); err != nil {
 						return err
 					}
 				} else {
-					cmd.Printf("%-14s MISSED; see %s\n", p.name, t.dir)
+					cmd.Printf("%-20s MISSED; see %s\n", p.name, t.dir)
 					missed++
 				}
 			}

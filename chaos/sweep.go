@@ -87,7 +87,7 @@ func (s *sweep) note(t *trial, out io.Writer) error {
 	run := t.history.Run
 	s.verdicts[string(t.verdict.Result)]++
 	for _, op := range t.history.Ops {
-		s.ops[string(op.Kind)]++
+		s.ops[op.Kind]++
 		s.outcomes[string(op.Outcome)]++
 	}
 	for _, fault := range run.Faults {

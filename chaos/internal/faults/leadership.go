@@ -68,10 +68,10 @@ func interruptedTransfer(s *scene) (evidence string, err error) {
 }
 
 // stepClock moves a leader's wall clock by hours, and then tries to have it elected afresh.
-func stepClock(direction time.Duration) func(*scene) (string, error) {
+func stepClock(direction int) func(*scene) (string, error) {
 	const maxHandovers = 6
 	return func(s *scene) (string, error) {
-		offset := direction * between(s.random, 2*time.Hour, 12*time.Hour).Round(time.Minute)
+		offset := time.Duration(direction) * between(s.random, 2*time.Hour, 12*time.Hour).Round(time.Minute)
 		victim, err := s.handOver() // Handovers favour some nodes, so this one is likely to get another.
 		if err != nil {
 			return "", err

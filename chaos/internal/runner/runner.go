@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// MinDuration leaves room for one fault, and MaxDuration ends while the ledger still remembers
+	// minDuration leaves room for one fault, and maxDuration ends while the ledger still remembers
 	// every id of the run.
-	MinDuration = 10 * time.Second
-	MaxDuration = 6 * time.Minute
+	minDuration = 10 * time.Second
+	maxDuration = 6 * time.Minute
 
 	warmUp = 2 * time.Second
 	// patience bounds each wait for a cluster that nothing is troubling.
@@ -49,8 +49,8 @@ func (cfg Config) Check() error {
 	if cfg.Nodes != 3 && cfg.Nodes != 5 {
 		return fmt.Errorf("--nodes must be 3 or 5, not %d", cfg.Nodes)
 	}
-	if cfg.Duration < MinDuration || cfg.Duration > MaxDuration {
-		return fmt.Errorf("--duration must be from %v to %v; to test for longer, sweep more seeds", MinDuration, MaxDuration)
+	if cfg.Duration < minDuration || cfg.Duration > maxDuration {
+		return fmt.Errorf("--duration must be from %v to %v; to test for longer, sweep more seeds", minDuration, maxDuration)
 	}
 	_, err := faults.Schedule(cfg.Seed, cfg.Nodes, cfg.Duration, cfg.Faults)
 	return err
