@@ -1,9 +1,11 @@
 package admission
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -49,5 +51,22 @@ func TestANewRunBuysNoTurnAndASpentOneHoldsUpNoOther(t *testing.T) {
 		if got, want := strings.Join(r.grantOrder(4), " "), "w1.0 w2.0 w1.3 w2.1"; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	})
+}
+
+func TestCallersThatJoinedAnIDAreAnsweredWhenAHangUpLetsItIn(t *testing.T) {
+	withPolicy(t, "targets: {m: {limits: {tpm: 6000}, window: bucket, slack: 0s}}", func(r *rig) {
+		r.wait("a.0", 5000)
+		ctx, hangUp := context.WithCancel(r.t.Context())
+		r.send(ctx, waitingCall("a.large", 4000, time.Hour))
+		r.run(0)
+		first, second := r.wait("a.small", 100), r.wait("a.small", 100)
+		r.alarm = time.NewTimer(time.Hour) // So that the grant is made as an entry boards, not before.
+		hangUp()
+		synctest.Wait()
+		r.Wake()
+		r.run(0)
+		r.expect(first, "started")
+		r.expect(second, "started")
 	})
 }
