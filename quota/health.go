@@ -71,6 +71,8 @@ type TargetHealth struct {
 	Halts  []Halt
 	// Latency is the smoothed length of its successful calls, or 0 if it has had none lately.
 	Latency Millis
+	// DistrustsHints says that so many cache predictions have failed in a row that calls count as cold.
+	DistrustsHints bool
 }
 
 // Rating says how one target stands in the choice for a call.
@@ -89,6 +91,8 @@ type Rating struct {
 	PassedOver Reason `msgpack:"passed_over,omitempty"`
 	// Halt is set if one keeps the call out.
 	Halt *Halt `msgpack:"halt,omitempty"`
+	// CachedInputTokens is what the target is expected to read from its cache.
+	CachedInputTokens int64 `msgpack:"cached_input_tokens,omitempty"`
 }
 
 // FullScore is the best score.
@@ -107,6 +111,7 @@ const (
 	Halted       Reason = "halted"
 	NoRoom       Reason = "no_room"
 	NotSession   Reason = "session" // the session stays on another
+	NotCached    Reason = "cache"   // another has more of its prompt cached
 	WorseTier    Reason = "tier"
 	NotProbe     Reason = "probe" // another needs the call as its probe
 	WouldFill    Reason = "filling"

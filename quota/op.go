@@ -1,5 +1,7 @@
 package quota
 
+import "github.com/quorate/quorate/internal/promptcache"
+
 // Batch is operations that are applied in order, at one instant.
 type Batch struct {
 	Ops []Op `msgpack:"o"`
@@ -32,6 +34,10 @@ type Op struct {
 	Report *Report `msgpack:"s,omitempty"`
 	// TTL goes with Extend and replaces the length of the lease, unless it is 0.
 	TTL Millis `msgpack:"t,omitempty"`
+	// Input goes with Extend, as soon as the provider has stated it. It corrects the limits on tokens.
+	Input *Input `msgpack:"-"`
+	// Began goes with Extend, and says that the reply has begun. An Input says so too.
+	Began bool `msgpack:"-"`
 	// Owner, if set, is a name or a pattern that the call's agent must match. A reserve has none.
 	Owner string `msgpack:"n,omitempty"`
 	// Spender goes with Start, and Marks, those of the call's reply, with Extend and Settle.
@@ -73,6 +79,18 @@ type Request struct {
 	// Format rules out the targets that the gateway cannot reach in it.
 	Format Format `msgpack:"f,omitempty"`
 	Relay  *Relay `msgpack:"y,omitempty"`
+	// CachedInputTokens is the part of InputTokens that the caller expects its session's target to
+	// have cached. The gateway sends a Prompt instead, from which the leader predicts that.
+	CachedInputTokens *int64              `msgpack:"-"`
+	Prompt            *promptcache.Prompt `msgpack:"-"`
+}
+
+// Input is a call's input as its provider has stated it. The counts nest as those of a Report do.
+type Input struct {
+	InputTokens        int64
+	CachedInputTokens  int64
+	CacheWriteTokens   int64
+	CacheWrite1hTokens int64
 }
 
 // Report says how a call ended. A nil count was not reported, and its estimate stands.

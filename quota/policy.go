@@ -87,7 +87,19 @@ type Target struct {
 	MaxCall  Millis   `msgpack:"max_call"`
 	Breaker  Breaker  `msgpack:"breaker"`
 	Upstream Upstream `msgpack:"upstream"`
+	CacheTTL CacheTTL `msgpack:"cache_ttl,omitempty"`
 }
+
+// CacheTTL says when the gateway asks a provider to keep a prompt cache for an hour.
+type CacheTTL string
+
+// The values of cache_ttl.
+const (
+	CacheAsSent CacheTTL = ""
+	CacheHour   CacheTTL = "1h"
+	// CacheAuto asks for an hour for conversations that go on, while input quota is short.
+	CacheAuto CacheTTL = "auto"
+)
 
 // Breaker stops a target after so many failures in a row. With none it never does.
 type Breaker struct {

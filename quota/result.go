@@ -65,6 +65,10 @@ type Estimate struct {
 	MaxOutputTokens int64
 	// OpenEnded says that the provider is told no ceiling. Money is held for MaxOutputTokens all the same.
 	OpenEnded bool
+	// CachedInputTokens is the part of InputTokens that the target is expected to read from its cache.
+	CachedInputTokens int64
+	// ExtendCache says that the request must ask the provider to keep its cache for an hour.
+	ExtendCache bool
 }
 
 // Usage is what a settled call was charged. Its counts nest as those of a Report do.
@@ -78,9 +82,25 @@ type Usage struct {
 	Failure            Failure
 	// Assumed marks a call that stayed unknown for a day and settled itself at its estimate.
 	Assumed bool
+	// Prediction says how the cache prediction for the call turned out.
+	Prediction Prediction
+	// RewrittenTokens is input that the target had cached before, and had to be sent again.
+	RewrittenTokens int64
 	// Counted is what the call cost the token limits of its pools. Only its own settle's result has it.
 	Counted int64 `msgpack:"-"`
 }
+
+// Prediction is what was expected of a call's cache hit, and whether the provider's count agreed.
+type Prediction uint8
+
+// The outcomes of a prediction. Their numbers are stored, so the list only grows.
+const (
+	Unpredicted Prediction = iota // nothing was predicted, or the provider never stated the input
+	RightWarm
+	WrongWarm // less was cached than expected
+	RightCold
+	WrongCold // much more was cached than expected
+)
 
 // Code is the stable name of a kind of refusal.
 type Code string
