@@ -73,13 +73,15 @@ func countingText(rules quota.Rules) string {
 }
 
 func targetsText(targets []quota.Target) string {
-	table := human.NewTable("TARGET", "PROVIDER", "MODEL", "MATCH", "REGION", "POOLS", ">INPUT/1M", ">OUTPUT/1M", ">MAX CALL")
+	table := human.NewTable("TARGET", "PROVIDER", "MODEL", "MATCH", "REGION", "POOLS", ">INPUT/1M", ">OUTPUT/1M", ">MAX CALL",
+		"CACHE TTL")
 	for _, t := range targets {
 		input, output := "", ""
 		if t.Price != nil {
 			input, output = human.Dollars(t.Price.Base.Input), human.Dollars(t.Price.Base.Output)
 		}
-		table.Add(t.Name, t.Provider, t.Model, strings.Join(t.Match, ", "), t.Region, strings.Join(t.Pools, ", "), input, output, millisText(t.MaxCall))
+		table.Add(t.Name, t.Provider, t.Model, strings.Join(t.Match, ", "), t.Region, strings.Join(t.Pools, ", "),
+			input, output, millisText(t.MaxCall), string(t.CacheTTL))
 	}
 	return table.String()
 }

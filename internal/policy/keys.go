@@ -23,7 +23,7 @@ var (
 	}}
 	targetKeys = keys{"target", "{provider: openai, limits: {rpm: 500}}", append([]string{
 		"provider", "model", "match", "pools", "price", "region", "max_call", "extends",
-		"breaker", "base_url", "api_key_env", "api_key_file", "deployment", "api_version", "unmetered",
+		"breaker", "base_url", "api_key_env", "api_key_file", "deployment", "api_version", "unmetered", "cache_ttl",
 	}, poolKeys.known...)}
 	routeKeys = keys{"route", "{tiers: [[first, second], [fallback]]}", []string{"tiers", "weights"}}
 	agentKeys = keys{"agent", "{priority: high}", []string{"priority", "pools", "routes", "extends", "shares", "defaults", "run_limits", "calibrate"}}

@@ -26,6 +26,7 @@ func (r *reader) resolveTargets() []quota.Target {
 			Breaker:  r.breaker(d),
 		}
 		target.Upstream = r.upstream(d, target.Provider)
+		target.CacheTTL = r.cacheTTL(d, target)
 		if at, listed := slices.BinarySearch(target.Pools, d.name); d.hasPoolKeys() && !listed {
 			target.Pools = slices.Insert(target.Pools, at, d.name)
 		}

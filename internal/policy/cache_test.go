@@ -1,0 +1,69 @@
+package policy_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/quota"
+)
+
+func TestSpellingsOfCacheTTL(t *testing.T) {
+	for want, spellings := range map[quota.CacheTTL][]string{
+		quota.CacheAsSent: {"as_sent", "As Sent", "as-sent", "off", "default"},
+		quota.CacheHour:   {"1h", "1H", `"1h"`, "60m", "1 hour", "1-hour", "one hour", "3600s", "60 minutes", "1.0h"},
+		quota.CacheAuto:   {"auto", "AUTO"},
+	} {
+		for _, text := range spellings {
+			got := mustParse(t, target("provider: anthropic, cache_ttl: "+text)).Policy.Targets[0].CacheTTL
+			if got != want {
+				t.Errorf("%s reads as %q, want %q", text, got, want)
+			}
+		}
+	}
+}
+
+func TestCacheTTLRefusals(t *testing.T) {
+	const unknown, otherFormat = "write 1h, auto, or as_sent", "does not have provider: anthropic"
+	for keys, want := range map[string]string{
+		"provider: anthropic, cache_ttl: 5m":   unknown,
+		"provider: anthropic, cache_ttl: 2h":   unknown,
+		"provider: anthropic, cache_ttl: 3600": unknown,
+		"provider: anthropic, cache_ttl: true": unknown,
+		"provider: anthropic, cache_ttl: [1h]": "needs one value",
+		"provider: openai, cache_ttl: 1h":      otherFormat,
+		"provider: bedrock, cache_ttl: auto":   otherFormat,
+		"cache_ttl: auto":                      otherFormat,
+	} {
+		if got := mustRefuse(t, target(keys)); len(got) != 1 || !strings.Contains(got[0].Message, want) {
+			t.Errorf("%s: problems are %v, want one with %q", keys, got, want)
+		}
+	}
+}
+
+func TestCacheTTLIsInheritedAndMayBeTurnedOff(t *testing.T) {
+	targets := mustParse(t, `
+targets:
+  a: {provider: anthropic, cache_ttl: auto}
+  b: {extends: a}
+  c: {extends: a, provider: openai, cache_ttl: as_sent}
+`).Policy.Targets
+	wantEqual(t, []quota.CacheTTL{targets[1].CacheTTL, targets[2].CacheTTL}, []quota.CacheTTL{quota.CacheAuto, quota.CacheAsSent})
+}
+
+func TestCacheTTLWarnsOfAPriceWithoutItsRate(t *testing.T) {
+	const rates, higher = "input: 3, output: 15", "above: {input_tokens: 200k, input: 6, output: 20}"
+	for keys, want := range map[string]int{
+		"cache_ttl: 1h, price: {" + rates + "}":                                    1,
+		"cache_ttl: auto, price: {" + rates + ", cache_write: 3.75}":               1,
+		"cache_ttl: 1h, price: {" + rates + ", cache_write_1h: 6, " + higher + "}": 1,
+		"cache_ttl: 1h, price: {" + rates + ", cache_write_1h: 6}":                 0,
+		"cache_ttl: 1h, price: 0":                                                  0,
+		"cache_ttl: 1h":                                                            0,
+		"price: {" + rates + "}":                                                   0,
+	} {
+		got := mustParse(t, target("provider: anthropic, limits: {rpm: 5}, "+keys)).Warnings
+		if len(got) != want || want > 0 && !strings.Contains(got[0].Message, "add cache_write_1h") {
+			t.Errorf("%s: warnings are %v, want %d", keys, got, want)
+		}
+	}
+}
