@@ -13,17 +13,19 @@ import (
 // Dollar is a dollar in nano-dollars, the unit of all money here.
 const Dollar = 1_000_000_000
 
-// Prices are nano-dollars per million tokens. Cached and CacheWrite default to Input.
-type Prices struct{ Input, Cached, CacheWrite, Output int64 }
+// Prices are nano-dollars per million tokens. Cached and CacheWrite default to Input, and
+// CacheWrite1h to twice that.
+type Prices struct{ Input, Cached, CacheWrite, CacheWrite1h, Output int64 }
 
-// cost is rounded up to a nano-dollar once, for the whole call.
-func (p Prices) cost(c Call) int64 {
+// Cost is in nano-dollars, rounded up once for the whole call.
+func (p Prices) Cost(c Call) int64 {
 	const million = 1_000_000
 	sum := big.NewInt(million - 1)
 	for _, line := range []struct{ tokens, price int64 }{
 		{c.Input - c.Cached - c.CacheWrite, p.Input},
 		{c.Cached, cmp.Or(p.Cached, p.Input)},
-		{c.CacheWrite, cmp.Or(p.CacheWrite, p.Input)},
+		{c.CacheWrite - c.CacheWrite1h, cmp.Or(p.CacheWrite, p.Input)},
+		{c.CacheWrite1h, cmp.Or(p.CacheWrite1h, 2*p.Input)},
 		{c.Output, p.Output},
 	} {
 		sum.Add(sum, new(big.Int).Mul(big.NewInt(line.tokens), big.NewInt(line.price)))
@@ -35,6 +37,7 @@ func (p Prices) cost(c Call) int64 {
 type Bill struct {
 	Calls                     int64
 	Input, Cached, CacheWrite int64 // Input includes the other two
+	CacheWrite1h              int64 // part of CacheWrite
 	Output, Reasoning         int64 // Output includes Reasoning
 	NanoDollars               int64
 }
@@ -44,6 +47,7 @@ func (b *Bill) add(c Call, cost int64) {
 	b.Input += c.Input
 	b.Cached += c.Cached
 	b.CacheWrite += c.CacheWrite
+	b.CacheWrite1h += c.CacheWrite1h
 	b.Output += c.Output
 	b.Reasoning += c.Reasoning
 	b.NanoDollars += cost

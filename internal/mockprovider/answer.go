@@ -24,7 +24,7 @@ type answer struct {
 }
 
 func (p *Provider) answer(c Call, dialect Dialect, model string) answer {
-	return answer{Call: c, dialect: dialect, id: p.config.Account.newID(), model: model, created: time.Now().Unix(), cost: p.config.Prices.cost(c)}
+	return answer{Call: c, dialect: dialect, id: p.config.Account.newID(), model: model, created: time.Now().Unix(), cost: p.config.Prices.Cost(c)}
 }
 
 // to fits the answer to a question that came over HTTP.

@@ -7,6 +7,9 @@ func messageUsage(c Call) object {
 	return object{
 		"input_tokens": c.Input - c.Cached - c.CacheWrite, "cache_read_input_tokens": c.Cached, "cache_creation_input_tokens": c.CacheWrite,
 		"output_tokens": c.Output, "output_tokens_details": object{"thinking_tokens": c.Reasoning},
+		"cache_creation": object{
+			"ephemeral_5m_input_tokens": c.CacheWrite - c.CacheWrite1h, "ephemeral_1h_input_tokens": c.CacheWrite1h,
+		},
 	}
 }
 

@@ -13,6 +13,15 @@ type Call struct {
 	Reasoning                int64  // part of Output
 	Key                      string // checked by the provider's Account
 	Stream                   bool
+
+	// FirstEvent is the part of Latency that passes before the reply begins.
+	FirstEvent time.Duration
+	// CacheWrite1h is the part of CacheWrite that is kept for an hour.
+	CacheWrite1h int64
+	// Blocks is the prompt, for a provider with Caching. That provider then works out Cached, CacheWrite
+	// and CacheWrite1h itself, and raises Input to the sum of the blocks.
+	Blocks     []Block
+	cacheRules cacheRules // set for a call that came over HTTP
 }
 
 // upTo returns the call as it stood when it had made only this much output.

@@ -82,7 +82,7 @@ func (p *Provider) Do(ctx context.Context, c Call) (Response, error) {
 	if err := v.run(ctx); err != nil {
 		return Response{}, err
 	}
-	a, shape := p.answer(c, dialect, model), dialect.habits().shape
+	a, shape := p.answer(v.call, dialect, model), dialect.habits().shape
 	if !c.Stream || shape.stream == nil {
 		return Response{http.StatusOK, dialect.plainHeader(v), encode(shape.whole(a))}, nil
 	}

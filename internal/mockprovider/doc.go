@@ -3,7 +3,8 @@
 // Callers make a Provider for each model with New, on a shared Account if they wish. They then call
 // Serve for a verdict, or Do for a whole reply in the provider's Dialect, or put a Handler behind an
 // HTTP server and reach it with a Client or a provider's own SDK. The Set methods make trouble while
-// it runs, and a Script shapes one call.
+// it runs, and a Script shapes one call. With Caching in its Config, a provider keeps a prompt cache as
+// the real one does, from a request's body or from the Blocks of a Call.
 //
 // Callers bound how many calls they make at once, and must keep this package free of the code of the
 // ledger and of the readers of replies: it is what they are judged against.

@@ -37,7 +37,12 @@ func (x *exchange) readScript() (err error) {
 
 func (x *exchange) serve(ctx context.Context, q question) {
 	p, script := x.provider, x.script
-	call := script.call(q)
+	call, err := x.cacheCall(script.call(q), q)
+	if err != nil {
+		p.countFailure()
+		x.refuse(&refusal{kind: Invalid, reason: err.Error()}, report{})
+		return
+	}
 	call.Key = x.key
 	a := p.answer(call, x.dialect, x.request.Model).to(q, script)
 	switch foreign := q.foreign(p.config.Account); {
@@ -70,9 +75,13 @@ func (x *exchange) serveFree(ctx context.Context, body object) {
 }
 
 func (x *exchange) serveMetered(ctx context.Context, a answer) {
-	switch v, err := x.provider.arrive(ctx, a.Call); {
-	case err != nil:
+	v, err := x.provider.arrive(ctx, a.Call)
+	if err != nil {
 		x.observe()
+		return
+	}
+	a.Call, a.cost = v.call, x.provider.config.Prices.Cost(v.call)
+	switch {
 	case v.refusal != nil:
 		x.refuse(v.refusal, v.first)
 	case a.Stream:
@@ -109,6 +118,7 @@ func (x *exchange) stream(ctx context.Context, v *visit, a answer) {
 		x.abandon(v, 0)
 		return
 	}
+	v.beginReply()
 	x.open(http.StatusOK, x.dialect.streamHeader(v, shape))
 	var made int64
 	for i, f := range frames {

@@ -3,6 +3,7 @@ package mockprovider
 import (
 	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"time"
 )
@@ -18,6 +19,7 @@ type Config struct {
 	Model                 string   // its name; without one it answers to any
 	Account               *Account // without one it has its own, which accepts any key
 	Prices                Prices
+	Caching               *Caching // without it, only a Call or a Script says what was cached
 
 	// A Handler calls these, if they are set, once for each request and from many goroutines.
 	Script  func(Request) Script
@@ -42,9 +44,11 @@ type Stats struct {
 
 // Provider enforces one Config. It is safe for concurrent use.
 type Provider struct {
-	config Config
+	config     Config
+	cacheRules cacheRules // for calls that do not come over HTTP
 
 	mu       sync.Mutex
+	cache    *promptCache // nil without Caching
 	limits   limits
 	stats    Stats
 	bill     Bill
@@ -54,6 +58,9 @@ type Provider struct {
 
 // New returns a provider with all of its quota unspent.
 func New(config Config) *Provider {
+	if config.Caching != nil && config.Dialect == Anthropic && strings.Contains(config.Model, "3-5-haiku") {
+		config.Counting = cmp.Or(config.Counting, MistralCounting) // the one Claude whose cache reads count
+	}
 	if config.Dialect != "" {
 		config.Counting = cmp.Or(config.Counting, config.Dialect.habits().counting)
 	}
@@ -61,7 +68,12 @@ func New(config Config) *Provider {
 	if config.Account == nil {
 		config.Account = NewAccount()
 	}
-	return &Provider{config: config, limits: newLimits(config)}
+	p := &Provider{config: config, limits: newLimits(config)}
+	if config.Caching != nil {
+		p.cache = newPromptCache(*config.Caching)
+		p.cacheRules = cacheRulesOf(cmp.Or(config.Dialect, OpenAI).habits().format, config.Model)
+	}
+	return p
 }
 
 // Serve blocks for the call's latency, or returns a *RateLimited or a Failure at once. If ctx ends
@@ -107,6 +119,9 @@ type visit struct {
 	refusal  *refusal
 	first    report // as it arrived
 	last     report // as it ended
+
+	cachePlan    cachePlan
+	onFirstEvent func(Call) // may be nil
 }
 
 // arrive lets a call in or refuses it. It fails only if ctx ends while the provider hangs.
@@ -117,16 +132,25 @@ func (p *Provider) arrive(ctx context.Context, c Call) (*visit, error) {
 	now := p.lock()
 	defer p.mu.Unlock()
 	c.Latency += p.trouble.slowdown
+	c.FirstEvent += p.trouble.slowdown
 	v := &visit{provider: p, call: c, began: now}
 	if failure := p.turnAway(c.Key); failure != "" {
 		v.refusal = &refusal{kind: failure}
 		return v, nil
 	}
-	cost, _ := p.config.Counting.costs(c, 0)
+	if err := p.consultCache(v); err != nil {
+		p.stats.Failed++
+		v.refusal = &refusal{kind: Invalid, reason: err.Error()}
+		return v, nil
+	}
+	cost, _ := p.config.Counting.costs(v.call, 0)
 	if v.refusal = cmp.Or(p.limits.refusal(now, cost), p.slotRefusal()); v.refusal != nil {
 		p.stats.Refused++
 	} else {
 		p.limits.charge(now, cost)
+		if p.cache != nil {
+			p.cache.renew(now, v.cachePlan)
+		}
 		p.stats.Running++
 		p.stats.Served++
 		p.stats.Tokens += cost.tokens()
@@ -170,7 +194,15 @@ func (p *Provider) slotRefusal() *refusal {
 
 // run makes the output evenly over the call's latency, and ends the visit.
 func (v *visit) run(ctx context.Context) error {
-	err := sleep(ctx, v.call.Latency)
+	err := sleep(ctx, v.call.FirstEvent)
+	if err == nil {
+		v.beginReply()
+		ends := time.Now().Add(v.call.Latency - v.call.FirstEvent)
+		if v.onFirstEvent != nil {
+			v.onFirstEvent(v.call)
+		}
+		err = sleep(ctx, time.Until(ends))
+	}
 	made := v.call.Output
 	if err != nil {
 		made = int64(float64(made) * min(1, float64(time.Since(v.began))/float64(max(1, v.call.Latency))))
@@ -191,7 +223,7 @@ func (v *visit) end(made int64, cancelled bool) {
 		p.stats.Cancelled++
 	}
 	used := v.call.upTo(made)
-	cost := p.config.Prices.cost(used)
+	cost := p.config.Prices.Cost(used)
 	p.bill.add(used, cost)
 	p.config.Account.charge(used, cost)
 	v.last = p.report(now)

@@ -101,7 +101,7 @@ func (s Script) check() error {
 }
 
 func (s Script) call(q question) Call {
-	c := Call{Input: cmp.Or(s.Input, q.input), MaxOutput: q.ceiling, Latency: s.Latency, Stream: q.stream}
+	c := Call{Input: cmp.Or(s.Input, q.input), MaxOutput: q.ceiling, Latency: s.Latency, FirstEvent: s.Latency, Stream: q.stream}
 	if q.endpoint.shape.stream == nil { // an embedding or a count, which has only input
 		return c
 	}
