@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/tidwall/gjson"
 
@@ -20,6 +21,8 @@ type opBody struct {
 	// unread is the JSON of response, until the other fields are known.
 	unread   gjson.Result
 	response *response
+	// hasInputTokens says that an extend has input_tokens, and not only the cache counts within it.
+	hasInputTokens bool
 }
 
 var waitField = field[opBody]{"wait_ms", func(op *opBody, v gjson.Result) error { return readWait(&op.wait, v) }}
@@ -28,7 +31,7 @@ var waitField = field[opBody]{"wait_ms", func(op *opBody, v gjson.Result) error 
 var stepFields = map[quota.Verb][]field[opBody]{
 	quota.Reserve: reserveFields,
 	quota.Start:   {waitField},
-	quota.Extend:  {{"ttl_ms", func(op *opBody, v gjson.Result) error { return readTTL(&op.TTL, v) }}},
+	quota.Extend:  extendFields,
 	quota.Settle:  settleFields,
 	quota.Release: nil,
 }
@@ -38,6 +41,7 @@ var reserveFields = []field[opBody]{
 	{"agent", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Agent, v) }},
 	{"route", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Route, v) }},
 	{"input_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Request.InputTokens, v) }},
+	{"cached_input_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Request.CachedInputTokens, v) }},
 	{"output_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.Request.OutputTokens, v) }},
 	{"max_output_tokens", func(op *opBody, v gjson.Result) error { return readOptionalTokens(&op.Request.MaxOutputTokens, v) }},
 	{"ttl_ms", func(op *opBody, v gjson.Result) error { return readTTL(&op.Request.TTL, v) }},
@@ -55,6 +59,25 @@ var reserveFields = []field[opBody]{
 	waitField,
 	{"session", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Session, v) }},
 	{"pin", func(op *opBody, v gjson.Result) error { return readBool(&op.Request.Pin, v) }},
+}
+
+var extendFields = []field[opBody]{
+	{"ttl_ms", func(op *opBody, v gjson.Result) error { return readTTL(&op.TTL, v) }},
+	{"input_tokens", func(op *opBody, v gjson.Result) error {
+		op.hasInputTokens = true
+		return readTokens(&op.input().InputTokens, v)
+	}},
+	{"cached_input_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.input().CachedInputTokens, v) }},
+	{"cache_write_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.input().CacheWriteTokens, v) }},
+	{"cache_write_1h_tokens", func(op *opBody, v gjson.Result) error { return readTokens(&op.input().CacheWrite1hTokens, v) }},
+}
+
+// input returns the extend's Input, which it creates for the first count.
+func (op *opBody) input() *quota.Input {
+	if op.Input == nil {
+		op.Input = new(quota.Input)
+	}
+	return op.Input
 }
 
 var settleFields = []field[opBody]{
@@ -84,6 +107,9 @@ func readOp(op *opBody, object gjson.Result, fields []field[opBody]) *wire.Probl
 	problem := readFields(op, object, fields)
 	if problem == nil && op.unread.Exists() {
 		problem = readResponse(op, object)
+	}
+	if problem == nil && op.Input != nil && !op.hasInputTokens {
+		problem = invalidField("input_tokens", errors.New("is missing: the cache counts are parts of it, so give the whole input too"))
 	}
 	if problem != nil {
 		problem.ID = doors.Clip(cmp.Or(op.ID, object.Get("id").Str))

@@ -18,6 +18,7 @@ var reasons = map[quota.Reason]struct {
 	quota.Halted:       {why: "Its provider's replies have stopped it.", unscored: true},
 	quota.NoRoom:       {why: "It has no room for the call now.", unscored: true},
 	quota.NotSession:   {why: "The session stays on the target that it last had."},
+	quota.NotCached:    {why: "Another target has more of the prompt cached."},
 	quota.WorseTier:    {why: "A better tier has room."},
 	quota.NotProbe:     {why: "Another target needs the call as its probe."},
 	quota.WouldFill:    {why: "At its present rate it would be full within 30 s, and another of its tier would not."},
@@ -26,7 +27,10 @@ var reasons = map[quota.Reason]struct {
 
 func showRating(r quota.Rating) wire.Rating {
 	reason := reasons[r.PassedOver]
-	shown := wire.Rating{Tier: r.Tier, Filling: r.Filling, PassedOver: wire.Reason(r.PassedOver), Why: reason.why}
+	shown := wire.Rating{
+		Tier: r.Tier, Filling: r.Filling, PassedOver: wire.Reason(r.PassedOver), Why: reason.why,
+		CachedInputTokens: r.CachedInputTokens,
+	}
 	if !reason.unscored {
 		shown.Score = new(showScore(r.Score))
 		shown.Parts = &wire.ScoreParts{

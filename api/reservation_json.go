@@ -33,6 +33,7 @@ func appendReservation(buf []byte, r *wire.Reservation) []byte {
 	buf = appendCount(buf, `,"input_tokens":`, r.InputTokens)
 	buf = appendCount(buf, `,"output_tokens":`, r.OutputTokens)
 	buf = appendCount(buf, `,"max_output_tokens":`, r.MaxOutputTokens)
+	buf = appendUnlessZero(buf, `,"cached_input_tokens":`, r.CachedInputTokens)
 	buf = appendMoney(buf, r.USD)
 	buf = appendInstant(buf, `,"granted_at":`, r.GrantedAt)
 	buf = appendInstant(buf, `,"expires_at":`, r.ExpiresAt)
@@ -60,6 +61,8 @@ func appendUsage(buf []byte, u *wire.Usage) []byte {
 	if u.Assumed {
 		buf = append(buf, `,"assumed":true`...)
 	}
+	buf = appendName(buf, `,"prediction":`, string(u.Prediction))
+	buf = appendUnlessZero(buf, `,"rewritten_tokens":`, u.RewrittenTokens)
 	return append(buf, '}')
 }
 

@@ -112,23 +112,24 @@ func parseStates(list string) ([]quota.State, error) {
 
 func showReservation(r *quota.Reservation, now quota.Instant) wire.Reservation {
 	shown := wire.Reservation{
-		ID:              r.ID,
-		State:           wire.State(r.State),
-		Agent:           r.Agent,
-		Run:             r.Run,
-		Target:          r.Target,
-		Provider:        r.Provider,
-		Model:           r.Model,
-		Tier:            r.Tier,
-		Pools:           r.Pools,
-		InputTokens:     r.Estimate.InputTokens,
-		OutputTokens:    r.Estimate.OutputTokens,
-		MaxOutputTokens: r.Estimate.MaxOutputTokens,
-		USD:             showMoney(r.Ceiling, r.Priced),
-		GrantedAt:       show.Instant(r.GrantedAt),
-		ExpiresAt:       show.Instant(r.ExpiresAt),
-		ExpiresInMillis: int64(max(0, r.ExpiresAt.Sub(now))),
-		Index:           r.Index,
+		ID:                r.ID,
+		State:             wire.State(r.State),
+		Agent:             r.Agent,
+		Run:               r.Run,
+		Target:            r.Target,
+		Provider:          r.Provider,
+		Model:             r.Model,
+		Tier:              r.Tier,
+		Pools:             r.Pools,
+		InputTokens:       r.Estimate.InputTokens,
+		OutputTokens:      r.Estimate.OutputTokens,
+		MaxOutputTokens:   r.Estimate.MaxOutputTokens,
+		CachedInputTokens: r.Estimate.CachedInputTokens,
+		USD:               showMoney(r.Ceiling, r.Priced),
+		GrantedAt:         show.Instant(r.GrantedAt),
+		ExpiresAt:         show.Instant(r.ExpiresAt),
+		ExpiresInMillis:   int64(max(0, r.ExpiresAt.Sub(now))),
+		Index:             r.Index,
 	}
 	if used := r.Usage; used != nil {
 		shown.Usage = &wire.Usage{
@@ -140,6 +141,8 @@ func showReservation(r *quota.Reservation, now quota.Instant) wire.Reservation {
 			USD:                showMoney(used.Cost, r.Priced),
 			Failure:            wire.Failure(used.Failure),
 			Assumed:            used.Assumed,
+			Prediction:         show.Prediction(used.Prediction),
+			RewrittenTokens:    used.RewrittenTokens,
 		}
 	}
 	return shown

@@ -62,7 +62,8 @@ func (op Op) checkFields() error {
 	case op.Verb < Reserve || op.Verb > Release:
 		return errors.New("op must be reserve, start, extend, settle or release")
 	case (op.Request != nil) != (op.Verb == Reserve), op.Report != nil && op.Verb != Settle, op.TTL != 0 && op.Verb != Extend,
-		op.Spender != nil && op.Verb != Start, len(op.Marks) > 0 && op.Verb != Extend && op.Verb != Settle:
+		op.Spender != nil && op.Verb != Start, len(op.Marks) > 0 && op.Verb != Extend && op.Verb != Settle,
+		(op.Input != nil || op.Began) && op.Verb != Extend:
 		return errors.New("the operation's fields belong to another step")
 	case len(op.Marks) > MaxMarks, op.Spender != nil && (op.Spender.Token == 0 || op.Spender.Lease < 0 || op.Spender.Lease > MaxLease):
 		return errors.New("the gateway's part of the operation is out of range")
@@ -71,7 +72,7 @@ func (op Op) checkFields() error {
 	case op.Report != nil:
 		return op.Report.check()
 	default:
-		return checkRange("ttl_ms", int64(op.TTL), int64(MaxLease))
+		return cmp.Or(checkRange("ttl_ms", int64(op.TTL), int64(MaxLease)), op.Input.check())
 	}
 }
 
@@ -101,6 +102,7 @@ func (r *Request) check() error {
 		checkRange("ttl_ms", int64(r.TTL), int64(MaxLease)),
 		checkRange("max_tier", int64(r.MaxTier), mostTiersOrAttempts),
 		checkRange("attempt", int64(r.Attempt), mostTiersOrAttempts),
+		r.checkPrediction(),
 	)
 	if err == nil && e.MaxOutputTokens < e.OutputTokens {
 		return fmt.Errorf("max_output_tokens (%d) is below output_tokens (%d); it is the ceiling, so raise it or expect less",

@@ -104,6 +104,8 @@ func (s *scanner) reservationField(r *wire.Reservation, key []byte) {
 		r.OutputTokens = s.count()
 	case "max_output_tokens":
 		r.MaxOutputTokens = s.count()
+	case "cached_input_tokens":
+		r.CachedInputTokens = s.count()
 	case "usd":
 		r.USD = s.money()
 	case "granted_at":
@@ -145,6 +147,10 @@ func (s *scanner) usage() *wire.Usage {
 			u.Failure = wire.Failure(s.name())
 		case "assumed":
 			u.Assumed = s.flag()
+		case "prediction":
+			u.Prediction = wire.Prediction(s.name())
+		case "rewritten_tokens":
+			u.RewrittenTokens = s.count()
 		default:
 			s.failed = true
 		}

@@ -60,6 +60,7 @@ func reserveOp(buffer []byte, r *wire.ReserveRequest) []byte {
 		text("agent", r.Agent).
 		text("route", r.Route).
 		stated("input_tokens", r.InputTokens).
+		stated("cached_input_tokens", r.CachedInputTokens).
 		count("output_tokens", r.OutputTokens).
 		stated("max_output_tokens", r.MaxOutputTokens).
 		count("ttl_ms", r.TTLMillis).
@@ -76,7 +77,13 @@ func reserveOp(buffer []byte, r *wire.ReserveRequest) []byte {
 }
 
 func extendOp(buffer []byte, id string, r wire.ExtendRequest) []byte {
-	return beginOp(buffer, wire.Extend, id).count("ttl_ms", r.TTLMillis).end()
+	return beginOp(buffer, wire.Extend, id).
+		count("ttl_ms", r.TTLMillis).
+		stated("input_tokens", r.InputTokens).
+		count("cached_input_tokens", r.CachedInputTokens).
+		count("cache_write_tokens", r.CacheWriteTokens).
+		count("cache_write_1h_tokens", r.CacheWrite1hTokens).
+		end()
 }
 
 func settleOp(buffer []byte, id string, r *wire.SettleRequest) []byte {

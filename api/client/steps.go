@@ -21,7 +21,8 @@ func (c *Client) Start(ctx context.Context, id string, req wire.StartRequest) (w
 	return reservation, err
 }
 
-// Extend renews the lease of a started call.
+// Extend renews the lease of a started call. With req.InputTokens it also corrects the call's input
+// at once, so that what was held for a cache miss returns to other calls before this one ends.
 func (c *Client) Extend(ctx context.Context, id string, req wire.ExtendRequest) (wire.Reservation, error) {
 	op := extendOp(make([]byte, 0, opBufferBytes), id, req)
 	reservation, _, err := c.takeStep(ctx, step{id: id}, op, func() request { return post(reservationPath(id)+"/extend", id, req) })

@@ -59,6 +59,8 @@ type Rating struct {
 	Why        string `json:"why,omitempty"`
 	// Halt is set if one keeps the call out.
 	Halt *Halt `json:"halt,omitempty"`
+	// CachedInputTokens is what the target is expected to read from its cache.
+	CachedInputTokens int64 `json:"cached_input_tokens,omitempty"`
 }
 
 // ScoreParts each run from 0 to 1, which is best.
@@ -82,6 +84,7 @@ const (
 	Halted       Reason = "halted"
 	NoRoom       Reason = "no_room"
 	NotSession   Reason = "session" // the session stays on another
+	NotCached    Reason = "cache"   // another has more of the prompt cached
 	WorseTier    Reason = "tier"
 	NotProbe     Reason = "probe" // another needs the call as its probe
 	WouldFill    Reason = "filling"

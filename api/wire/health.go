@@ -62,6 +62,8 @@ type TargetHealth struct {
 	Halts []Halt `json:"halts"`
 	// LatencyMillis is the smoothed length of its successful calls, or 0 if it has had none lately.
 	LatencyMillis int64 `json:"latency_ms,omitempty"`
+	// DistrustsHints means that so many cache predictions have failed in a row that its calls count as cold.
+	DistrustsHints bool `json:"distrusts_hints,omitempty"`
 }
 
 // MovedLimit is a limit that the provider's replies move: "concurrency" by adaptive concurrency,

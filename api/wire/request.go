@@ -10,6 +10,9 @@ type ReserveRequest struct {
 	Route string `json:"route"`
 	// InputTokens is needed wherever a token or money limit applies.
 	InputTokens *int64 `json:"input_tokens,omitempty"`
+	// CachedInputTokens is the part of InputTokens that the caller expects its session's target to have
+	// cached. With 0 the prompt may be cached and no hit is expected; with nil nothing is predicted.
+	CachedInputTokens *int64 `json:"cached_input_tokens,omitempty"`
 	// OutputTokens is what the caller expects.
 	OutputTokens int64 `json:"output_tokens,omitempty"`
 	// MaxOutputTokens is the ceiling at which money is held. It defaults to OutputTokens.
@@ -56,10 +59,16 @@ type StartRequest struct {
 	WaitMillis *int64 `json:"wait_ms,omitempty"`
 }
 
-// ExtendRequest renews the lease of a started call.
+// ExtendRequest renews the lease of a started call, and may state its input.
 type ExtendRequest struct {
 	// TTLMillis replaces the length of the lease, unless it is 0.
 	TTLMillis int64 `json:"ttl_ms,omitempty"`
+	// InputTokens corrects the limits on tokens before the settle. Send it as soon as the provider has
+	// stated it. It includes the cache counts, which need it and nest as those of a [SettleRequest] do.
+	InputTokens        *int64 `json:"input_tokens,omitempty"`
+	CachedInputTokens  int64  `json:"cached_input_tokens,omitempty"`
+	CacheWriteTokens   int64  `json:"cache_write_tokens,omitempty"`
+	CacheWrite1hTokens int64  `json:"cache_write_1h_tokens,omitempty"`
 }
 
 // SettleRequest says how a call ended. The estimate stands for a count that is nil.

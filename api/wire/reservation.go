@@ -35,6 +35,8 @@ type Reservation struct {
 	InputTokens     int64 `json:"input_tokens"`
 	OutputTokens    int64 `json:"output_tokens"`
 	MaxOutputTokens int64 `json:"max_output_tokens"`
+	// CachedInputTokens is the part of InputTokens that the target was expected to read from its cache.
+	CachedInputTokens int64 `json:"cached_input_tokens,omitempty"`
 	// USD is the price of InputTokens and MaxOutputTokens. It is nil if the target has no price.
 	USD *USD `json:"usd,omitempty"`
 
@@ -87,7 +89,22 @@ type Usage struct {
 	Failure Failure `json:"failure,omitempty"`
 	// Assumed marks a call that stayed unknown for a day and settled itself at its estimate.
 	Assumed bool `json:"assumed,omitempty"`
+	// Prediction is empty if no cache hit or miss was predicted, or if the input was never stated.
+	Prediction Prediction `json:"prediction,omitempty"`
+	// RewrittenTokens is input that the target had cached before, and that had to be sent again.
+	RewrittenTokens int64 `json:"rewritten_tokens,omitempty"`
 }
+
+// Prediction says what was expected of a call's cache hit, and whether the provider's count agreed.
+type Prediction string
+
+// The outcomes of a prediction.
+const (
+	RightWarm Prediction = "right_warm"
+	WrongWarm Prediction = "wrong_warm" // less was cached than expected
+	RightCold Prediction = "right_cold"
+	WrongCold Prediction = "wrong_cold" // much more was cached than expected
+)
 
 // ReservationPage is one page of a list: open reservations first, then ended ones still remembered.
 type ReservationPage struct {

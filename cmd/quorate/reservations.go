@@ -125,10 +125,13 @@ func reservationText(r wire.Reservation) string {
 	add("Expiry", human.Time(r.ExpiresAt))
 	add("Expires in", expiresInText(r))
 	add("Estimate", fmt.Sprintf("%s in, %s out (at most %s)", human.Count(r.InputTokens), human.Count(r.OutputTokens), human.Count(r.MaxOutputTokens)))
+	add("Expected from cache", unlessZero(r.CachedInputTokens, human.Count))
 	add("Cost at most", usdText(r.USD))
 	if u := r.Usage; u != nil {
 		add("Used", fmt.Sprintf("%s in (%s read from cache, %s written), %s out",
 			human.Count(u.InputTokens), human.Count(u.CachedInputTokens), human.Count(u.CacheWriteTokens), human.Count(u.OutputTokens)))
+		add("Cache prediction", strings.ReplaceAll(string(u.Prediction), "_", ", "))
+		add("Rewritten", unlessZero(u.RewrittenTokens, human.Count))
 		add("Cost", usdText(u.USD))
 		add("Failure", string(u.Failure))
 		if u.Assumed {

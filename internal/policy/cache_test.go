@@ -32,6 +32,7 @@ func TestCacheTTLRefusals(t *testing.T) {
 		"provider: anthropic, cache_ttl: [1h]": "needs one value",
 		"provider: openai, cache_ttl: 1h":      otherFormat,
 		"provider: bedrock, cache_ttl: auto":   otherFormat,
+		"provider: antropic, cache_ttl: 1h":    `did you mean "anthropic"`,
 		"cache_ttl: auto":                      otherFormat,
 	} {
 		if got := mustRefuse(t, target(keys)); len(got) != 1 || !strings.Contains(got[0].Message, want) {

@@ -103,7 +103,7 @@ func Queue(q admission.PoolQueue) wire.PoolQueue {
 func Target(t quota.TargetHealth) wire.TargetHealth {
 	return wire.TargetHealth{
 		Name: t.Name, Provider: t.Provider, Model: t.Model, Region: t.Region,
-		Paused: t.Paused, Halts: Each(t.Halts, Halt), LatencyMillis: int64(t.Latency),
+		Paused: t.Paused, Halts: Each(t.Halts, Halt), LatencyMillis: int64(t.Latency), DistrustsHints: t.DistrustsHints,
 	}
 }
 
