@@ -27,6 +27,8 @@ const (
 // For the provider's error reply, work returns its [Excerpt] as the Response, and the settled
 // reservation's Outcome says whether and when to try again.
 //
+// If the provider states the input before the reply ends, work may pass that on with [Client.Extend].
+//
 // Do returns the settled reservation and the error of work. If the settle fails, it returns the
 // reservation as it was granted, and that error too. If the reserve fails, work is not run.
 func (c *Client) Do(
@@ -41,7 +43,7 @@ func (c *Client) Do(
 
 	// The lease lasts for as long as work does, even work that is slow to notice a cancel.
 	detached := context.WithoutCancel(ctx)
-	stopRenewing := c.keepAlive(detached, reservation)
+	stopRenewing := c.keepAlive(detached, reservation, nil)
 	report := wire.SettleRequest{Failure: wire.Cancelled} // stands if work never returns
 	defer func() {
 		stopRenewing()
@@ -65,23 +67,25 @@ func (c *Client) Do(
 	return reservation, err
 }
 
-// keepAlive renews a lease until the reservation ends or stop is called.
-func (c *Client) keepAlive(ctx context.Context, reservation wire.Reservation) (stop func()) {
+// keepAlive renews a lease until the reservation ends or stop is called. It sends a correction at once.
+func (c *Client) keepAlive(ctx context.Context, reservation wire.Reservation, corrections <-chan wire.ExtendRequest) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
 		for {
 			lease := time.Duration(reservation.ExpiresInMillis) * time.Millisecond
+			var extend wire.ExtendRequest
 			select {
+			case extend = <-corrections:
 			case <-c.clock.After(max(lease/renewalsPerLease, minRenewalGap)):
 			case <-ctx.Done():
 				return
 			}
-			renewed, err := c.Extend(ctx, reservation.ID, wire.ExtendRequest{})
+			renewed, err := c.Extend(ctx, reservation.ID, extend)
 			if err == nil {
 				reservation = renewed
-			} else if problem, ok := errors.AsType[*wire.Problem](err); ok && !problem.Retryable {
-				return
+			} else if problem, ok := errors.AsType[*wire.Problem](err); ok && !problem.Retryable && extend.InputTokens == nil {
+				return // A refused correction, unlike this, says nothing of the lease.
 			}
 		}
 	})

@@ -47,13 +47,18 @@ func (p *prompt) inputTokens() int64 {
 	if p.isForm {
 		return tokensPerMedium
 	}
-	text, media := len(p.body), 0
-	for end := 0; end < len(p.body); end++ {
+	return tokensIn(p.body)
+}
+
+// tokensIn estimates a piece of JSON.
+func tokensIn(data []byte) int64 {
+	text, media := len(data), 0
+	for end := 0; end < len(data); end++ {
 		start := end
-		for end < len(p.body) && isBase64(p.body[end]) {
+		for end < len(data) && isBase64(data[end]) {
 			end++
 		}
-		if end-start >= minMediumBytes && endsInMediaMark(p.body[:start]) {
+		if end-start >= minMediumBytes && endsInMediaMark(data[:start]) {
 			text, media = text-(end-start), media+1
 		}
 	}

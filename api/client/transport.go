@@ -54,6 +54,7 @@ type Transport struct {
 	client  *Client
 	config  TransportConfig
 	settles settles
+	cached  cachedPrefixes
 }
 
 // NewTransport returns a transport that reserves through c. Call its Flush before the program exits.
@@ -92,6 +93,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 
 	call := &providerCall{Transport: t, prompt: prompt, reserve: reserve, deadline: time.Now().Add(t.config.Timeout)}
+	if reserve.CachedInputTokens == nil && reserve.InputTokens != nil {
+		call.prefixes = prompt.prefixes()
+	}
 	if deadline, ok := req.Context().Deadline(); ok && deadline.Before(call.deadline) {
 		call.deadline = deadline
 	}
@@ -114,8 +118,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 // providerCall is one request of the SDK, across all of its attempts.
 type providerCall struct {
 	*Transport
-	prompt   *prompt
-	reserve  wire.ReserveRequest
+	prompt  *prompt
+	reserve wire.ReserveRequest
+	// prefixes is empty unless the transport predicts the call's cache hit. sent is of the latest attempt.
+	prefixes []prefix
+	sent     time.Time
 	deadline time.Time
 	ctx      context.Context
 	end      context.CancelCauseFunc
@@ -156,6 +163,9 @@ func (c *providerCall) run() (last verdict) {
 func (c *providerCall) admit(attempt int) (wire.Reservation, error) {
 	req := c.reserve
 	req.ID, req.Start, req.Attempt = "", true, attempt
+	if len(c.prefixes) > 0 && req.CachedInputTokens == nil {
+		req.CachedInputTokens = new(c.cached.predict(c.prefixes, *req.InputTokens))
+	}
 	// A tenth is kept back, so that the cluster's reason for a refusal arrives before the deadline.
 	longest := max(0, min(time.Until(c.deadline)/10*9, maxWait).Milliseconds())
 	if attempt > 1 || req.WaitMillis != nil && *req.WaitMillis > longest {

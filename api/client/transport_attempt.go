@@ -33,6 +33,7 @@ func (c *providerCall) attempt(granted wire.Reservation) (v verdict) {
 	if err != nil {
 		return c.unanswered(lease, wire.NotSent, err, false)
 	}
+	c.sent = time.Now()
 	reply, err := c.config.Base.RoundTrip(req)
 	if err != nil {
 		return c.unanswered(lease, c.failure(err), err, !isLasting(err))
@@ -85,6 +86,9 @@ func (c *providerCall) rejected(lease *lease, reply *http.Response) verdict {
 		return verdict{reply: reply}
 	}
 	reply.Header.Set("Quorate-Class", string(outcome.Class))
+	if outcome.Class == wire.ClassRateLimited && len(c.prefixes) > 0 {
+		c.reserve.CachedInputTokens = new(int64(0)) // A miss may be what drew the 429, so the retry is cold.
+	}
 	return verdict{reply: reply, temporary: outcome.Retryable, wait: time.Duration(outcome.RetryAfterMillis) * time.Millisecond}
 }
 

@@ -36,7 +36,11 @@ func (c *providerCall) watch(lease *lease, reply *http.Response) *watchedBody {
 func (b *watchedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.mu.Lock()
+	hadFrame := len(b.excerpt.frames) > 0
 	b.excerpt.write(p[:n])
+	if !hadFrame && len(b.excerpt.frames) > 0 {
+		b.noteInput(statedInput(b.excerpt.frames[0].data))
+	}
 	b.unread -= int64(n)
 	b.mu.Unlock()
 	if errors.Is(err, io.EOF) {
@@ -45,6 +49,16 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 		b.settle(b.call.failure(err))
 	}
 	return n, err
+}
+
+// noteInput acts on what the reply's first frame says of the input.
+func (b *watchedBody) noteInput(stated wire.ExtendRequest) {
+	if stated.CachedInputTokens+stated.CacheWriteTokens > 0 {
+		b.call.cached.store(b.call.prefixes, b.call.sent)
+	}
+	if stated.InputTokens != nil && !b.excerpt.ended {
+		b.lease.corrections <- stated
+	}
 }
 
 func (b *watchedBody) Close() error {

@@ -16,6 +16,8 @@ type lease struct {
 	id           string
 	detached     context.Context
 	stopRenewing func()
+	// corrections has room for the one extend that states the input.
+	corrections chan<- wire.ExtendRequest
 
 	once    sync.Once
 	settled chan struct{}
@@ -23,10 +25,10 @@ type lease struct {
 }
 
 func (t *Transport) hold(ctx context.Context, granted wire.Reservation) *lease {
-	detached := context.WithoutCancel(ctx)
+	detached, corrections := context.WithoutCancel(ctx), make(chan wire.ExtendRequest, 1)
 	return &lease{
-		transport: t, id: granted.ID, detached: detached,
-		stopRenewing: t.client.keepAlive(detached, granted), settled: make(chan struct{}),
+		transport: t, id: granted.ID, detached: detached, corrections: corrections,
+		stopRenewing: t.client.keepAlive(detached, granted, corrections), settled: make(chan struct{}),
 	}
 }
 

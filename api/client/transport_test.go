@@ -30,12 +30,13 @@ type rig struct {
 	settleTakes time.Duration
 	oneSlot     bool
 
-	mu       sync.Mutex
-	reserves []wire.ReserveRequest
-	reports  []wire.SettleRequest
-	extends  int
-	open     int
-	sent     []time.Time
+	mu          sync.Mutex
+	reserves    []wire.ReserveRequest
+	reports     []wire.SettleRequest
+	extends     int
+	corrections []wire.ExtendRequest
+	open        int
+	sent        []time.Time
 }
 
 type baseFunc func(*http.Request) (*http.Response, error)
@@ -74,6 +75,11 @@ func (r *rig) node(w http.ResponseWriter, req *http.Request) {
 		reply(http.StatusOK, wire.Reservation{State: wire.Settled, Outcome: &r.outcome})(w, req)
 	case step == "extend":
 		r.extends++
+		var extend wire.ExtendRequest
+		_ = json.NewDecoder(req.Body).Decode(&extend)
+		if extend.InputTokens != nil {
+			r.corrections = append(r.corrections, extend)
+		}
 		grant(w, req)
 	case r.oneSlot && r.open > 0:
 		limited(w, req)

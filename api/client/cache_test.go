@@ -1,0 +1,138 @@
+package client
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+const breakpoint = `,"cache_control":{"type":"ephemeral"}`
+
+// conversation has messages of about 1,000 tokens each. The last one ends with control.
+func conversation(topic string, messages int, control string) string {
+	text := func(i int) string { return fmt.Sprintf(`"%s %d%s"`, topic, i, strings.Repeat(" abc", 1000)) }
+	var earlier string
+	for i := range messages - 1 {
+		earlier += `{"role":"user","content":` + text(i) + `},`
+	}
+	last := `{"role":"user","content":[{"text": ` + text(messages-1) + `, "type":"text"` + control + `}]}`
+	return `{"model":"m","messages":[` + earlier + last + `]}`
+}
+
+func messageWith(usage string) baseFunc {
+	return answering(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"type":"message","usage":{"input_tokens":5`+usage+`}}`)
+	})
+}
+
+func (r *rig) post(body string) *http.Response {
+	r.t.Helper()
+	response, err := r.RoundTrip(httptest.NewRequestWithContext(r.t.Context(), http.MethodPost, "http://provider/v1/messages", strings.NewReader(body)))
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return response
+}
+
+// predicted makes a call, and returns what each attempt expected from the cache in thousands, or -1 for nothing.
+func (r *rig) predicted(body string) (thousands []int64) {
+	r.t.Helper()
+	before := len(r.reserves)
+	response := r.post(body)
+	_, _ = io.Copy(io.Discard, response.Body)
+	response.Body.Close()
+	synctest.Wait()
+	for _, reserve := range r.reserves[before:] {
+		if reserve.CachedInputTokens == nil {
+			thousands = append(thousands, -1)
+		} else {
+			thousands = append(thousands, *reserve.CachedInputTokens/1000)
+		}
+	}
+	return thousands
+}
+
+func (r *rig) wantPredicted(what, body string, want ...int64) {
+	r.t.Helper()
+	if got := r.predicted(body); !slices.Equal(got, want) {
+		r.t.Errorf("%s: predicted %v thousand cached tokens; want %v", what, got, want)
+	}
+}
+
+func TestTheTransportPredictsFromWhatItHasSent(t *testing.T) {
+	const hour = `,"cache_control":{"type":"ephemeral","ttl":"1h"}`
+	atTheTop := func(body string) string { return strings.TrimSuffix(body, "}") + breakpoint + "}" }
+	inRig(t, TransportConfig{}, messageWith(`,"cache_creation_input_tokens":900`), func(r *rig) {
+		r.wantPredicted("a first turn", conversation("a", 3, breakpoint), 0)
+		r.wantPredicted("the next", conversation("a", 5, breakpoint), 3)
+		r.wantPredicted("the same again", conversation("a", 5, breakpoint), 5)
+		r.wantPredicted("a breakpoint for the whole request", atTheTop(conversation("a", 7, "")), 5)
+		r.wantPredicted("no breakpoint", conversation("a", 9, ""), -1)
+		r.wantPredicted("another model", strings.Replace(conversation("a", 9, breakpoint), `"m"`, `"n"`, 1), 0)
+		r.wantPredicted("another conversation", conversation("b", 9, hour), 0)
+		r.wantPredicted("beyond the lookback", conversation("a", 27, breakpoint), 0)
+		time.Sleep(6 * time.Minute)
+		r.wantPredicted("expired", conversation("a", 28, breakpoint), 0)
+		r.wantPredicted("kept for an hour", conversation("b", 11, hour), 9)
+		if len(r.corrections) > 0 {
+			t.Errorf("replies that were not streamed were corrected with %+v", r.corrections)
+		}
+	})
+}
+
+func TestAPromptThatTheProviderDidNotCacheStaysCold(t *testing.T) {
+	inRig(t, TransportConfig{}, messageWith(""), func(r *rig) {
+		r.wantPredicted("a first turn", conversation("a", 3, breakpoint), 0)
+		r.wantPredicted("the next", conversation("a", 5, breakpoint), 0)
+	})
+}
+
+func TestTheCallersOwnPredictionStands(t *testing.T) {
+	config := TransportConfig{Request: wire.ReserveRequest{CachedInputTokens: new(int64(2000))}}
+	inRig(t, config, messageWith(""), func(r *rig) { r.wantPredicted("a first turn", conversation("a", 3, breakpoint), 2) })
+}
+
+func TestARetryAfterA429IsCold(t *testing.T) {
+	requests := 0
+	inRig(t, TransportConfig{}, func(req *http.Request) (*http.Response, error) {
+		response, err := messageWith(`,"cache_read_input_tokens":900`)(req)
+		if requests++; requests == 2 {
+			response.StatusCode = http.StatusTooManyRequests
+		}
+		return response, err
+	}, func(r *rig) {
+		r.outcome = wire.Outcome{Class: wire.ClassRateLimited, Retryable: true}
+		r.wantPredicted("a first turn", conversation("a", 3, breakpoint), 0)
+		r.wantPredicted("the next", conversation("a", 5, breakpoint), 3, 0)
+	})
+}
+
+func TestTheFirstEventCorrectsTheInputWhileTheStreamRuns(t *testing.T) {
+	const event = "event: message_start\n" + `data: {"type":"message_start","message":{"content":[],"usage":{"input_tokens":5,` +
+		`"cache_read_input_tokens":900,"cache_creation_input_tokens":70,"cache_creation":{"ephemeral_1h_input_tokens":30}}}}` + "\n\n"
+	inRig(t, TransportConfig{}, answering(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = io.WriteString(w, event+event)
+	}), func(r *rig) {
+		response := r.post(conversation("a", 1, breakpoint))
+		defer response.Body.Close()
+		for range 2 {
+			if _, err := io.ReadFull(response.Body, make([]byte, len(event))); err != nil {
+				t.Fatal(err)
+			}
+			synctest.Wait()
+		}
+		const want = `[{"input_tokens":975,"cached_input_tokens":900,"cache_write_tokens":70,"cache_write_1h_tokens":30}]`
+		if got := string(encode(r.corrections)); got != want || len(r.reports) > 0 {
+			t.Errorf("corrected with %s, and settled %d times; want %s", got, len(r.reports), want)
+		}
+	})
+}
