@@ -158,6 +158,26 @@ func (v view) allowanceKept(m *limit, a *allowance, at Instant) int64 {
 	return max(0, left-max(0, v.stock(s, at)-m.stated[a.Profile].Lendable))
 }
 
+// drawable returns the most that a call of this amount is charged to its profile's allowance.
+//
+// A window's guarantee can be taken all at once, while an allowance accrues over the period. If that
+// left a debt, it would still be owed when the window next frees, and the profile would lose the
+// part of its share that lies beyond the guarantee. So a guaranteed call takes only what is there.
+func (v view) drawable(m *limit, profile string, amount int64) int64 {
+	a := m.allowance(profile)
+	if a == nil || m.gauge == nil {
+		return 0
+	}
+	switch standing := v.standing(m, profile, amount, v.at); {
+	case standing == Borrowing:
+		return 0
+	case standing == Guaranteed && m.Meter == MeterSliding && m.pool.NoGuaranteeDebt:
+		return max(0, min(amount, v.allowanceLeft(m, a, v.at)))
+	default:
+		return amount
+	}
+}
+
 // draw takes an amount from a profile's stock, or with a negative one puts it back.
 func (m *limit) draw(profile string, now Instant, amount int64) {
 	if a := m.allowance(profile); a != nil && m.gauge != nil && amount != 0 {

@@ -158,6 +158,8 @@ func (v view) lack(m *limit, who asker, amount int64) shortage {
 		v.time(&s, who, amount)
 	case s.standing != Guaranteed && who.behind != nil && slices.Contains(who.behind.Limits, m.id()):
 		s.grade, s.openEnded = queued, true
+	case s.standing != Guaranteed && who.waited && v.paceDelay(m) > 0:
+		s.grade, s.wait = queued, v.paceDelay(m)
 	}
 	return s
 }

@@ -18,6 +18,8 @@ const (
 	guardTime    = Minute
 	suspectPart  = 100
 	greatestPart = 4
+	// A paced window needs only a sixth, since few of its calls are on their way at once.
+	greatestPacedPart = 6
 )
 
 // heard is what the provider's headers have said of a limit.
@@ -135,7 +137,11 @@ func (m *limit) addOutside(now Instant, amount int64) {
 func (m *limit) raiseGuard(now Instant, surprise int64, lag Millis) {
 	period, h := m.Kind.Period(), &m.heard
 	size := scale(m.enforced(), int64(min(lag+Second, period)), int64(period)) + 2*surprise + 1
-	if size = min(size, m.enforced()/greatestPart); size >= m.guard(now) || now.Sub(h.GuardFrom) > guardTime {
+	size = min(size, m.enforced()/greatestPart)
+	if m.paced() {
+		size = min(size, m.enforced()/greatestPacedPart)
+	}
+	if size >= m.guard(now) || now.Sub(h.GuardFrom) > guardTime {
 		h.Guard, h.GuardFrom = size, now
 	}
 	h.GuardUntil, h.Lately, h.LatelyFrom = now.Add(guardTime), 0, now

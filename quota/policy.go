@@ -23,6 +23,10 @@ type Pool struct {
 	Queue Queue  `msgpack:"queue"`
 	// Adaptive, if set, moves the pool's concurrency limit, which it must have, below its Amount.
 	Adaptive *Adaptive `msgpack:"adaptive,omitempty"`
+	// NoGuaranteeDebt keeps a call within its guarantee from overdrawing its allowance of a sliding window.
+	NoGuaranteeDebt bool `msgpack:"no_guarantee_debt,omitempty"`
+	// PaceWindows lets the calls that waited for a sliding window go gradually, if its provider sends headers.
+	PaceWindows bool `msgpack:"pace_windows,omitempty"`
 }
 
 // Adaptive says how a pool finds its provider's real concurrency.

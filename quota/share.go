@@ -121,7 +121,7 @@ func (v view) divide(claims []claim, first int, m *limit, profile string) []clai
 	if s == nil && len(m.allowances) == 0 {
 		return claims
 	}
-	draws := m.gauge != nil && m.allowance(profile) != nil && v.standing(m, profile, totalOf(claims[first:]), v.at) != Borrowing
+	drawable := v.drawable(m, profile, totalOf(claims[first:]))
 	stock := max(0, v.stock(s, v.at))
 	for i, end := first, len(claims); i < end; i++ {
 		part, covered := claims[i], int64(0)
@@ -136,9 +136,8 @@ func (v view) divide(claims []claim, first int, m *limit, profile string) []clai
 			}
 			claims = append(claims, own)
 		}
-		if draws {
-			claims[i].Drawn = part.Amount - covered
-		}
+		claims[i].Drawn = min(part.Amount-covered, drawable)
+		drawable -= claims[i].Drawn
 	}
 	return claims
 }

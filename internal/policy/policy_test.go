@@ -83,13 +83,13 @@ agents:
 	breaker := quota.Breaker{Failures: 5, Cooldown: 30 * quota.Second}
 	wantEqual(t, file.Policy, quota.Policy{
 		Pools: []quota.Pool{
-			{Name: "org", Rules: plain, Slack: 1000, Zone: "UTC", Queue: queue, Limits: []quota.Limit{
+			{Name: "org", Rules: plain, Slack: 1000, Zone: "UTC", Queue: queue, NoGuaranteeDebt: true, PaceWindows: true, Limits: []quota.Limit{
 				{Kind: quota.TPD, Meter: quota.MeterCalendar, Amount: 50e6, Stated: 50e6},
 			}},
-			{Name: "sonnet", Parent: "org", Rules: plain, Slack: 250, Zone: "UTC", Queue: queue, Limits: []quota.Limit{
+			{Name: "sonnet", Parent: "org", Rules: plain, Slack: 250, Zone: "UTC", Queue: queue, NoGuaranteeDebt: true, PaceWindows: true, Limits: []quota.Limit{
 				{Kind: quota.OTPM, Meter: quota.MeterSliding, Amount: 81e3, Stated: 90e3},
 			}},
-			{Name: "team", Rules: anthropic, Slack: 250, Zone: "Asia/Kolkata", Queue: queue, Limits: []quota.Limit{
+			{Name: "team", Rules: anthropic, Slack: 250, Zone: "Asia/Kolkata", Queue: queue, NoGuaranteeDebt: true, PaceWindows: true, Limits: []quota.Limit{
 				{Kind: quota.USDPerDay, Meter: quota.MeterCalendar, Amount: 1e8, Stated: 1e8},
 			}},
 		},

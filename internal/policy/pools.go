@@ -72,6 +72,9 @@ func (r *reader) pool(d *definition, p preset) quota.Pool {
 		Slack:  value(r, d.fields, "slack", defaultSlack, spanWithin(0, quota.MaxSlack)),
 		Zone:   value(r, d.fields, "timezone", p.zone, r.parseZone),
 		Queue:  r.queue(d),
+
+		NoGuaranteeDebt: true,
+		PaceWindows:     true,
 	}
 	r.adapt(&pool, d)
 	if above := r.ancestors(d, "parent", r.pools); len(above) > 0 {

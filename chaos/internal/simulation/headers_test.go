@@ -71,8 +71,10 @@ func TestHeadersMakeRoomForAnOutsideUser(t *testing.T) {
 	t.Parallel()
 	const stays, grace = 5 * time.Minute, 10 * time.Second
 	each(t, vendors, func(t *testing.T, v vendor) {
-		if !v.isBucket() && !testing.Verbose() {
-			t.Skip("a window has no target")
+		mostLimited, leastUsed := 1.0, 90.0
+		if !v.isBucket() {
+			// A bucket's guard is filled once. A window's is left unspent in every period.
+			mostLimited, leastUsed = 2, 75
 		}
 		each(t, outsiders, func(t *testing.T, o outsider) {
 			end, taken := o.arrives+stays, 0.0
@@ -95,10 +97,10 @@ func TestHeadersMakeRoomForAnOutsideUser(t *testing.T) {
 			}
 			ts := s.run(t)
 			t.Log(figure(ts))
-			if v.isBucket() && (limited(ts) > 1 || used(ts) < 90) {
-				t.Error("want at most 1% with a 429, and 90% used")
+			if limited(ts) >= mostLimited || used(ts) < leastUsed {
+				t.Errorf("want under %v%% with a 429, and %v%% used", mostLimited, leastUsed)
 			}
-			if v.isBucket() && o == outsiders[0] {
+			if o == outsiders[0] {
 				s.withoutReplies().baseline(t, "replies", figure)
 			}
 		})
@@ -145,7 +147,7 @@ var badHeaders = []badHeader{
 
 func TestBadHeadersNeitherMintNorShut(t *testing.T) {
 	t.Parallel()
-	each(t, []vendor{openAIBucket, anthropicBucket}, func(t *testing.T, v vendor) {
+	each(t, vendors, func(t *testing.T, v vendor) {
 		each(t, badHeaders, func(t *testing.T, b badHeader) {
 			h := usual(model)
 			h.slowest = b.slowest
@@ -157,8 +159,11 @@ func TestBadHeadersNeitherMintNorShut(t *testing.T) {
 			if used > 100 || ts.count(trip.limited) > 0 {
 				t.Error("capacity was minted")
 			}
-			if used < 90 || shut > 5*time.Second {
+			switch {
+			case v.isBucket() && (used < 90 || shut > 5*time.Second):
 				t.Error("want 90% used, and a grant every 5 s")
+			case used < 75 || shut > time.Minute: // A full window grants nothing until its first charges age out.
+				t.Error("want 75% used, and a grant every minute")
 			}
 		})
 	})

@@ -57,12 +57,8 @@ func TestSaturatedAgentsGetTheirWeightedShares(t *testing.T) {
 				text, worst := gaps(o)
 				return fmt.Sprintf("%.1f points off; percent had/due:%s", worst, text)
 			})
-			most := 3.0
-			if p.kind == tpm && !slices.Contains(buckets, p.provider) && shape.name == "all-bounded" {
-				most = 4.5 // A known miss of the target, in about one run of ten: see docs/sharing-results.md.
-			}
-			if _, worst := gaps(o); worst > most {
-				t.Errorf("an agent is %.1f points from its share, want at most %.1f", worst, most)
+			if _, worst := gaps(o); worst > 3 {
+				t.Errorf("an agent is %.1f points from its share, want at most 3", worst)
 			}
 		})
 	})

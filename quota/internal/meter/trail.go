@@ -5,9 +5,10 @@ import "slices"
 const (
 	// TrailTime is how far back a Trail goes.
 	TrailTime = 60_000
-	markTime  = 250
+	// MarkTime is how long one Mark covers.
+	MarkTime = 250
 	// markCeiling keeps the sums over a whole trail in range.
-	markCeiling = Ceiling / (TrailTime/markTime + 2)
+	markCeiling = Ceiling / (TrailTime/MarkTime + 2)
 )
 
 // Trail is a limit's last minute. It tells how fast the limit is being used, and what the ledger
@@ -25,14 +26,14 @@ type Mark struct {
 
 // Valid reports whether a stored trail could be true.
 func (t Trail) Valid() bool {
-	return len(t) <= TrailTime/markTime+1 && !slices.ContainsFunc(t, func(m Mark) bool {
+	return len(t) <= TrailTime/MarkTime+1 && !slices.ContainsFunc(t, func(m Mark) bool {
 		return !inRange(m.From) || max(m.Peak, m.Own, m.Outside) > markCeiling || min(m.Peak, m.Own, m.Outside) < -markCeiling
 	})
 }
 
 // Record notes a change, and the level that it led to.
 func (t *Trail) Record(now, level, own, outside int64) {
-	from, marks := now-now%markTime, *t
+	from, marks := now-now%MarkTime, *t
 	if len(marks) == 0 || marks[len(marks)-1].From != from {
 		for len(marks) > 0 && marks[0].From < from-TrailTime {
 			marks = marks[1:]
@@ -48,7 +49,7 @@ func (t *Trail) Record(now, level, own, outside int64) {
 // Detached returns a trail on which a Record at now, or later, leaves t as it is. Only the last mark
 // ever changes, so once that is over nothing needs copying.
 func (t Trail) Detached(now int64) Trail {
-	if len(t) > 0 && t[len(t)-1].From == now-now%markTime {
+	if len(t) > 0 && t[len(t)-1].From == now-now%MarkTime {
 		return slices.Clone(t)
 	}
 	return t
@@ -56,7 +57,7 @@ func (t Trail) Detached(now int64) Trail {
 
 // Own returns what calls have been charged since an instant.
 func (t Trail) Own(since int64) (sum int64) {
-	for i := len(t) - 1; i >= 0 && t[i].From+markTime > since; i-- {
+	for i := len(t) - 1; i >= 0 && t[i].From+MarkTime > since; i-- {
 		sum += t[i].Own
 	}
 	return sum
@@ -66,7 +67,7 @@ func (t Trail) Own(since int64) (sum int64) {
 // its level then, and what headers have added since. It is false if nothing was recorded then.
 func (t Trail) Explained(from, until int64) (most int64, ok bool) {
 	var added int64
-	for i := len(t) - 1; i >= 0 && t[i].From+markTime > from; i-- {
+	for i := len(t) - 1; i >= 0 && t[i].From+MarkTime > from; i-- {
 		if added += t[i].Outside; t[i].From <= until {
 			most, ok = max(most, t[i].Peak+added), true
 		}
