@@ -2,9 +2,11 @@ package mockprovider
 
 import (
 	"cmp"
+	"encoding/json"
 	"iter"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // defaultChunks is how many pieces a stream's content comes in, if it has as many tokens.
@@ -19,6 +21,7 @@ type answer struct {
 	created    int64
 	cost       int64  // nano-dollars
 	tool       string // the one that it calls, if any
+	scripted   string // its text or its tool's input, if a Script gives it
 	chunks     int64
 	wantsUsage bool // at the end of a chat stream
 }
@@ -30,20 +33,30 @@ func (p *Provider) answer(c Call, dialect Dialect, model string) answer {
 // to fits the answer to a question that came over HTTP.
 func (a answer) to(q question, script Script) answer {
 	a.question, a.tool, a.chunks = q, q.tool, script.Chunks
+	if script.Text != "" || script.Tool.Name != "" {
+		a.tool, a.scripted = script.Tool.Name, cmp.Or(script.Text, script.Tool.Input, "{}")
+	}
 	a.wantsUsage = q.body.Get("stream_options.include_usage").Bool()
 	return a
 }
 
 func (a answer) visible() int64 { return a.Output - a.Reasoning }
 
-func (a answer) text() string { return strings.Repeat(word, int(a.visible())) }
+func (a answer) text() string { return cmp.Or(a.scripted, strings.Repeat(word, int(a.visible()))) }
 
-func (a answer) arguments() object { return object{"text": a.text()} }
+// arguments are those of its tool call.
+func (a answer) arguments() json.RawMessage { return json.RawMessage(a.content()) }
+
+// hasFreeformInput reports whether the answer calls a tool with something other than a JSON object.
+func (a answer) hasFreeformInput() bool {
+	isObject := strings.HasPrefix(a.scripted, "{") && json.Valid([]byte(a.scripted))
+	return a.tool != "" && a.scripted != "" && !isObject
+}
 
 // content is the text, or a tool call's arguments.
 func (a answer) content() string {
-	if a.tool != "" {
-		return string(encode(a.arguments()))
+	if a.tool != "" && (a.scripted == "" || a.hasFreeformInput()) {
+		return string(encode(object{"text": a.text()}))
 	}
 	return a.text()
 }
@@ -54,11 +67,20 @@ func (a answer) pieces() iter.Seq2[string, int64] {
 		content := a.content()
 		size, count := int64(len(content)), max(1, min(a.visible(), cmp.Or(a.chunks, defaultChunks)))
 		for i := range count {
-			if !yield(content[size*i/count:size*(i+1)/count], a.Reasoning+a.visible()*(i+1)/count) {
+			from, to := runeStart(content, size*i/count), runeStart(content, size*(i+1)/count)
+			if !yield(content[from:to], a.Reasoning+a.visible()*(i+1)/count) {
 				return
 			}
 		}
 	}
+}
+
+// runeStart returns the first offset from this one on that does not split a character.
+func runeStart(text string, offset int64) int64 {
+	for offset < int64(len(text)) && !utf8.RuneStart(text[offset]) {
+		offset++
+	}
+	return offset
 }
 
 // ending picks an API's word for why the answer ended.

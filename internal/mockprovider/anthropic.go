@@ -15,7 +15,7 @@ func messageUsage(c Call) object {
 
 func messageEnding(a answer) string { return a.ending("end_turn", "max_tokens", "tool_use") }
 
-func messageBlock(a answer, text string, arguments object) object {
+func messageBlock(a answer, text string, arguments any) object {
 	if a.tool == "" {
 		return object{"type": "text", "text": text}
 	}

@@ -52,7 +52,7 @@ func (e *endpoint) read(body gjson.Result) (question, error) {
 	s.size += len(body.Get("tools").Raw)
 	q.input, q.encrypted = int64((s.size+len(word)-1)/len(word)+s.media*MediaTokens), s.encrypted
 	choice := first(body, "tool_choice.type", "tool_choice", "toolConfig.functionCallingConfig.mode").Str
-	if e.toolName != "" && !s.toolResult && !strings.EqualFold(choice, "none") {
+	if e.toolName != "" && s.toolResults == 0 && !strings.EqualFold(choice, "none") {
 		q.tool = body.Get(e.toolName).Get("@flatten.0").Str
 	}
 	return q, nil
@@ -71,15 +71,17 @@ func first(body gjson.Result, paths ...string) gjson.Result {
 // A survey adds up a prompt in any of the formats. Four bytes of text are one token.
 type survey struct {
 	size, media int
-	toolResult  bool
+	toolResults int
 	encrypted   []string
 }
 
 var (
 	mediaTypes      = []string{"image_url", "input_audio", "file", "input_image", "input_file", "image", "document"}
 	mediaFields     = []string{"inlineData", "inline_data", "fileData", "file_data"}
-	toolResultMarks = []string{"tool", "function_call_output", "tool_result", "functionResponse", "function_response"}
-	labelFields     = []string{"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "model", "cache_control"}
+	toolResultMarks = []string{
+		"tool", "function_call_output", "custom_tool_call_output", "tool_result", "functionResponse", "function_response",
+	}
+	labelFields = []string{"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "model", "cache_control"}
 )
 
 func (s *survey) walk(value gjson.Result, depth int) {
@@ -113,7 +115,9 @@ func (s *survey) field(name string, value gjson.Result, depth int) {
 	default:
 		s.walk(value, depth)
 	}
-	s.toolResult = s.toolResult || slices.Contains(toolResultMarks, cmp.Or(label, name))
+	if slices.Contains(toolResultMarks, cmp.Or(label, name)) {
+		s.toolResults++
+	}
 }
 
 // foreign is nil unless the question follows up on something that another account issued.

@@ -12,6 +12,16 @@ func textPart(text string) object {
 }
 
 func responseItem(a answer, status, content string) object {
+	if a.hasFreeformInput() {
+		input := a.scripted
+		if status == "in_progress" {
+			input = ""
+		}
+		return object{
+			"type": "custom_tool_call", "id": "ctc_" + a.id, "call_id": "call_" + a.id, "name": a.tool, "input": input,
+			"status": status,
+		}
+	}
 	if a.tool != "" {
 		return object{"type": "function_call", "id": "fc_" + a.id, "call_id": "call_" + a.id, "name": a.tool, "arguments": content, "status": status}
 	}
@@ -72,12 +82,16 @@ func responseStream(a answer) []frame {
 		add(name, made, data)
 	}
 	add("output_item.added", 0, object{"output_index": index, "item": item})
-	if a.tool != "" {
+	switch {
+	case a.hasFreeformInput():
+		addToItem("custom_tool_call_input.delta", a.Output, object{"delta": a.scripted})
+		addToItem("custom_tool_call_input.done", 0, object{"input": a.scripted})
+	case a.tool != "":
 		for piece, made := range a.pieces() {
 			addToItem("function_call_arguments.delta", made, object{"delta": piece})
 		}
 		addToItem("function_call_arguments.done", 0, object{"name": a.tool, "arguments": a.content()})
-	} else {
+	default:
 		addToItem("content_part.added", 0, object{"content_index": 0, "part": textPart("")})
 		for piece, made := range a.pieces() {
 			addToItem("output_text.delta", made, object{"content_index": 0, "delta": piece})

@@ -35,6 +35,10 @@ type Script struct {
 	Output     int64 `json:",omitzero"` // cut to the request's ceiling
 	Reasoning  int64 `json:",omitzero"` // part of the output, and cut to fit it
 
+	// Without either of these, the reply is filler. Neither changes what the call costs.
+	Text string   `json:",omitzero"` // what the model says, in place of calling a tool that is on offer
+	Tool ToolCall `json:",omitzero"` // what it calls, in place of saying anything
+
 	Latency time.Duration `json:",omitzero"` // before the headers
 	Gap     time.Duration `json:",omitzero"` // before each chunk of a stream's content
 	Chunks  int64         `json:",omitzero"` // of content: 8 by default, and at most one a token
@@ -96,6 +100,8 @@ func (s Script) check() error {
 		return fmt.Errorf("a script may have at most %d tokens of input, %d of output and pauses of %v", maxInput, maxOutput, maxLatency)
 	case !slices.Contains(known, s.Fail) || !slices.Contains(known, s.ErrorEvent):
 		return fmt.Errorf("a script's failures must be among %q", known[1:])
+	case s.Tool != ToolCall{} && (s.Tool.Name == "" || s.Text != ""):
+		return errors.New("a script's tool call needs a name, and cannot go with a text")
 	}
 	return nil
 }
