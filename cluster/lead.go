@@ -50,7 +50,7 @@ func (n *Node) prepareTerm(v *view) bool {
 }
 
 func (n *Node) runTerm(elected *view) {
-	t := newTerm(elected.epoch, n.cfg.Name, &n.clock)
+	t := newTerm(elected.epoch, n.cfg.Name, &n.clock, n.supportedByAll)
 	defer t.cancel()
 	t.leader = n.lead(t)
 	serving := n.views.update(func(v *view) {

@@ -12,12 +12,13 @@ import (
 
 // A Term is one unbroken spell of this node's leadership.
 type Term struct {
-	epoch  uint64 // the Raft term; a failed handover starts a second Term in the same one
-	name   string // this node's
-	began  time.Time
-	clock  *majorityClock
-	leader Leader
-	wake   signal
+	epoch     uint64 // the Raft term; a failed handover starts a second Term in the same one
+	name      string // this node's
+	began     time.Time
+	clock     *majorityClock
+	leader    Leader
+	wake      signal
+	supported func() int
 
 	ctx     context.Context // ends the calls still in Serve
 	cancel  context.CancelFunc
@@ -38,9 +39,11 @@ type proof struct {
 	err   error
 }
 
-func newTerm(epoch uint64, name string, clock *majorityClock) *Term {
+func newTerm(epoch uint64, name string, clock *majorityClock, supported func() int) *Term {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Term{epoch: epoch, name: name, began: time.Now(), clock: clock, wake: newSignal(), ctx: ctx, cancel: cancel}
+	return &Term{
+		epoch: epoch, name: name, began: time.Now(), clock: clock, supported: supported, wake: newSignal(), ctx: ctx, cancel: cancel,
+	}
 }
 
 // LeaderName returns this node's name.
@@ -57,6 +60,20 @@ func (t *Term) Wake() {
 // back when clocks do. A lone voter trusts its own clock.
 func (t *Term) MajorityTime() time.Time {
 	return t.clock.now()
+}
+
+// Supported returns the newest version of the Machine that every member supported when it last
+// answered. It is 0 while one has never answered. It does not block, and is safe inside Next.
+func (t *Term) Supported() int { return t.supported() }
+
+func (n *Node) supportedByAll() int {
+	common := n.cfg.Supports
+	for _, server := range n.servers() {
+		if id := string(server.ID); id != n.self.ID {
+			common = min(common, n.roster.contact(id).profile.Supports)
+		}
+	}
+	return common
 }
 
 func (t *Term) serve(ctx context.Context, request []byte) ([]byte, error) {

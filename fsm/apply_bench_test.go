@@ -37,7 +37,7 @@ func BenchmarkWholeCall(b *testing.B) {
 			settles.Ops = append(settles.Ops, quota.Op{Verb: quota.Settle, ID: id, Report: &quota.Report{InputTokens: new(int64(8))}})
 		}
 		entry := Entry{Now: m.state.Ledger.Now().Add(10), Commands: []Command{{Batch: &reserves}, {Batch: &settles}}}
-		log := &raft.Log{Index: m.state.Ledger.Index() + 1, Data: entry.Encode()}
+		log := &raft.Log{Index: m.state.Ledger.Index() + 1, Data: entry.Encode(quota.NewestVersion)}
 		b.StartTimer()
 		if refusal := m.Apply(log).(*Applied).Outcomes[1].Results[0].Refusal; refusal != nil {
 			b.Fatal(refusal)

@@ -29,8 +29,8 @@ type Event struct {
 
 // Election is a leader's first command.
 type Election struct {
-	Term   uint64 `msgpack:"term"`
-	Leader string `msgpack:"leader"`
+	Term   uint64 `codec:"1" msgpack:"term"`
+	Leader string `codec:"2" msgpack:"leader"`
 }
 
 // journal holds this process's recent events, so that a slow listener never holds up Apply.

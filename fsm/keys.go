@@ -23,18 +23,18 @@ const (
 
 // Key is all that is stored of one. Its secret is random and long, so a plain hash is enough.
 type Key struct {
-	ID   string `msgpack:"id"`
-	Hash []byte `msgpack:"hash"` // SHA-256
-	Role Role   `msgpack:"role"`
+	ID   string `codec:"1" msgpack:"id"`
+	Hash []byte `codec:"2" msgpack:"hash"` // SHA-256
+	Role Role   `codec:"3" msgpack:"role"`
 	// Agent is a name, or a pattern with one trailing star. Only an Agent key has one.
-	Agent string `msgpack:"agent,omitempty"`
+	Agent string `codec:"4" msgpack:"agent,omitempty"`
 	// Name is for people, and is who the audit log names.
-	Name string `msgpack:"name,omitempty"`
+	Name string `codec:"5" msgpack:"name,omitempty"`
 
 	// The machine sets these.
-	CreatedBy string        `msgpack:"created_by,omitempty"`
-	CreatedAt quota.Instant `msgpack:"created_at,omitempty"`
-	RevokedAt quota.Instant `msgpack:"revoked_at,omitempty"`
+	CreatedBy string        `codec:"6" msgpack:"created_by,omitempty"`
+	CreatedAt quota.Instant `codec:"7" msgpack:"created_at,omitempty"`
+	RevokedAt quota.Instant `codec:"8" msgpack:"revoked_at,omitempty"`
 }
 
 func (k Key) String() string {

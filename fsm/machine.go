@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"bytes"
 	"fmt"
 	"sync"
 	"time"
@@ -35,7 +34,7 @@ type State struct {
 	actions []Action
 }
 
-// New returns a machine with no policy.
+// New returns a machine with no policy, whose ledger has the first version until an entry raises it.
 func New() *Machine {
 	return &Machine{state: State{Ledger: quota.New(), AppliedAt: time.Now()}}
 }
@@ -53,18 +52,15 @@ func (m *Machine) Version() (version int) {
 	return version
 }
 
-// Verify checks a stored entry's format and checksum, and that it raises no version beyond this release's.
+// Verify checks a stored entry's checksum, and that this release has the version that it needs.
 func (m *Machine) Verify(entry []byte) error {
-	body, err := entryBody(entry)
-	if err == nil && bytes.Contains(body, []byte("version")) { // Decoding every entry would slow each start.
-		_, err = decodeEntry(entry)
-	}
+	_, _, err := entryBody(entry)
 	return err
 }
 
 // Apply implements raft.FSM. It returns an *Applied, or an error if the entry cannot be read.
 func (m *Machine) Apply(log *raft.Log) any {
-	entry, err := decodeEntry(log.Data)
+	entry, format, err := decodeEntry(log.Data)
 	if err != nil {
 		return fmt.Errorf("log index %d: %w", log.Index, err)
 	}
@@ -73,6 +69,7 @@ func (m *Machine) Apply(log *raft.Log) any {
 	defer m.mu.Unlock()
 	s := &m.state
 	before := s.Ledger.Now()
+	s.Ledger.Raise(format)
 	s.Ledger.Advance(log.Index, entry.Now, entry.Calendars)
 	applied := &Applied{Index: log.Index, Outcomes: make([]Outcome, len(entry.Commands))}
 	for i, command := range entry.Commands {

@@ -42,7 +42,7 @@ func apply(t testing.TB, m *Machine, commands ...Command) []Outcome {
 	t.Helper()
 	index := m.state.Ledger.Index() + 1
 	entry := Entry{Now: epoch.Add(quota.Millis(index) * quota.Second), Commands: commands}
-	response := m.Apply(&raft.Log{Index: index, Data: entry.Encode()})
+	response := m.Apply(&raft.Log{Index: index, Data: entry.Encode(quota.NewestVersion)})
 	applied, ok := response.(*Applied)
 	if !ok {
 		t.Fatal(response)
@@ -146,7 +146,7 @@ func sealEntry(body []byte) []byte {
 func TestEveryDamagedOrMissingByteIsNoticed(t *testing.T) {
 	m := busyMachine(t)
 	snapshot := snapshotOf(t, m)
-	entry := (&Entry{Now: epoch, Commands: []Command{reserve("x")}}).Encode()
+	entry := (&Entry{Now: epoch, Commands: []Command{reserve("x")}}).Encode(quota.NewestVersion)
 	applyEntry := func(data []byte) error {
 		err, _ := m.Apply(&raft.Log{Index: 9, Data: data}).(error)
 		return err
@@ -176,8 +176,8 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 	m := busyMachine(t)
 	snapshot := snapshotOf(t, m)
 	snapshot[len(snapshotMagic)]++
-	for _, err := range []error{m.Verify(sealEntry([]byte{entryFormat + 1, 0x80})), restore(m, snapshot)} {
-		if err == nil || !strings.Contains(err.Error(), "has format 2, and this release reads format 1") {
+	for _, err := range []error{m.Verify(sealEntry([]byte{quota.NewestVersion + 1, 0x80})), restore(m, snapshot)} {
+		if err == nil || !strings.Contains(err.Error(), "has format 3, and this release reads formats up to 2") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -188,7 +188,7 @@ func FuzzEntry(f *testing.F) {
 	hour := quota.Period{From: epoch, Until: epoch.Add(quota.Hour)}
 	for _, command := range []Command{reserve("x"), settle("open"), policyChange("p", 5), {}} {
 		entry := Entry{Now: epoch.Add(quota.Minute), Calendars: []quota.Calendar{{Zone: "UTC", Hour: hour}}, Commands: []Command{command}}
-		data := entry.Encode()
+		data := entry.Encode(quota.NewestVersion)
 		f.Add(data[:len(data)-checksumBytes])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {

@@ -20,31 +20,31 @@ const (
 // Order is an operator's command. Exactly one of the fields after Why is set.
 type Order struct {
 	// ID makes it safe to send twice.
-	ID  string `msgpack:"id"`
-	By  string `msgpack:"by"`
-	Why string `msgpack:"why,omitempty"`
+	ID  string `codec:"1" msgpack:"id"`
+	By  string `codec:"2" msgpack:"by"`
+	Why string `codec:"3" msgpack:"why,omitempty"`
 
-	Pause     *quota.Pause      `msgpack:"pause,omitempty"`
-	Resume    *quota.Scope      `msgpack:"resume,omitempty"`
-	Adjust    *quota.Adjustment `msgpack:"adjust,omitempty"`
-	AddKey    *Key              `msgpack:"add_key,omitempty"`
-	RevokeKey string            `msgpack:"revoke_key,omitempty"`
-	// Version raises the ledger's.
-	Version int `msgpack:"version,omitempty"`
+	Pause     *quota.Pause      `codec:"4" msgpack:"pause,omitempty"`
+	Resume    *quota.Scope      `codec:"5" msgpack:"resume,omitempty"`
+	Adjust    *quota.Adjustment `codec:"6" msgpack:"adjust,omitempty"`
+	AddKey    *Key              `codec:"7" msgpack:"add_key,omitempty"`
+	RevokeKey string            `codec:"8" msgpack:"revoke_key,omitempty"`
+	// Version raises the ledger's, by giving the order's entry that format.
+	Version int `codec:"9" msgpack:"version,omitempty"`
 	// Note only records what was done outside the machine, such as a change of members.
-	Note string `msgpack:"note,omitempty"`
+	Note string `codec:"10" msgpack:"note,omitempty"`
 }
 
 // Action is an order or a change of policy that took effect.
 type Action struct {
-	ID     string        `msgpack:"id"`
-	Digest uint64        `msgpack:"digest,omitempty"` // of its order
-	Index  uint64        `msgpack:"index"`
-	At     quota.Instant `msgpack:"at"`
-	By     string        `msgpack:"by"`
+	ID     string        `codec:"1" msgpack:"id"`
+	Digest uint64        `codec:"2,fixed" msgpack:"digest,omitempty"` // of its order
+	Index  uint64        `codec:"3" msgpack:"index"`
+	At     quota.Instant `codec:"4" msgpack:"at"`
+	By     string        `codec:"5" msgpack:"by"`
 	// What is a sentence without its subject, such as: paused agent "a".
-	What string `msgpack:"what"`
-	Why  string `msgpack:"why,omitempty"`
+	What string `codec:"6" msgpack:"what"`
+	Why  string `codec:"7" msgpack:"why,omitempty"`
 }
 
 // Actions returns the audit log, oldest first. The slice never changes.
@@ -101,7 +101,6 @@ func (s *State) carryOut(o *Order) (what string, refusal *quota.Refusal) {
 		key, refusal := s.revokeKey(o.RevokeKey)
 		return "revoked " + key.String(), refusal
 	case o.Version > 0:
-		s.Ledger.Raise(o.Version)
 		return fmt.Sprintf("raised the ledger's version to %d", s.Ledger.Version()), nil
 	default:
 		return o.Note, nil

@@ -85,15 +85,15 @@ func TestOnlyARevokedKeyMakesRoomForAnother(t *testing.T) {
 
 func TestANewerLedgerVersionIsRefusedByName(t *testing.T) {
 	const newer = quota.NewestVersion + 1
-	named := fmt.Sprintf("the ledger has version %d", newer)
+	named := fmt.Sprintf("has format %d", newer)
 	m := busyMachine(t)
 	before := snapshotOf(t, m)
 
 	entry := Entry{Now: epoch, Commands: []Command{settle("open"), {Order: &Order{ID: "v", Version: newer}}}}
-	if err, _ := m.Apply(&raft.Log{Index: 3, Data: entry.Encode()}).(error); err == nil || !strings.Contains(err.Error(), named) {
+	if err, _ := m.Apply(&raft.Log{Index: 3, Data: entry.Encode(quota.NewestVersion)}).(error); err == nil || !strings.Contains(err.Error(), named) {
 		t.Errorf("the entry got %v", err)
 	}
-	if err := m.Verify(entry.Encode()); err == nil || !strings.Contains(err.Error(), named) {
+	if err := m.Verify(entry.Encode(quota.NewestVersion)); err == nil || !strings.Contains(err.Error(), named) {
 		t.Errorf("the stored entry got %v", err)
 	}
 	future := busyMachine(t)

@@ -11,10 +11,8 @@ import (
 
 // A snapshot is the magic, its format, and then pages up to an empty one. A page is its length,
 // its bytes, and the CRC-32C of all the pages so far, so none can be lost or moved unnoticed.
-const (
-	snapshotMagic  = "quorate snapshot\n"
-	snapshotFormat = 1
-)
+// The format is the ledger's version.
+const snapshotMagic = "quorate snapshot\n"
 
 var errCutShort = errors.New("it is cut short")
 
@@ -23,9 +21,9 @@ type pageWriter struct {
 	sum uint32
 }
 
-func newPageWriter(to io.Writer) *pageWriter {
+func newPageWriter(to io.Writer, format int) *pageWriter {
 	w := &pageWriter{out: bufio.NewWriterSize(to, 64<<10)}
-	_, _ = w.out.Write(append([]byte(snapshotMagic), snapshotFormat))
+	_, _ = w.out.Write(append([]byte(snapshotMagic), byte(format)))
 	return w
 }
 
@@ -43,9 +41,10 @@ func (w *pageWriter) finish() error {
 }
 
 type pageReader struct {
-	in  io.Reader
-	buf bytes.Buffer
-	sum uint32
+	format int
+	in     io.Reader
+	buf    bytes.Buffer
+	sum    uint32
 }
 
 func newPageReader(from io.Reader) (*pageReader, error) {
@@ -57,10 +56,9 @@ func newPageReader(from io.Reader) (*pageReader, error) {
 	if !bytes.HasPrefix(head, []byte(snapshotMagic)) {
 		return nil, errors.New("it is not a Quorate snapshot")
 	}
-	if format := head[len(snapshotMagic)]; format != snapshotFormat {
-		return nil, errFormat("snapshot", format, snapshotFormat)
-	}
-	return r, nil
+	format := head[len(snapshotMagic)]
+	r.format = int(format)
+	return r, checkFormat("snapshot", format)
 }
 
 // next returns a page that is valid until the next call. It is empty at the end.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -19,31 +19,31 @@ const (
 // PolicyChange asks for a new policy.
 type PolicyChange struct {
 	// ID makes the change safe to send twice: a repeat cannot undo a change that came between.
-	ID string `msgpack:"id"`
+	ID string `codec:"1" msgpack:"id"`
 	// Seed has it take effect only in a cluster that has no policy yet.
-	Seed bool `msgpack:"seed,omitempty"`
+	Seed bool `codec:"2" msgpack:"seed,omitempty"`
 	// Base, if set, is the version that it replaces. It is refused if another is in force.
-	Base   *uint64      `msgpack:"base,omitempty"`
-	By     string       `msgpack:"by,omitempty"`
-	Why    string       `msgpack:"why,omitempty"`
-	Source string       `msgpack:"source"`
-	Policy quota.Policy `msgpack:"policy"`
+	Base   *uint64      `codec:"3" msgpack:"base,omitempty"`
+	By     string       `codec:"4" msgpack:"by,omitempty"`
+	Why    string       `codec:"5" msgpack:"why,omitempty"`
+	Source string       `codec:"6" msgpack:"source"`
+	Policy quota.Policy `codec:"7" msgpack:"policy"`
 }
 
 // Edition says when a policy took effect. Versions count from 1.
 type Edition struct {
-	Version uint64        `msgpack:"version"`
-	Index   uint64        `msgpack:"index"`
-	At      quota.Instant `msgpack:"at"`
+	Version uint64        `codec:"1" msgpack:"version"`
+	Index   uint64        `codec:"2" msgpack:"index"`
+	At      quota.Instant `codec:"3" msgpack:"at"`
 	// By is empty for the policy that seeded the cluster.
-	By  string `msgpack:"by,omitempty"`
-	Why string `msgpack:"why,omitempty"`
+	By  string `codec:"4" msgpack:"by,omitempty"`
+	Why string `codec:"5" msgpack:"why,omitempty"`
 }
 
 // Past is a version of the policy. Source is empty once the file is no longer kept.
 type Past struct {
-	Edition Edition `msgpack:"edition"`
-	Source  string  `msgpack:"source,omitempty"`
+	Edition Edition `codec:"1" msgpack:"edition"`
+	Source  string  `codec:"2" msgpack:"source,omitempty"`
 }
 
 // Revision is a policy that took effect, with the file that it was read from.
@@ -57,14 +57,14 @@ type Revision struct {
 
 // policies is what the machine knows of the policy beyond what the ledger does.
 type policies struct {
-	Source  string   `msgpack:"source"`
-	History []change `msgpack:"history,omitempty"` // oldest first; replaced, never changed in place
-	Earlier []Past   `msgpack:"earlier,omitempty"` // likewise
+	Source  string   `codec:"1" msgpack:"source"`
+	History []change `codec:"2" msgpack:"history,omitempty"` // oldest first; replaced, never changed in place
+	Earlier []Past   `codec:"3" msgpack:"earlier,omitempty"` // likewise
 }
 
 type change struct {
-	ID      string  `msgpack:"id"`
-	Edition Edition `msgpack:"edition"`
+	ID      string  `codec:"1" msgpack:"id"`
+	Edition Edition `codec:"2" msgpack:"edition"`
 }
 
 // HasPolicy reports whether a policy has ever taken effect.
@@ -90,8 +90,10 @@ func (e Edition) Of(source string, policy quota.Policy) Revision {
 
 // Enforces reports whether r resolves to the same policy, however each was spelled.
 func (r Revision) Enforces(policy quota.Policy) bool {
-	return bytes.Equal(pack.Append(nil, &r.Policy), pack.Append(nil, &policy))
+	return bytes.Equal(policyCodec.Append(nil, &r.Policy), policyCodec.Append(nil, &policy))
 }
+
+var policyCodec = codec.For[quota.Policy]()
 
 func (p *policies) current() Edition {
 	if len(p.History) == 0 {

@@ -13,46 +13,46 @@ const maxDecisions = 100
 // Reallocation is a leader's decision on how to divide one limit. It takes effect only through the
 // log, so that of a leader that has been deposed never does.
 type Reallocation struct {
-	Limit quota.LimitID `msgpack:"limit"`
+	Limit quota.LimitID `codec:"1" msgpack:"limit"`
 	// Term is that of the leader that decided it.
-	Term   uint64 `msgpack:"term"`
-	Reason string `msgpack:"reason"`
+	Term   uint64 `codec:"2" msgpack:"term"`
+	Reason string `codec:"3" msgpack:"reason"`
 	// Allowances is empty once the limit is no longer contended. Demands has an item for each.
-	Allowances []quota.Allowance `msgpack:"allowances,omitempty"`
-	Demands    []int64           `msgpack:"demands,omitempty"`
+	Allowances []quota.Allowance `codec:"4" msgpack:"allowances,omitempty"`
+	Demands    []int64           `codec:"5" msgpack:"demands,omitempty"`
 }
 
 // Decision is a Reallocation that took effect.
 type Decision struct {
-	Index  uint64        `msgpack:"index"`
-	At     quota.Instant `msgpack:"at"`
-	Term   uint64        `msgpack:"term"`
-	Limit  quota.LimitID `msgpack:"limit"`
-	Reason string        `msgpack:"reason"`
+	Index  uint64        `codec:"1" msgpack:"index"`
+	At     quota.Instant `codec:"2" msgpack:"at"`
+	Term   uint64        `codec:"3" msgpack:"term"`
+	Limit  quota.LimitID `codec:"4" msgpack:"limit"`
+	Reason string        `codec:"5" msgpack:"reason"`
 	// Changes has each profile that had an allowance before or has one after, by name.
-	Changes []Change `msgpack:"changes,omitempty"`
+	Changes []Change `codec:"6" msgpack:"changes,omitempty"`
 }
 
 // Change is what a Decision did to one profile's allowance. Having none counts as 0.
 type Change struct {
-	Profile string `msgpack:"profile"`
-	From    int64  `msgpack:"from"`
-	To      int64  `msgpack:"to"`
-	Demand  int64  `msgpack:"demand"`
+	Profile string `codec:"1" msgpack:"profile"`
+	From    int64  `codec:"2" msgpack:"from"`
+	To      int64  `codec:"3" msgpack:"to"`
+	Demand  int64  `codec:"4" msgpack:"demand"`
 }
 
 // Pressure turns a pool's backpressure on or off.
 type Pressure struct {
-	Pool    string `msgpack:"pool"`
-	On      bool   `msgpack:"on"`
-	Waiting int    `msgpack:"waiting"`
+	Pool    string `codec:"1" msgpack:"pool"`
+	On      bool   `codec:"2" msgpack:"on"`
+	Waiting int    `codec:"3" msgpack:"waiting"`
 }
 
 // sharing is what the machine keeps of the leaders' decisions. Its slices are replaced, never
 // changed in place.
 type sharing struct {
-	Decisions []Decision `msgpack:"decisions,omitempty"`
-	Pressed   []string   `msgpack:"pressed,omitempty"`
+	Decisions []Decision `codec:"1" msgpack:"decisions,omitempty"`
+	Pressed   []string   `codec:"2" msgpack:"pressed,omitempty"`
 }
 
 // Decisions returns the most recent reallocations, oldest first. The slice never changes.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/internal/pack"
 	"github.com/quorate/quorate/quota"
 )
@@ -22,11 +23,13 @@ type frozen struct {
 
 // preface is the first page of a snapshot: all that is not the ledger's.
 type preface struct {
-	Policies policies `msgpack:"policies"`
-	Sharing  sharing  `msgpack:"sharing"`
-	Keys     []Key    `msgpack:"keys,omitempty"`
-	Actions  []Action `msgpack:"actions,omitempty"`
+	Policies policies `codec:"1" msgpack:"policies"`
+	Sharing  sharing  `codec:"2" msgpack:"sharing"`
+	Keys     []Key    `codec:"3" msgpack:"keys,omitempty"`
+	Actions  []Action `codec:"4" msgpack:"actions,omitempty"`
 }
+
+var prefaceCodec = codec.For[preface]()
 
 func (s *State) freeze() *frozen {
 	return &frozen{index: s.Ledger.Index(), preface: preface{s.policies, s.sharing, s.keys, s.actions}, ledger: s.Ledger.Freeze()}
@@ -51,8 +54,13 @@ func (f *frozen) Persist(sink raft.SnapshotSink) error {
 func (f *frozen) Release() {}
 
 func (f *frozen) write(to io.Writer) error {
-	w := newPageWriter(to)
-	w.page(pack.Append(nil, &f.preface))
+	format := f.ledger.Version()
+	w := newPageWriter(to, format)
+	if format == quota.FirstVersion {
+		w.page(pack.Append(nil, &f.preface))
+	} else {
+		w.page(prefaceCodec.Append(nil, &f.preface))
+	}
 	for page := range f.ledger.Pages() {
 		if !w.page(page) {
 			break
@@ -86,9 +94,17 @@ func readSnapshot(from io.Reader) (ledger *quota.Ledger, rest preface, err error
 	if err != nil {
 		return nil, rest, err
 	}
-	if err := pack.Decode(first, &rest); err != nil {
+	if r.format == quota.FirstVersion {
+		err = pack.Decode(first, &rest)
+	} else {
+		err = prefaceCodec.Decode(first, &rest)
+	}
+	if err != nil {
 		return nil, rest, err
 	}
 	ledger, err = quota.Restore(r.rest)
+	if err == nil && ledger.Version() != r.format {
+		err = fmt.Errorf("it has format %d, and its ledger has version %d", r.format, ledger.Version())
+	}
 	return ledger, rest, err
 }

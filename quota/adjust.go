@@ -4,10 +4,10 @@ import "github.com/quorate/quorate/quota/internal/meter"
 
 // Adjustment corrects what one limit of one pool counts now. Its parents are left alone.
 type Adjustment struct {
-	Pool string `msgpack:"pool"`
-	Kind Kind   `msgpack:"kind"`
+	Pool string `codec:"1" msgpack:"pool"`
+	Kind Kind   `codec:"2" msgpack:"kind"`
 	// By is added to what is used. Money is in nano-dollars.
-	By int64 `msgpack:"by"`
+	By int64 `codec:"3" msgpack:"by"`
 }
 
 // Adjust returns a sentence on what it did. It takes off nothing that an open call has charged,

@@ -18,24 +18,24 @@ const (
 // LimitID names a limit of a pool or, with a Profile, that profile's burst ceiling on it.
 // With a Gate it names a Halt instead, whose Cause is the Kind.
 type LimitID struct {
-	Pool    string `msgpack:"p"`
-	Kind    Kind   `msgpack:"k"`
-	Profile string `msgpack:"a,omitempty"`
-	Gate    string `msgpack:"g,omitempty"`
+	Pool    string `codec:"1" msgpack:"p"`
+	Kind    Kind   `codec:"2" msgpack:"k"`
+	Profile string `codec:"3" msgpack:"a,omitempty"`
+	Gate    string `codec:"4" msgpack:"g,omitempty"`
 }
 
 // Allowance is a profile's fair part of a contended limit, its guarantee included.
 type Allowance struct {
-	Profile string `msgpack:"profile"`
+	Profile string `codec:"1" msgpack:"profile"`
 	// Amount is for one period of the limit, or a number of slots.
-	Amount int64 `msgpack:"amount"`
+	Amount int64 `codec:"2" msgpack:"amount"`
 	// Next is what the profile could not get, for which room may be kept: a call or, of a window, its allowance.
-	Next int64 `msgpack:"next,omitempty"`
+	Next int64 `codec:"3" msgpack:"next,omitempty"`
 }
 
 type allowance struct {
-	Allowance `msgpack:",inline"`
-	Stock     meter.Stock `msgpack:"stock"` // unused for slots
+	Allowance `codec:"1" msgpack:",inline"`
+	Stock     meter.Stock `codec:"2" msgpack:"stock"` // unused for slots
 }
 
 // Division is what a reallocation of one limit must know.

@@ -8,16 +8,16 @@ const endOfTime Instant = 253_402_300_800_000
 // Calendar gives the hour, day and month that an instant lies in, in one time zone. The log
 // carries it, because a replica's own time zone tables may differ or change.
 type Calendar struct {
-	Zone  string `msgpack:"zone"`
-	Hour  Period `msgpack:"hour"`
-	Day   Period `msgpack:"day"`
-	Month Period `msgpack:"month"`
+	Zone  string `codec:"1" msgpack:"zone"`
+	Hour  Period `codec:"2" msgpack:"hour"`
+	Day   Period `codec:"3" msgpack:"day"`
+	Month Period `codec:"4" msgpack:"month"`
 }
 
 // Period is the time from From up to, but not including, Until.
 type Period struct {
-	From  Instant `msgpack:"from"`
-	Until Instant `msgpack:"until"`
+	From  Instant `codec:"1" msgpack:"from"`
+	Until Instant `codec:"2" msgpack:"until"`
 }
 
 // Zones returns the time zones in which the policy has calendar limits, sorted.

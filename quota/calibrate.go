@@ -13,15 +13,15 @@ const (
 
 // calibration is one agent's error with one provider, as each has its own tokenizer.
 type calibration struct {
-	Input  bias `msgpack:"i"`
-	Output bias `msgpack:"o"`
+	Input  bias `codec:"1" msgpack:"i"`
+	Output bias `codec:"2" msgpack:"o"`
 }
 
 // bias holds fading sums of what was stated and what was used, so that a large call counts for more.
 type bias struct {
-	Stated  int64 `msgpack:"s,omitempty"`
-	Used    int64 `msgpack:"u,omitempty"`
-	Samples int64 `msgpack:"n,omitempty"`
+	Stated  int64 `codec:"1" msgpack:"s,omitempty"`
+	Used    int64 `codec:"2" msgpack:"u,omitempty"`
+	Samples int64 `codec:"3" msgpack:"n,omitempty"`
 }
 
 // biasUnit keeps the fading of small counts from being lost to rounding.

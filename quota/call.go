@@ -1,37 +1,37 @@
 package quota
 
-import (
-	"slices"
+import "slices"
 
-	"github.com/quorate/quorate/internal/pack"
-)
-
-// call is a reservation as the ledger keeps it.
+// call is a reservation as the ledger keeps it. A snapshot holds the tagged fields of an open one.
+// Of one that has ended, only an endedCall is kept.
 type call struct {
-	ID          string
-	Fingerprint uint64
-	State       State
-	Agent, Run  string
-	Estimate    Estimate
-	TTL         Millis
-	GrantedAt   Instant
-	RenewedAt   Instant // the grant, start or extend from which TTL counts: its last sign of life
-	Index       uint64
-	terms       *terms // nil for an id that was blocked before it was seen
+	ID          string   `codec:"1"`
+	Fingerprint uint64   `codec:"2,fixed"`
+	State       State    `codec:"3"`
+	Agent       string   `codec:"4"`
+	Run         string   `codec:"5"`
+	Estimate    Estimate `codec:"6"`
+	TTL         Millis   `codec:"7"`
+	GrantedAt   Instant  `codec:"8"`
+	RenewedAt   Instant  `codec:"9"` // the grant, start or extend from which TTL counts: its last sign of life
+	Index       uint64   `codec:"10"`
+	terms       *terms   // nil for an id that was blocked before it was seen
 
 	// Only an open call has these. Due is when it next moves on by itself.
-	Due      Instant
-	Claims   []claim
-	Profile  string
-	Priority Priority
-	InRun    bool // its run counts its ceiling
+	Due      Instant  `codec:"11"`
+	Claims   []claim  `codec:"12"`
+	Profile  string   `codec:"13"`
+	Priority Priority `codec:"14"`
+	InRun    bool     `codec:"15"` // its run counts its ceiling
 	// Serial numbers it among all grants, and Previous is that of its target's grant before it.
-	Serial, Previous uint64
+	Serial   uint64 `codec:"16"`
+	Previous uint64 `codec:"17"`
 	// SentAt is its start or, without one, its grant.
-	SentAt Instant
+	SentAt Instant `codec:"18"`
 	// These are its estimate before calibration, and 0 without any.
-	StatedInput, StatedOutput int64
-	Spender                   uint64 // the token of the gateway's call that has taken it over, or 0
+	StatedInput  int64  `codec:"19"`
+	StatedOutput int64  `codec:"20"`
+	Spender      uint64 `codec:"21,fixed"` // the token of the gateway's call that has taken it over, or 0
 
 	usage *Usage // once settled
 
@@ -40,31 +40,16 @@ type call struct {
 
 // terms are what a call was granted on. They outlive any change of policy.
 type terms struct {
-	Target   string   `msgpack:"target"`
-	Provider string   `msgpack:"provider,omitempty"`
-	Model    string   `msgpack:"model"`
-	Tier     int      `msgpack:"tier"`
-	Pools    []string `msgpack:"pools,omitempty"`
-	Price    *Price   `msgpack:"price,omitempty"`
-	MaxCall  Millis   `msgpack:"max_call"`
+	Target   string   `codec:"1" msgpack:"target"`
+	Provider string   `codec:"2" msgpack:"provider,omitempty"`
+	Model    string   `codec:"3" msgpack:"model"`
+	Tier     int      `codec:"4" msgpack:"tier"`
+	Pools    []string `codec:"5" msgpack:"pools,omitempty"`
+	Price    *Price   `codec:"6" msgpack:"price,omitempty"`
+	MaxCall  Millis   `codec:"7" msgpack:"max_call"`
 
-	packed string // the fields above, encoded once for all the calls that share them
-}
-
-func (t *terms) sealed() *terms {
-	t.packed = string(pack.Append(nil, t))
-	return t
-}
-
-func unpackTerms(packed string) (*terms, error) {
-	t := &terms{packed: packed}
-	if err := pack.Decode([]byte(packed), t); err != nil {
-		return nil, err
-	}
-	if err := validateBilling(t.Price, t.MaxCall); err != nil {
-		return nil, err
-	}
-	return t, nil
+	// These are the fields above in each format, encoded once for all the calls that share them.
+	packed, packedFormat1 string
 }
 
 func (s State) open() bool { return s == Reserved || s == Started || s == Unknown }

@@ -25,20 +25,20 @@ const (
 // heard is what the provider's headers have said of a limit.
 type heard struct {
 	// Sent is when the call that brought the newest header was.
-	Sent Instant `msgpack:"sent,omitempty"`
+	Sent Instant `codec:"1" msgpack:"sent,omitempty"`
 	// Limit is the provider's own, or 0, and came At. Stale marks a lower one that is no longer fresh.
-	At    Instant `msgpack:"at,omitempty"`
-	Limit int64   `msgpack:"limit,omitempty"`
-	Stale bool    `msgpack:"stale,omitempty"`
-	Drift int64   `msgpack:"drift,omitempty"`
+	At    Instant `codec:"2" msgpack:"at,omitempty"`
+	Limit int64   `codec:"3" msgpack:"limit,omitempty"`
+	Stale bool    `codec:"4" msgpack:"stale,omitempty"`
+	Drift int64   `codec:"5" msgpack:"drift,omitempty"`
 	// Outside is what headers have added in all, and Lately what they have since LatelyFrom.
-	Outside    int64   `msgpack:"outside,omitempty"`
-	Lately     int64   `msgpack:"lately,omitempty"`
-	LatelyFrom Instant `msgpack:"lately_from,omitempty"`
+	Outside    int64   `codec:"6" msgpack:"outside,omitempty"`
+	Lately     int64   `codec:"7" msgpack:"lately,omitempty"`
+	LatelyFrom Instant `codec:"8" msgpack:"lately_from,omitempty"`
 	// Guard stays unspent until GuardUntil. It got its size at GuardFrom.
-	Guard      int64   `msgpack:"guard,omitempty"`
-	GuardFrom  Instant `msgpack:"guard_from,omitempty"`
-	GuardUntil Instant `msgpack:"guard_until,omitempty"`
+	Guard      int64   `codec:"9" msgpack:"guard,omitempty"`
+	GuardFrom  Instant `codec:"10" msgpack:"guard_from,omitempty"`
+	GuardUntil Instant `codec:"11" msgpack:"guard_until,omitempty"`
 }
 
 func (h heard) valid() bool {

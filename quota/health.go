@@ -27,13 +27,13 @@ const (
 
 // Halt is a stop that the provider's replies have put on some targets.
 type Halt struct {
-	Cause Cause     `msgpack:"cause"`
-	State HaltState `msgpack:"state"`
+	Cause Cause     `codec:"1" msgpack:"cause"`
+	State HaltState `codec:"2" msgpack:"state"`
 	// Pool is set if it stops a pool. Targets is shared with the ledger; do not change it.
-	Pool    string   `msgpack:"pool,omitempty"`
-	Targets []string `msgpack:"targets"`
+	Pool    string   `codec:"3" msgpack:"pool,omitempty"`
+	Targets []string `codec:"4" msgpack:"targets"`
 	// Until is when the wait ends, or when the next probe may go. It is 0 once lifted.
-	Until Instant `msgpack:"until,omitempty"`
+	Until Instant `codec:"5" msgpack:"until,omitempty"`
 }
 
 // Resize is a limit that the provider's replies have moved: by adaptive concurrency if it is on
@@ -77,22 +77,22 @@ type TargetHealth struct {
 
 // Rating says how one target stands in the choice for a call.
 type Rating struct {
-	Target string `msgpack:"target"`
-	Tier   int    `msgpack:"tier"`
+	Target string `codec:"1" msgpack:"target"`
+	Tier   int    `codec:"2" msgpack:"tier"`
 	// Score is the weighted mean of the four parts. Each runs from 0 to FullScore, which is best.
-	Score    int64 `msgpack:"score"`
-	Tokens   int64 `msgpack:"tokens"`
-	Requests int64 `msgpack:"requests"`
-	Cost     int64 `msgpack:"cost"`
-	Latency  int64 `msgpack:"latency"`
+	Score    int64 `codec:"3" msgpack:"score"`
+	Tokens   int64 `codec:"4" msgpack:"tokens"`
+	Requests int64 `codec:"5" msgpack:"requests"`
+	Cost     int64 `codec:"6" msgpack:"cost"`
+	Latency  int64 `codec:"7" msgpack:"latency"`
 	// Filling says that its token rate would fill it within 30 s.
-	Filling bool `msgpack:"filling,omitempty"`
+	Filling bool `codec:"8" msgpack:"filling,omitempty"`
 	// PassedOver is empty for the target that is chosen.
-	PassedOver Reason `msgpack:"passed_over,omitempty"`
+	PassedOver Reason `codec:"9" msgpack:"passed_over,omitempty"`
 	// Halt is set if one keeps the call out.
-	Halt *Halt `msgpack:"halt,omitempty"`
+	Halt *Halt `codec:"10" msgpack:"halt,omitempty"`
 	// CachedInputTokens is what the target is expected to read from its cache.
-	CachedInputTokens int64 `msgpack:"cached_input_tokens,omitempty"`
+	CachedInputTokens int64 `codec:"11" msgpack:"-"`
 }
 
 // FullScore is the best score.

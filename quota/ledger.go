@@ -36,9 +36,9 @@ type Ledger struct {
 	ended   *ids.Table
 	runs    runs
 	usage   *UsageBook
-	// These spare each call that ends two allocations, and hold nothing between operations.
+	// These spare each call that ends some allocations, and hold nothing between operations.
 	ending  call
-	packing [256]byte
+	packing recordBuffer
 
 	pauses  pauses
 	doubted bool // see Doubt
@@ -57,7 +57,7 @@ type Ledger struct {
 // New returns a ledger whose policy names nothing.
 func New() *Ledger {
 	return &Ledger{
-		version: firstVersion, caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(), runs: newRuns(), usage: newUsageBook(),
+		version: FirstVersion, caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(), runs: newRuns(), usage: newUsageBook(),
 		sessions: hints.New[session](maxHints), calibrations: hints.New[calibration](maxHints), origins: hints.New[origin](maxOrigins),
 		reviewAt: endOfTime,
 	}
@@ -80,7 +80,11 @@ func (l *Ledger) OpenIn(state State) int { return l.open.inState[state] }
 
 // Rows counts what a snapshot has to write out one by one.
 func (l *Ledger) Rows() int {
-	return l.Open() + len(l.runs.byID) + l.usage.len() + l.sessions.Len() + l.calibrations.Len() + l.origins.Len()
+	rows := l.Open() + len(l.runs.byID) + l.usage.len()
+	for _, table := range hintTables {
+		rows += table.rows(l)
+	}
+	return rows
 }
 
 // NextDue returns the first instant at which Advance may move a call on or end a wait, if there is one.
@@ -156,7 +160,7 @@ func (l *Ledger) store(c *call) *call {
 		l.open.put(c)
 	} else {
 		l.open.remove(c.ID)
-		l.ended.Put(c.record(l.now, l.packing[:0]))
+		l.ended.Put(l.record(c))
 	}
 	return c
 }

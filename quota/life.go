@@ -48,7 +48,7 @@ func (l *Ledger) carryOut(s step) Result {
 
 func (l *Ledger) grant(op Op, g grant) *call {
 	r := op.Request
-	l.countGrant()
+	l.grants++
 	c := &call{
 		ID: op.ID, Fingerprint: r.fingerprint(), State: Reserved, Agent: r.Agent, Run: r.Run,
 		Estimate: g.estimate, TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: l.now, Claims: g.claims, terms: g.terms,

@@ -46,16 +46,17 @@ func (m *limit) id() LimitID { return LimitID{Pool: m.pool.Name, Kind: m.Kind, P
 
 // claim is what one call takes of one limit.
 type claim struct {
-	Limit    int32
-	Resource Resource
-	Phase    phase
-	Amount   int64
+	Limit    int32    `codec:"1"`
+	Resource Resource `codec:"2"`
+	Phase    phase    `codec:"3"`
+	Amount   int64    `codec:"4"`
 	// Charged and Date are the meter's receipt. Charged is below Amount if a part was already
 	// forgotten when the limit changed meter.
-	Charged int64
-	Date    int64
+	Charged int64 `codec:"5"`
+	Date    int64 `codec:"6"`
 	// Drawn is what it took of its profile's allowance, and Beyond what a guarantee did not cover.
-	Drawn, Beyond int64
+	Drawn  int64 `codec:"7"`
+	Beyond int64 `codec:"8"`
 }
 
 // phase is where a claim's amount is counted. The numbers are stored.

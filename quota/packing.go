@@ -6,11 +6,22 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/quota/internal/ids"
 )
 
-// Calls are too many for msgpack's reflection, in the id table and in snapshots alike. Each is a
-// row of unsigned varints, with text behind its length. Its id and terms are kept beside it.
+// format2Mark begins each page, record and terms of format 2. Nothing of format 1 begins with it, so
+// records of both formats can share the table of ended ids.
+const format2Mark = 0xc1
+
+func isFormat2(data []byte) bool { return len(data) > 0 && data[0] == format2Mark }
+
+var (
+	endedCodec = codec.For[endedCall]()
+	termsCodec = codec.For[terms]()
+
+	errDamagedCall = errors.New("the record of a call is damaged")
+)
 
 // These are stored by position, so the lists only grow.
 var (
@@ -19,87 +30,91 @@ var (
 	failures   = []Failure{"", NotSent, Timeout, Connection, Cancelled, ErrorReply, Unreachable}
 )
 
-var errDamagedCall = errors.New("the record of a call is damaged")
+// endedCall is what a repeated step or a late settle needs of a call. There may be millions, so
+// its id and terms are kept beside it, and its instants count back from its end.
+type endedCall struct {
+	Index       uint64   `codec:"1"`
+	Fingerprint uint64   `codec:"2,fixed"`
+	Agent       string   `codec:"3"`
+	Estimate    Estimate `codec:"4"`
+	SinceGrant  Millis   `codec:"5"`
+	TTL         Millis   `codec:"6"`
+	Usage       *Usage   `codec:"7"`
+	// SinceRenewal is counted from its last sign of life.
+	SinceRenewal Millis `codec:"8"`
+	State        uint8  `codec:"9"` // its position in states
+	Run          string `codec:"10"`
+	// Only an expired call keeps these.
+	Serial   uint64 `codec:"11"`
+	Previous uint64 `codec:"12"`
+}
 
-// appendTo packs a call. Its past instants count back from now, which keeps them short.
-func (c *call) appendTo(buf []byte, now Instant) []byte {
-	buf = binary.AppendUvarint(appendInts(buf, int64(slices.Index(states, c.State))), c.Index)
+func (c *call) ended(now Instant) endedCall {
+	e := endedCall{State: uint8(slices.Index(states, c.State)), Index: c.Index}
 	if c.terms == nil {
-		return buf
+		return e
 	}
-	buf = appendText(appendText(binary.AppendUvarint(buf, c.Fingerprint), c.Agent), c.Run)
-	buf = appendInts(buf, c.Estimate.InputTokens, c.Estimate.OutputTokens, c.Estimate.MaxOutputTokens, bit(c.Estimate.OpenEnded),
-		int64(now.Sub(c.GrantedAt)), int64(now.Sub(c.RenewedAt)), int64(c.TTL))
-	if c.open() || c.State == Expired {
-		buf = binary.AppendUvarint(binary.AppendUvarint(buf, c.Serial), c.Previous)
+	e.Fingerprint, e.Agent, e.Run, e.Estimate, e.Usage = c.Fingerprint, c.Agent, c.Run, c.Estimate, c.usage
+	e.SinceGrant, e.SinceRenewal, e.TTL = now.Sub(c.GrantedAt), now.Sub(c.RenewedAt), c.TTL
+	if c.State == Expired {
+		e.Serial, e.Previous = c.Serial, c.Previous
 	}
-	if c.open() {
-		buf = appendInts(appendText(buf, c.Profile), int64(slices.Index(priorities, c.Priority)), bit(c.InRun), int64(c.Due))
-		buf = appendInts(binary.AppendUvarint(buf, c.Spender), int64(now.Sub(c.SentAt)), c.StatedInput, c.StatedOutput, int64(len(c.Claims)))
-		for _, claim := range c.Claims {
-			buf = appendInts(buf, int64(claim.Limit), int64(claim.Resource), int64(claim.Phase),
-				claim.Amount, claim.Charged, claim.Date, claim.Drawn, claim.Beyond)
-		}
-	}
-	if u := c.usage; u != nil {
-		buf = appendInts(buf, u.InputTokens, u.OutputTokens, u.CachedInputTokens, u.CacheWriteTokens,
-			u.CacheWrite1hTokens, int64(u.Cost), int64(slices.Index(failures, u.Failure)), bit(u.Assumed))
-	}
-	return buf
+	return e
 }
 
-// readCall reverses appendTo, but for the terms: it is only told whether there are any.
-func readCall(r *ids.Reader, id string, hasTerms bool, now Instant) (*call, error) {
-	c := &call{ID: id, State: pick(r, states), Index: r.Uint(), GrantedAt: now, RenewedAt: now}
-	if hasTerms {
-		c.Fingerprint, c.Agent, c.Run = r.Uint(), string(r.Bytes()), string(r.Bytes())
-		c.Estimate = Estimate{InputTokens: r.Int(), OutputTokens: r.Int(), MaxOutputTokens: r.Int(), OpenEnded: r.Int() == 1}
-		c.GrantedAt, c.RenewedAt, c.TTL = now-Instant(r.Int()), now-Instant(r.Int()), Millis(r.Int())
+// call reverses ended, but for the terms.
+func (e *endedCall) call(id string, endedAt Instant) *call {
+	return &call{
+		ID: id, State: states[e.State], Index: e.Index, Fingerprint: e.Fingerprint, Agent: e.Agent, Run: e.Run,
+		Estimate: e.Estimate, usage: e.Usage, Serial: e.Serial, Previous: e.Previous,
+		GrantedAt: endedAt - Instant(e.SinceGrant), RenewedAt: endedAt - Instant(e.SinceRenewal), TTL: e.TTL,
 	}
-	if c.open() || c.State == Expired {
-		c.Serial, c.Previous = r.Uint(), r.Uint()
-	}
-	if c.open() {
-		c.Profile, c.Priority, c.InRun, c.Due = string(r.Bytes()), pick(r, priorities), r.Int() == 1, Instant(r.Int())
-		c.Spender, c.SentAt, c.StatedInput, c.StatedOutput = r.Uint(), now-Instant(r.Int()), r.Int(), r.Int()
-		left := r.Int()
-		c.Claims = slices.Grow(c.Claims, int(min(max(0, left), int64(len(r.Rest)/8)))) // Each takes eight bytes or more.
-		for ; left > 0 && !r.Failed; left-- {
-			c.Claims = append(c.Claims, claim{
-				Limit: int32(r.Int()), Resource: Resource(r.Int()), Phase: phase(r.Int()),
-				Amount: r.Int(), Charged: r.Int(), Date: r.Int(), Drawn: r.Int(), Beyond: r.Int(),
-			})
-		}
-	}
-	if c.State == Settled {
-		c.usage = &Usage{
-			InputTokens: r.Int(), OutputTokens: r.Int(), CachedInputTokens: r.Int(), CacheWriteTokens: r.Int(),
-			CacheWrite1hTokens: r.Int(), Cost: Money(r.Int()), Failure: pick(r, failures), Assumed: r.Int() == 1,
-		}
-	}
-	if r.Failed || !hasTerms && c.State != Released || !c.Estimate.valid() || c.TTL > MaxLease ||
-		min(c.GrantedAt, c.RenewedAt, c.SentAt) < 0 || max(c.StatedInput, c.StatedOutput) > MaxTokens ||
-		max(len(c.ID), len(c.Agent), len(c.Run)) > MaxNameBytes {
-		return nil, errDamagedCall
-	}
-	return c, nil
 }
 
-// record shrinks a call that ends now to what a repeated step or a late settle needs.
-func (c *call) record(now Instant, buf []byte) ids.Record {
-	record := ids.Record{ID: c.ID, Since: int64(now), Until: int64(now.Add(endedKeep)), Body: c.appendTo(buf, now)}
-	if c.terms != nil {
-		record.Shared = c.terms.packed
-	}
+// recordBuffer spares each call that ends two allocations. It holds nothing between operations.
+type recordBuffer struct {
+	call  endedCall
+	bytes [256]byte
+}
+
+// record returns the entry in the id table of a call that ends now. It is valid until the next.
+func (l *Ledger) record(c *call) ids.Record {
+	record := ids.Record{ID: c.ID, Since: int64(l.now), Until: int64(l.now.Add(endedKeep))}
 	if c.State == Expired {
 		// Its caller may have sent it all the same, and must be able to settle.
-		record.Firm, record.Until = true, int64(now.Add(max(endedKeep, c.terms.MaxCall)))
+		record.Firm, record.Until = true, int64(l.now.Add(max(endedKeep, c.terms.MaxCall)))
+	}
+	buf := l.packing.bytes[:0]
+	if l.version == FirstVersion {
+		record.Body, record.Shared = c.format1Record(buf, l.now)
+		return record
+	}
+	l.packing.call = c.ended(l.now)
+	record.Body = endedCodec.Append(append(buf, format2Mark), &l.packing.call)
+	if c.terms != nil {
+		record.Shared = c.terms.packed
 	}
 	return record
 }
 
+// unpack returns the call of a record in either format, without its terms.
 func unpack(record ids.Record) (*call, error) {
-	return readCall(&ids.Reader{Rest: record.Body}, record.ID, record.Shared != "", Instant(record.Since))
+	hasTerms, endedAt := record.Shared != "", Instant(record.Since)
+	if !isFormat2(record.Body) {
+		return readFormat1Call(&ids.Reader{Rest: record.Body}, record.ID, hasTerms, endedAt)
+	}
+	var e endedCall
+	if err := endedCodec.Decode(record.Body[1:], &e); err != nil {
+		return nil, fmt.Errorf("%w: %w", errDamagedCall, err)
+	}
+	if int(e.State) >= len(states) || min(e.SinceGrant, e.SinceRenewal) < 0 {
+		return nil, errDamagedCall
+	}
+	c := e.call(record.ID, endedAt)
+	if !c.valid(hasTerms) {
+		return nil, errDamagedCall
+	}
+	return c, nil
 }
 
 // mustUnpack reads a record that this ledger wrote or that Restore has checked.
@@ -112,6 +127,39 @@ func mustUnpack(record ids.Record) *call {
 		panic(fmt.Sprintf("quota: memory is corrupt at id %q: %v", record.ID, err))
 	}
 	return c
+}
+
+// valid reports whether a call that was read from bytes could be true.
+func (c *call) valid(hasTerms bool) bool {
+	return (hasTerms || c.State == Released) && (c.usage != nil) == (c.State == Settled) &&
+		c.Estimate.valid() && c.TTL >= 0 && c.TTL <= MaxLease &&
+		min(c.GrantedAt, c.RenewedAt, c.SentAt, c.Due) >= 0 && max(c.GrantedAt, c.RenewedAt, c.SentAt) <= endOfTime &&
+		min(c.StatedInput, c.StatedOutput) >= 0 && max(c.StatedInput, c.StatedOutput) <= MaxTokens &&
+		max(len(c.ID), len(c.Agent), len(c.Run)) <= MaxNameBytes
+}
+
+// sealed encodes the terms, which must not change afterwards.
+func (t *terms) sealed() *terms {
+	t.packed = string(termsCodec.Append([]byte{format2Mark}, t))
+	t.packedFormat1 = packFormat1Terms(t)
+	return t
+}
+
+// unpackTerms reads either format.
+func unpackTerms(packed string) (t *terms, err error) {
+	t = new(terms)
+	if data := []byte(packed); isFormat2(data) {
+		err = termsCodec.Decode(data[1:], t)
+	} else {
+		err = readFormat1Terms(data, t)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := validateBilling(t.Price, t.MaxCall); err != nil {
+		return nil, err
+	}
+	return t.sealed(), nil
 }
 
 func appendInts(buf []byte, values ...int64) []byte {
@@ -130,13 +178,4 @@ func bit(set bool) int64 {
 
 func appendText(buf []byte, text string) []byte {
 	return append(binary.AppendUvarint(buf, uint64(len(text))), text...)
-}
-
-func pick[T ~string](r *ids.Reader, options []T) T {
-	i := r.Int()
-	if i >= int64(len(options)) {
-		r.Failed = true
-		return ""
-	}
-	return options[i]
 }

@@ -14,9 +14,9 @@ const maxPauses = 1000
 
 // Scope is what an operator's pause stops.
 type Scope struct {
-	Kind ScopeKind `msgpack:"kind"`
+	Kind ScopeKind `codec:"1" msgpack:"kind"`
 	// Name is empty for Everything. That of an agent may end in a star.
-	Name string `msgpack:"name,omitempty"`
+	Name string `codec:"2" msgpack:"name,omitempty"`
 }
 
 // ScopeKind is what a Scope names.
@@ -40,12 +40,12 @@ func (s Scope) String() string {
 
 // Pause is an operator's stop. It refuses reserves and starts; calls under way go on.
 type Pause struct {
-	Scope Scope  `msgpack:"scope"`
-	By    string `msgpack:"by,omitempty"`
-	Why   string `msgpack:"why,omitempty"`
+	Scope Scope  `codec:"1" msgpack:"scope"`
+	By    string `codec:"2" msgpack:"by,omitempty"`
+	Why   string `codec:"3" msgpack:"why,omitempty"`
 	// For is how long it lasts from Since, or 0 until it is resumed. The ledger sets Since.
-	For   Millis  `msgpack:"for,omitempty"`
-	Since Instant `msgpack:"since,omitempty"`
+	For   Millis  `codec:"4" msgpack:"for,omitempty"`
+	Since Instant `codec:"5" msgpack:"since,omitempty"`
 }
 
 // Until is 0 for a pause that only a resume ends.

@@ -27,19 +27,23 @@ type Prospect struct {
 
 // Need is how one limit meets a call. One with a Gate has no amounts.
 type Need struct {
-	LimitID
-	Target string
+	LimitID `codec:"1"`
+	Target  string `codec:"2"`
 	// Amount is what the call takes, and Room what is there for it, of Limit.
-	Amount, Room, Limit int64
+	Amount int64 `codec:"3"`
+	Room   int64 `codec:"4"`
+	Limit  int64 `codec:"5"`
 	// Guaranteed to others, and withheld for critical calls, is not part of Room.
-	Guaranteed, Withheld int64
-	Standing             Standing
+	Guaranteed int64    `codec:"6"`
+	Withheld   int64    `codec:"7"`
+	Standing   Standing `codec:"8"`
 	// Short says that it does not fit now, and Hopeless that waiting cannot help.
-	Short, Hopeless bool
+	Short    bool `codec:"9"`
+	Hopeless bool `codec:"10"`
 	// Divisible says that the limit can have allowances.
-	Divisible bool
+	Divisible bool `codec:"11"`
 	// Wait is until it fits if nothing happens. It is 0 if that depends on other calls.
-	Wait Millis
+	Wait Millis `codec:"12"`
 }
 
 // Prospect looks at a batch as Forecast does, but takes nothing. The batch must be atomic, or have one operation.
@@ -199,9 +203,9 @@ func (l *Ledger) QueueOf(pool string) (Queue, bool) {
 
 // Holder is what one agent's open calls have of a limit.
 type Holder struct {
-	Agent  string `msgpack:"agent"`
-	Calls  int    `msgpack:"calls"`
-	Amount int64  `msgpack:"amount"`
+	Agent  string `codec:"1" msgpack:"agent"`
+	Calls  int    `codec:"2" msgpack:"calls"`
+	Amount int64  `codec:"3" msgpack:"amount"`
 }
 
 // Holders returns the agents with the most of a limit, by the newest 20,000 open calls.

@@ -23,13 +23,13 @@ var formats = []Format{"", OpenAI, Anthropic, Gemini}
 // Relay is what the gateway adds to a reserve. Its estimates are always calibrated.
 type Relay struct {
 	// Exclude names targets that earlier attempts have tried.
-	Exclude []string `msgpack:"x,omitempty"`
+	Exclude []string `codec:"1" msgpack:"x,omitempty"`
 	// OpenEnded says that the call has no output ceiling, and MaxOutputTokens is only a default.
-	OpenEnded bool `msgpack:"o,omitempty"`
+	OpenEnded bool `codec:"2" msgpack:"o,omitempty"`
 	// The first of Follows that the ledger knows keeps the call on the account that made it. With
 	// Continues, the provider also adds that call's input and output to this one's input.
-	Follows   []Mark `msgpack:"f,omitempty"`
-	Continues bool   `msgpack:"c,omitempty"`
+	Follows   []Mark `codec:"3,fixed" msgpack:"f,omitempty"`
+	Continues bool   `codec:"4" msgpack:"c,omitempty"`
 }
 
 // Mark is a hash of something in a reply that only its own account can answer a follow-up on.
@@ -37,11 +37,11 @@ type Mark uint64
 
 // Spender is the gateway, starting a reservation that its caller made. Only one may.
 type Spender struct {
-	Agent  string `msgpack:"a"`
-	Format Format `msgpack:"f"`
+	Agent  string `codec:"1" msgpack:"a"`
+	Format Format `codec:"2" msgpack:"f"`
 	// Token tells a repeat from a rival. It is not 0.
-	Token uint64 `msgpack:"t"`
-	Lease Millis `msgpack:"l"`
+	Token uint64 `codec:"3,fixed" msgpack:"t"`
+	Lease Millis `codec:"4" msgpack:"l"`
 }
 
 const (
@@ -59,8 +59,8 @@ const (
 
 // origin is the call that made a mark.
 type origin struct {
-	Target string `msgpack:"t"`
-	Tokens int64  `msgpack:"n,omitempty"`
+	Target string `codec:"1" msgpack:"t"`
+	Tokens int64  `codec:"2" msgpack:"n,omitempty"`
 }
 
 func (m Mark) key() hints.Key { return hints.Key{Name: strconv.FormatUint(uint64(m), 36)} }

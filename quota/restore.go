@@ -6,8 +6,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/quorate/quorate/internal/pack"
-	"github.com/quorate/quorate/quota/internal/hints"
 	"github.com/quorate/quorate/quota/internal/ids"
 	"github.com/quorate/quorate/quota/internal/meter"
 )
@@ -20,8 +18,8 @@ func Restore(pages iter.Seq2[[]byte, error]) (*Ledger, error) {
 		if err != nil {
 			return nil, err
 		}
-		var p page
-		if err := pack.Decode(data, &p); err != nil {
+		p, err := r.decode(data)
+		if err != nil {
 			return nil, err
 		}
 		if err := r.add(p); err != nil {
@@ -40,6 +38,18 @@ type restorer struct {
 	awaited []*limit // those whose pages have yet to come
 }
 
+func (r *restorer) decode(data []byte) (p page, err error) {
+	if isFormat2(data) {
+		err = pageCodec.Decode(data[1:], &p)
+		return p, err
+	}
+	var now Instant
+	if r.ledger != nil {
+		now = r.ledger.now
+	}
+	return readFormat1Page(data, now)
+}
+
 func (r *restorer) add(p page) error {
 	switch {
 	case r.ledger == nil && p.Head != nil:
@@ -52,12 +62,8 @@ func (r *restorer) add(p page) error {
 		return r.addCalls(p.Calls)
 	case p.Runs != nil:
 		return r.addRuns(p.Runs)
-	case p.Sessions != nil:
-		return addHints(r.ledger.sessions, p.Sessions, func(s session) bool { return len(s) <= sessionTargets })
-	case p.Calibrations != nil:
-		return addHints(r.ledger.calibrations, p.Calibrations, func(c calibration) bool { return c.Input.valid() && c.Output.valid() })
-	case p.Origins != nil:
-		return addHints(r.ledger.origins, p.Origins, func(o origin) bool { return o.Tokens >= 0 && o.Tokens <= 3*MaxTokens })
+	case p.Hints != nil:
+		return r.ledger.loadHints(p.Hints)
 	case p.Usage != nil:
 		return r.ledger.usage.load(p.Usage)
 	case p.Ended != nil:
@@ -121,27 +127,22 @@ func (m *limit) restore(s storedLimit) error {
 	return m.load(s.Meter)
 }
 
-func addHints[V any](table *hints.Table[V], rows []*hints.Hint[V], valid func(V) bool) error {
-	for _, row := range rows {
-		if row == nil || !valid(row.Value) {
-			return errors.New("a page of sessions, calibrations or marks is damaged")
-		}
-		table.Put(*row)
-	}
-	return nil
-}
-
 func (r *restorer) addCalls(p *callPage) error {
 	l := r.ledger
-	for rows := (&ids.Reader{Rest: p.Rows}); len(rows.Rest) > 0; {
-		id, number := string(rows.Bytes()), rows.Int()
-		c, err := readCall(rows, id, true, l.now)
-		if err != nil || !c.open() || number >= int64(len(p.Terms)) || l.open.byID[id] != nil {
-			return errDamagedCall
-		}
-		if c.terms, err = r.termsOf(string(p.Terms[number])); err != nil {
+	for i, t := range p.Terms {
+		shared, err := r.termsOf(t.sealed().packed)
+		if err != nil {
 			return err
 		}
+		p.Terms[i] = shared
+	}
+	for _, stored := range p.Calls {
+		c := stored.Call
+		if c == nil || !c.open() || !c.valid(true) || !c.Priority.valid() || l.open.byID[c.ID] != nil ||
+			stored.Terms < 0 || stored.Terms >= len(p.Terms) {
+			return errDamagedCall
+		}
+		c.terms = p.Terms[stored.Terms]
 		for j := range c.Claims {
 			if !l.plan.recount(&c.Claims[j], c.State) {
 				return fmt.Errorf("a claim of the open call %q is damaged", c.ID)

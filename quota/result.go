@@ -2,10 +2,10 @@ package quota
 
 // Result answers one Op. It has a Reservation or a Refusal.
 type Result struct {
-	Reservation *Reservation
-	Refusal     *Refusal
+	Reservation *Reservation `codec:"1"`
+	Refusal     *Refusal     `codec:"2"`
 	// Fact is known only on a node that has applied the operation.
-	Fact Fact `msgpack:"-"`
+	Fact Fact `codec:"-" msgpack:"-"`
 }
 
 // Fact says what an operation did, for those who count. It is zero for a repeat.
@@ -34,60 +34,60 @@ const (
 // Reservation is the ledger's account of one call. An id that was released before it was ever
 // reserved has only ID, State and Index.
 type Reservation struct {
-	ID       string
-	State    State
-	Agent    string
-	Run      string
-	Target   string
-	Provider string
-	Model    string
-	Tier     int
+	ID       string `codec:"1"`
+	State    State  `codec:"2"`
+	Agent    string `codec:"3"`
+	Run      string `codec:"4"`
+	Target   string `codec:"5"`
+	Provider string `codec:"6"`
+	Model    string `codec:"7"`
+	Tier     int    `codec:"8"`
 	// Pools is shared with the ledger; do not change it.
-	Pools    []string
-	Estimate Estimate
+	Pools    []string `codec:"9"`
+	Estimate Estimate `codec:"10"`
 	// Priced is false when the target has no price, so that money is unknown rather than 0.
-	Priced bool
+	Priced bool `codec:"11"`
 	// Ceiling is the price of the input and of MaxOutputTokens: the money that is held.
-	Ceiling   Money
-	GrantedAt Instant
+	Ceiling   Money   `codec:"12"`
+	GrantedAt Instant `codec:"13"`
 	// ExpiresAt is when the TTL or lease passes, or passed. It is 0 once settled or released.
-	ExpiresAt Instant
+	ExpiresAt Instant `codec:"14"`
 	// Index is the log index of its last change.
-	Index uint64
+	Index uint64 `codec:"15"`
 	// Usage is set once it is settled.
-	Usage *Usage
+	Usage *Usage `codec:"16"`
 }
 
 // Estimate is what a call expects to use.
 type Estimate struct {
-	InputTokens     int64
-	OutputTokens    int64
-	MaxOutputTokens int64
+	InputTokens     int64 `codec:"1"`
+	OutputTokens    int64 `codec:"2"`
+	MaxOutputTokens int64 `codec:"3"`
 	// OpenEnded says that the provider is told no ceiling. Money is held for MaxOutputTokens all the same.
-	OpenEnded bool
+	OpenEnded bool `codec:"4"`
 	// CachedInputTokens is the part of InputTokens that the target is expected to read from its cache.
-	CachedInputTokens int64
+	CachedInputTokens int64 `codec:"5" msgpack:"-"`
 	// ExtendCache says that the request must ask the provider to keep its cache for an hour.
-	ExtendCache bool
+	ExtendCache bool `codec:"6" msgpack:"-"`
 }
 
 // Usage is what a settled call was charged. Its counts nest as those of a Report do.
 type Usage struct {
-	InputTokens        int64
-	OutputTokens       int64
-	CachedInputTokens  int64
-	CacheWriteTokens   int64
-	CacheWrite1hTokens int64
-	Cost               Money
-	Failure            Failure
+	InputTokens        int64   `codec:"1"`
+	OutputTokens       int64   `codec:"2"`
+	CachedInputTokens  int64   `codec:"3"`
+	CacheWriteTokens   int64   `codec:"4"`
+	CacheWrite1hTokens int64   `codec:"5"`
+	Cost               Money   `codec:"6"`
+	Failure            Failure `codec:"7"`
 	// Assumed marks a call that stayed unknown for a day and settled itself at its estimate.
-	Assumed bool
+	Assumed bool `codec:"8"`
 	// Prediction says how the cache prediction for the call turned out.
-	Prediction Prediction
+	Prediction Prediction `codec:"9" msgpack:"-"`
 	// RewrittenTokens is input that the target had cached before, and had to be sent again.
-	RewrittenTokens int64
+	RewrittenTokens int64 `codec:"10" msgpack:"-"`
 	// Counted is what the call cost the token limits of its pools. Only its own settle's result has it.
-	Counted int64 `msgpack:"-"`
+	Counted int64 `codec:"-" msgpack:"-"`
 }
 
 // Prediction is what was expected of a call's cache hit, and whether the provider's count agreed.
@@ -128,19 +128,19 @@ const (
 
 // Refusal says why an operation had no effect.
 type Refusal struct {
-	Code Code `msgpack:"c"`
+	Code Code `codec:"1" msgpack:"c"`
 	// Detail is a sentence that says what to do.
-	Detail string `msgpack:"d"`
+	Detail string `codec:"2" msgpack:"d"`
 	// ID is the operation at fault. In an atomic batch, every result carries the same refusal.
-	ID    string `msgpack:"i,omitempty"`
-	Pool  string `msgpack:"p,omitempty"`
-	Limit Kind   `msgpack:"l,omitempty"`
+	ID    string `codec:"3" msgpack:"i,omitempty"`
+	Pool  string `codec:"4" msgpack:"p,omitempty"`
+	Limit Kind   `codec:"5" msgpack:"l,omitempty"`
 	// RetryAfter is 0 where waiting cannot help.
-	RetryAfter Millis `msgpack:"r,omitempty"`
+	RetryAfter Millis `codec:"6" msgpack:"r,omitempty"`
 	// Soonest is the least that a wait would take, even if every open call gave all back.
-	Soonest Millis `msgpack:"-"`
+	Soonest Millis `codec:"-" msgpack:"-"`
 	// QueuePosition is set when others are ahead, and counts from 1. The ledger alone may have had room.
-	QueuePosition int `msgpack:"q,omitempty"`
+	QueuePosition int `codec:"7" msgpack:"q,omitempty"`
 }
 
 // Error makes a Refusal usable as an error.

@@ -20,6 +20,7 @@ type rig struct {
 
 func newRig(t testing.TB) *rig {
 	b := &rig{Ledger: quota.New(), t: t}
+	b.Raise(quota.NewestVersion)
 	b.Advance(1, epoch, nil)
 	return b
 }

@@ -15,24 +15,24 @@ const (
 )
 
 type runID struct {
-	Profile string `msgpack:"p"`
-	Name    string `msgpack:"n"`
+	Profile string `codec:"1" msgpack:"p"`
+	Name    string `codec:"2" msgpack:"n"`
 }
 
 // run is what one profile has used under one run id. Like a call, it is replaced and never changed.
 type run struct {
-	ID runID `msgpack:"i"`
+	ID runID `codec:"1" msgpack:"i"`
 	// Open is what its Calls hold at their ceilings, and Settled what ended ones used.
-	Open    runTally `msgpack:"o"`
-	Settled runTally `msgpack:"s"`
-	Calls   int      `msgpack:"c,omitempty"`
-	TTL     Millis   `msgpack:"t"`
-	Due     Instant  `msgpack:"d"`
+	Open    runTally `codec:"2" msgpack:"o"`
+	Settled runTally `codec:"3" msgpack:"s"`
+	Calls   int      `codec:"4" msgpack:"c,omitempty"`
+	TTL     Millis   `codec:"5" msgpack:"t"`
+	Due     Instant  `codec:"6" msgpack:"d"`
 }
 
 type runTally struct {
-	Tokens int64 `msgpack:"t,omitempty"`
-	Spend  int64 `msgpack:"s,omitempty"`
+	Tokens int64 `codec:"1" msgpack:"t,omitempty"`
+	Spend  int64 `codec:"2" msgpack:"s,omitempty"`
 }
 
 func (t runTally) of(what Resource) int64 {

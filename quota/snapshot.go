@@ -6,10 +6,9 @@ import (
 
 	"github.com/google/btree"
 
-	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/quota/internal/health"
-	"github.com/quorate/quorate/quota/internal/hints"
 	"github.com/quorate/quorate/quota/internal/ids"
 	"github.com/quorate/quorate/quota/internal/meter"
 )
@@ -27,55 +26,58 @@ type Snapshot struct {
 	runs   *btree.BTreeG[*run]
 	ended  []ids.Page
 	usage  *UsageBook
-
-	sessions     *btree.BTreeG[*hints.Hint[session]]
-	calibrations *btree.BTreeG[*hints.Hint[calibration]]
-	origins      *btree.BTreeG[*hints.Hint[origin]]
+	hints  []iter.Seq[[]byte] // the encoded rows of each of hintTables
 }
 
 // page is one part of a stored ledger. Exactly one field is set. The head comes first, and then the limits.
 type page struct {
-	Head   *head         `msgpack:"head,omitempty"`
-	Limits []storedLimit `msgpack:"limits,omitempty"`
-	Calls  *callPage     `msgpack:"calls,omitempty"`
-	Runs   []*run        `msgpack:"runs,omitempty"`
-	Ended  *ids.Page     `msgpack:"ended,omitempty"`
-	Usage  []byte        `msgpack:"usage,omitempty"`
-
-	Sessions     []*hints.Hint[session]     `msgpack:"sessions,omitempty"`
-	Calibrations []*hints.Hint[calibration] `msgpack:"calibrations,omitempty"`
-	Origins      []*hints.Hint[origin]      `msgpack:"origins,omitempty"`
+	Head   *head         `codec:"1"`
+	Limits []storedLimit `codec:"2"`
+	Calls  *callPage     `codec:"3"`
+	Runs   []*run        `codec:"4"`
+	Hints  *hintPage     `codec:"5"`
+	Usage  []*UsageRow   `codec:"6"`
+	Ended  *ids.Page     `codec:"7"`
 }
 
+var pageCodec = codec.For[page]()
+
 type head struct {
-	Version    int              `msgpack:"version"`
-	Index      uint64           `msgpack:"index"`
-	Now        Instant          `msgpack:"now"`
-	Policy     Policy           `msgpack:"policy"`
-	Gates      []health.Circuit `msgpack:"gates,omitempty"` // in the policy's order, as are the next two
-	Latencies  []latency        `msgpack:"latencies,omitempty"`
-	LastGrants []uint64         `msgpack:"last_grants,omitempty"`
-	Grants     uint64           `msgpack:"grants,omitempty"`
-	Pauses     []Pause          `msgpack:"pauses,omitempty"`
-	Doubted    bool             `msgpack:"doubted,omitempty"`
+	Version    int              `codec:"1" msgpack:"version"`
+	Index      uint64           `codec:"2" msgpack:"index"`
+	Now        Instant          `codec:"3" msgpack:"now"`
+	Policy     Policy           `codec:"4" msgpack:"policy"`
+	Gates      []health.Circuit `codec:"5" msgpack:"gates,omitempty"` // in the policy's order, as are the next two
+	Latencies  []latency        `codec:"6" msgpack:"latencies,omitempty"`
+	LastGrants []uint64         `codec:"7" msgpack:"last_grants,omitempty"`
+	Grants     uint64           `codec:"8" msgpack:"grants,omitempty"`
+	Pauses     []Pause          `codec:"9" msgpack:"pauses,omitempty"`
+	Doubted    bool             `codec:"10" msgpack:"doubted,omitempty"`
 }
 
 // storedLimit leaves out what is held, which the open calls tell.
 type storedLimit struct {
-	Meter      meter.State  `msgpack:"meter"`
-	Unsettled  int64        `msgpack:"unsettled,omitempty"`
-	Allowances []allowance  `msgpack:"allowances,omitempty"`
-	Heard      heard        `msgpack:"heard"`
-	Slots      health.Slots `msgpack:"slots"`
-	Trail      meter.Trail  `msgpack:"trail,omitempty"`
+	Meter      meter.State  `codec:"1" msgpack:"meter"`
+	Unsettled  int64        `codec:"2" msgpack:"unsettled,omitempty"`
+	Allowances []allowance  `codec:"3" msgpack:"allowances,omitempty"`
+	Heard      heard        `codec:"4" msgpack:"heard"`
+	Slots      health.Slots `codec:"5" msgpack:"slots"`
+	Trail      meter.Trail  `codec:"6" msgpack:"trail,omitempty"`
 }
 
 type callPage struct {
 	// Terms holds each distinct terms of the page.
-	Terms [][]byte `msgpack:"terms"`
-	// Rows holds for each call its id, the number of its terms, and the call.
-	Rows []byte `msgpack:"rows"`
+	Terms []*terms     `codec:"1"`
+	Calls []storedCall `codec:"2"`
 }
+
+type storedCall struct {
+	Call  *call `codec:"1"`
+	Terms int   `codec:"2"` // its position among those of its page
+}
+
+// Version returns the ledger's, which is the format of the pages.
+func (s *Snapshot) Version() int { return s.head.Version }
 
 // Freeze returns a snapshot. It shares calls, ids and the meters' histories with the ledger, so its
 // cost grows only with the number of limits.
@@ -86,8 +88,9 @@ func (l *Ledger) Freeze() *Snapshot {
 		runs:  l.runs.byDue.Clone(),
 		ended: l.ended.Save(),
 		usage: l.FreezeUsage(),
-
-		sessions: l.sessions.Freeze(), calibrations: l.calibrations.Freeze(), origins: l.origins.Freeze(),
+	}
+	for _, table := range hintTables {
+		s.hints = append(s.hints, table.encode(l))
 	}
 	s.head.Gates, s.limits = slices.Grow(s.head.Gates, len(l.plan.gates)), slices.Grow(s.limits, len(l.plan.limits))
 	for _, g := range l.plan.gates {
@@ -109,15 +112,15 @@ func (l *Ledger) Freeze() *Snapshot {
 	return s
 }
 
-// Pages yields the snapshot as msgpack, a page at a time. Equal ledgers give equal bytes.
-// A page is valid until the next is asked for.
+// Pages yields the snapshot a page at a time, in the format of the ledger's version. Equal ledgers
+// give equal bytes. A page is valid until the next is asked for.
 func (s *Snapshot) Pages() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		var buf []byte
 		more := true
 		emit := func(p page) bool {
 			if more {
-				buf = pack.Append(buf[:0], &p)
+				buf = s.appendPage(buf[:0], &p)
 				more = yield(buf)
 			}
 			return more
@@ -127,18 +130,25 @@ func (s *Snapshot) Pages() iter.Seq[[]byte] {
 		for limits := range slices.Chunk(s.limits, limitsPerPage) {
 			emit(page{Limits: limits})
 		}
-		inPages(s.calls, func(calls []*call) bool { return emit(page{Calls: newCallPage(calls, s.head.Now)}) })
+		inPages(s.calls, func(calls []*call) bool { return emit(page{Calls: newCallPage(calls)}) })
 		inPages(s.runs, func(runs []*run) bool { return emit(page{Runs: runs}) })
-		inPages(s.sessions, func(rows []*hints.Hint[session]) bool { return emit(page{Sessions: rows}) })
-		inPages(s.calibrations, func(rows []*hints.Hint[calibration]) bool { return emit(page{Calibrations: rows}) })
-		inPages(s.origins, func(rows []*hints.Hint[origin]) bool { return emit(page{Origins: rows}) })
+		for table, pages := range s.hints {
+			pages(func(rows []byte) bool { return emit(page{Hints: &hintPage{Table: table, Rows: rows}}) })
+		}
 		for _, shelf := range s.usage.shelves {
-			inPages(shelf, func(rows []*UsageRow) bool { return emit(page{Usage: packUsage(rows)}) })
+			inPages(shelf, func(rows []*UsageRow) bool { return emit(page{Usage: rows}) })
 		}
 		for i := range s.ended {
 			emit(page{Ended: &s.ended[i]})
 		}
 	}
+}
+
+func (s *Snapshot) appendPage(buf []byte, p *page) []byte {
+	if s.head.Version == FirstVersion {
+		return p.appendFormat1(buf, s.head.Now)
+	}
+	return pageCodec.Append(append(buf, format2Mark), p)
 }
 
 func inPages[T any](tree *btree.BTreeG[T], emit func([]T) bool) {
@@ -154,8 +164,8 @@ func inPages[T any](tree *btree.BTreeG[T], emit func([]T) bool) {
 	})
 }
 
-func newCallPage(calls []*call, now Instant) *callPage {
-	p := &callPage{Rows: make([]byte, 0, 160*len(calls))}
+func newCallPage(calls []*call) *callPage {
+	p := &callPage{Calls: make([]storedCall, 0, len(calls))}
 	numbers := map[string]int{}
 	for _, c := range calls {
 		if plant.Bug == plant.LostHolds && c.State == Reserved {
@@ -165,9 +175,9 @@ func newCallPage(calls []*call, now Instant) *callPage {
 		if !known {
 			number = len(p.Terms)
 			numbers[c.terms.packed] = number
-			p.Terms = append(p.Terms, []byte(c.terms.packed))
+			p.Terms = append(p.Terms, c.terms)
 		}
-		p.Rows = c.appendTo(appendInts(appendText(p.Rows, c.ID), int64(number)), now)
+		p.Calls = append(p.Calls, storedCall{Call: c, Terms: number})
 	}
 	return p
 }

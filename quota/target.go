@@ -21,8 +21,8 @@ type target struct {
 }
 
 type latency struct {
-	Smoothed Millis  `msgpack:"smoothed,omitempty"`
-	At       Instant `msgpack:"at,omitempty"`
+	Smoothed Millis  `codec:"1" msgpack:"smoothed,omitempty"`
+	At       Instant `codec:"2" msgpack:"at,omitempty"`
 }
 
 // usual is 0 if there has been no call lately.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/btree"
 
-	"github.com/quorate/quorate/quota/internal/ids"
 	"github.com/quorate/quorate/quota/internal/meter"
 )
 
@@ -22,17 +21,25 @@ const (
 // UsageKey says whose usage a row is. Names that have been folded away are empty: first Run, then Agent, then Target.
 type UsageKey struct {
 	// Day is the midnight, in UTC, that began the day of the settle.
-	Day                Instant
-	Agent, Target, Run string
+	Day    Instant `codec:"1"`
+	Agent  string  `codec:"2"`
+	Target string  `codec:"3"`
+	Run    string  `codec:"4"`
 }
 
 // Totals add up settled calls. Their counts nest as those of a Report do.
 type Totals struct {
 	// Of Calls, Failed had no complete, successful reply, Assumed settled themselves at their
 	// estimates, and Unpriced are missing from Cost.
-	Calls, Failed, Assumed, Unpriced                               int64
-	InputTokens, OutputTokens, CachedInputTokens, CacheWriteTokens int64
-	Cost                                                           Money
+	Calls             int64 `codec:"1"`
+	Failed            int64 `codec:"2"`
+	Assumed           int64 `codec:"3"`
+	Unpriced          int64 `codec:"4"`
+	InputTokens       int64 `codec:"5"`
+	OutputTokens      int64 `codec:"6"`
+	CachedInputTokens int64 `codec:"7"`
+	CacheWriteTokens  int64 `codec:"8"`
+	Cost              Money `codec:"9"`
 }
 
 func (t *Totals) counts() [9]*int64 {
@@ -52,8 +59,8 @@ func (t Totals) Plus(other Totals) Totals {
 
 // UsageRow is never changed once a frozen book has it.
 type UsageRow struct {
-	UsageKey
-	Totals
+	UsageKey `codec:"1"`
+	Totals   `codec:"2"`
 }
 
 // UsageBook holds each settled call in exactly one row. Its shelves go from the finest rows to the
@@ -181,26 +188,16 @@ func (b *UsageBook) Between(from, until Instant) iter.Seq[UsageRow] {
 	}
 }
 
-func packUsage(rows []*UsageRow) (packed []byte) {
+func (b *UsageBook) load(rows []*UsageRow) error {
 	for _, row := range rows {
-		packed = appendText(appendText(appendText(appendInts(packed, int64(row.Day)), row.Agent), row.Target), row.Run)
 		for _, count := range row.counts() {
-			packed = appendInts(packed, *count)
-		}
-	}
-	return packed
-}
-
-func (b *UsageBook) load(packed []byte) error {
-	for r := (&ids.Reader{Rest: packed}); len(r.Rest) > 0; {
-		row := UsageRow{UsageKey: UsageKey{Day: Instant(r.Int()), Agent: string(r.Bytes()), Target: string(r.Bytes()), Run: string(r.Bytes())}}
-		for _, count := range row.counts() {
-			*count = min(r.Int(), meter.Ceiling)
-		}
-		if r.Failed {
-			return errors.New("a page of usage is damaged")
+			if *count < 0 || *count > meter.Ceiling {
+				return errDamagedUsage
+			}
 		}
 		b.add(row.UsageKey, row.Totals)
 	}
 	return nil
 }
+
+var errDamagedUsage = errors.New("a page of usage is damaged")

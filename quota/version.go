@@ -2,9 +2,13 @@ package quota
 
 import "fmt"
 
-// firstVersion is the behaviour that every new ledger begins with. A change to what Apply returns
-// takes the next number, and must do as before while the ledger's version is lower.
-const firstVersion = 1
+// A ledger's version is also the number of the format in which it is logged and stored.
+const (
+	// FirstVersion is that of a ledger from New, since a log is replayed from there.
+	FirstVersion = 1
+	// NewestVersion is the latest that this build has.
+	NewestVersion = 2
+)
 
 // Version returns the number of the behaviour in force.
 func (l *Ledger) Version() int { return l.version }
@@ -15,7 +19,7 @@ func (l *Ledger) Raise(version int) { l.version = max(l.version, version) }
 
 // CheckVersion refuses a version whose behaviour this build does not have.
 func CheckVersion(version int) error {
-	if version < firstVersion || version > NewestVersion {
+	if version < FirstVersion || version > NewestVersion {
 		return fmt.Errorf("the ledger has version %d, and this release knows versions up to %d; run a newer one", version, NewestVersion)
 	}
 	return nil

@@ -11,6 +11,9 @@ import (
 
 // admit sends a request that has just arrived into the entry, into the queue, or to wait for a proof.
 func (l *Leader) admit(r *request, f *flight, at moment) {
+	if f.format == quota.FirstVersion {
+		r.Command = r.Command.AsFormat1() // The forecast must see just what the log will hold.
+	}
 	switch {
 	case r.gone:
 	case !at.Honours(r.Key):

@@ -20,6 +20,7 @@ var ErrNoPolicy = errors.New("the cluster has no policy yet; run: quorate policy
 // flight is one entry on its way through the log.
 type flight struct {
 	entry   fsm.Entry
+	format  int        // the ledger version for which it is made
 	ordinal uint64     // State.Entries once it is applied
 	logged  []*request // one for each command, but for the leader's own, which come first
 	doubted []*request // refused by the local buckets, and waiting for this entry as their proof
@@ -43,7 +44,7 @@ func (l *Leader) Next() cluster.Entry {
 		l.term.Wake()
 	}
 	return cluster.Entry{
-		Data:  f.entry.Encode(),
+		Data:  f.entry.Encode(f.format),
 		Empty: len(f.entry.Commands) == 0,
 		Done: func(_ uint64, response any, err error) {
 			if applied, ok := response.(*fsm.Applied); ok && err == nil {
@@ -57,7 +58,7 @@ func (l *Leader) Next() cluster.Entry {
 
 func (l *Leader) board(f *flight, requests []*request, at moment) {
 	l.entries++
-	f.ordinal, f.entry.Now = l.entries, at.now
+	f.ordinal, f.entry.Now, f.format = l.entries, at.now, l.entryFormat(at)
 	l.serve(at)
 	l.boardReady(f)
 	for _, r := range requests {
@@ -76,6 +77,16 @@ func (l *Leader) board(f *flight, requests []*request, at moment) {
 	}
 	f.entry.Calendars = l.calendars.due(at.now)
 	l.flights = append(l.flights, f)
+}
+
+// entryFormat is the version of the applied ledger, so entries keep the old format until the one
+// that raises it has been applied. A cluster without a policy has nothing to go back to, and its
+// entries take it straight to the version that its members support.
+func (l *Leader) entryFormat(at moment) int {
+	if at.HasPolicy() {
+		return at.Ledger.Version()
+	}
+	return max(at.Ledger.Version(), l.supported())
 }
 
 // announceElection has every node tell its listeners who leads, once in a term.

@@ -6,7 +6,8 @@ import (
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/internal/rows"
+	"github.com/quorate/quorate/internal/codec"
+	"github.com/quorate/quorate/internal/format1"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -14,31 +15,54 @@ import (
 type message struct {
 	// Term is the only one in which a request may take effect. Without it, a copy that the network
 	// held back could be granted after its sender had tried again and passed a refusal on.
-	Term    uint64
-	Request Request
-	Query   *Query
+	Term    uint64  `codec:"1"`
+	Request Request `codec:"2"`
+	Query   *Query  `codec:"3"`
 }
 
-func messageLayout(r *rows.Row, m *message) {
-	if rows.Maybe(r, &m.Query, rows.Packed); m.Query != nil {
-		return
+// A message of format 2 begins with that number, and one of format 1 with 0 or 1. A reply has the
+// format of its message, so two nodes need not have learned of a new version at the same time.
+const taggedFormat = 2
+
+var (
+	messageCodec = codec.For[message]()
+	outcomeReply = replyFormats[fsm.Outcome]{codec.For[fsm.Outcome](), format1Outcome}
+	reportReply  = replyFormats[Report]{codec.For[Report](), format1.Packed[Report]}
+)
+
+func (m *message) encode(format int) []byte {
+	buf := make([]byte, 0, typicalBytes*m.Request.ops())
+	if format == quota.FirstVersion {
+		return format1.Append(buf, m, format1Message)
 	}
-	rows.Number(r, &m.Term)
-	rows.Number(r, &m.Request.Wait)
-	rows.Number(r, &m.Request.Since)
-	rows.Flag(r, &m.Request.Resumed)
-	rows.Text(r, &m.Request.Key)
-	if rows.Maybe(r, &m.Request.Command.Batch, rows.Batch); m.Request.Command.Batch == nil {
-		rows.Packed(r, &m.Request.Command)
-	}
+	return messageCodec.Append(append(buf, taggedFormat), m)
 }
 
-func outcomeLayout(r *rows.Row, o *fsm.Outcome) {
-	rows.Number(r, &o.Now)
-	rows.List(r, &o.Results, rows.Result)
-	rows.Maybe(r, &o.Action, rows.Packed)
-	rows.Maybe(r, &o.Edition, rows.Packed)
-	rows.Maybe(r, &o.Refusal, rows.Refusal)
+func (m *message) decode(data []byte) (format int, err error) {
+	if len(data) > 0 && data[0] == taggedFormat {
+		return taggedFormat, messageCodec.Decode(data[1:], m)
+	}
+	return quota.FirstVersion, format1.Decode(data, m, format1Message)
+}
+
+// replyFormats holds both encodings of one kind of reply.
+type replyFormats[Reply any] struct {
+	tagged     codec.Codec[Reply]
+	positional format1.Layout[Reply]
+}
+
+func (f replyFormats[Reply]) append(buf []byte, reply *Reply, format int) []byte {
+	if format == quota.FirstVersion {
+		return format1.Append(buf, reply, f.positional)
+	}
+	return f.tagged.Append(buf, reply)
+}
+
+func (f replyFormats[Reply]) decode(data []byte, into *Reply, format int) error {
+	if format == quota.FirstVersion {
+		return format1.Decode(data, into, f.positional)
+	}
+	return f.tagged.Decode(data, into)
 }
 
 // typicalBytes is room for one operation, or for its result.
@@ -46,36 +70,39 @@ const typicalBytes = 128
 
 // Query asks about what only the leader knows: a reserve's prospects, all demand, or else the pools' queues.
 type Query struct {
-	Explain *quota.Request `msgpack:"explain,omitempty"`
-	Demand  bool           `msgpack:"demand,omitempty"`
+	Explain *quota.Request `codec:"1" msgpack:"explain,omitempty"`
+	Demand  bool           `codec:"2" msgpack:"demand,omitempty"`
 	// Pool narrows the queues to one.
-	Pool string `msgpack:"pool,omitempty"`
+	Pool string `codec:"3" msgpack:"pool,omitempty"`
 }
 
 // Report answers a Query, unless it has a Refusal.
 type Report struct {
-	Explanation Explanation    `msgpack:"explanation"`
-	Demand      Demand         `msgpack:"demand"`
-	Queues      []PoolQueue    `msgpack:"queues"`
-	Refusal     *quota.Refusal `msgpack:"refusal"`
+	Explanation Explanation    `codec:"1" msgpack:"explanation"`
+	Demand      Demand         `codec:"2" msgpack:"demand"`
+	Queues      []PoolQueue    `codec:"3" msgpack:"queues"`
+	Refusal     *quota.Refusal `codec:"4" msgpack:"refusal"`
 }
 
-// Forward is Submit from a node that does not lead, for the leader of the given term.
-func Forward(ctx context.Context, node *cluster.Node, term uint64, request Request) (fsm.Outcome, error) {
-	return exchange(ctx, node, &message{Term: term, Request: request}, outcomeLayout)
+// Forward is Submit from a node that does not lead, for the leader of the given term. The version
+// is that of this node's ledger, which every member supports.
+func Forward(ctx context.Context, node *cluster.Node, version int, term uint64, request Request) (fsm.Outcome, error) {
+	return exchange(ctx, node, version, &message{Term: term, Request: request}, outcomeReply)
 }
 
 // Ask puts a query to the leader, which may be this node. It changes nothing, and proves no leadership.
-func Ask(ctx context.Context, node *cluster.Node, query Query) (Report, error) {
-	return exchange(ctx, node, &message{Query: &query}, rows.Packed[Report])
+func Ask(ctx context.Context, node *cluster.Node, version int, query Query) (Report, error) {
+	return exchange(ctx, node, version, &message{Query: &query}, reportReply)
 }
 
-func exchange[Reply any](ctx context.Context, node *cluster.Node, m *message, layout rows.Layout[Reply]) (reply Reply, err error) {
-	data, err := node.Forward(ctx, rows.Append(make([]byte, 0, typicalBytes*m.Request.ops()), m, messageLayout))
+func exchange[Reply any](
+	ctx context.Context, node *cluster.Node, format int, m *message, formats replyFormats[Reply],
+) (reply Reply, err error) {
+	data, err := node.Forward(ctx, m.encode(format))
 	if err != nil {
 		return reply, err
 	}
-	if err := rows.Decode(data, &reply, layout); err != nil {
+	if err := formats.decode(data, &reply, format); err != nil {
 		return reply, fmt.Errorf("%w: the leader's reply cannot be read: %w", cluster.ErrOutcomeUnknown, err)
 	}
 	return reply, nil
@@ -84,11 +111,12 @@ func exchange[Reply any](ctx context.Context, node *cluster.Node, m *message, la
 // Serve implements cluster.Leader: it is the other end of Forward and Ask.
 func (l *Leader) Serve(ctx context.Context, data []byte) ([]byte, error) {
 	var m message
-	if err := rows.Decode(data, &m, messageLayout); err != nil {
+	format, err := m.decode(data)
+	if err != nil {
 		return nil, fmt.Errorf("%w: the leader cannot read the request: %w", cluster.ErrNotSent, err)
 	}
 	if m.Query != nil {
-		return rows.Append(nil, new(l.report(*m.Query)), rows.Packed), nil
+		return reportReply.append(nil, new(l.report(*m.Query)), format), nil
 	}
 	if m.Term != l.Term() {
 		return nil, fmt.Errorf("%w: it was meant for term %d, and this is term %d", cluster.ErrNotSent, m.Term, l.Term())
@@ -97,7 +125,7 @@ func (l *Leader) Serve(ctx context.Context, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return rows.Append(make([]byte, 0, typicalBytes*len(outcome.Results)), &outcome, outcomeLayout), nil
+	return outcomeReply.append(make([]byte, 0, typicalBytes*len(outcome.Results)), &outcome, format), nil
 }
 
 func (l *Leader) report(query Query) (report Report) {
@@ -106,6 +134,9 @@ func (l *Leader) report(query Query) (report Report) {
 	}
 	l.think(func(at moment) {
 		if query.Explain != nil {
+			if at.Ledger.Version() == quota.FirstVersion {
+				query.Explain = new(query.Explain.AsFormat1())
+			}
 			report.Explanation, report.Refusal = l.explain(query.Explain, at)
 		} else {
 			report.Queues, report.Refusal = l.queues(query.Pool, at)

@@ -28,9 +28,11 @@ type Leader struct {
 	machine *fsm.Machine
 	began   time.Time
 	watcher func(Answer) // or nil
-	inbox   inbox
-	tick    *time.Timer // asks for an entry
-	alarm   *time.Timer // serves the queue
+	// supported returns the newest ledger version that every member can run. It must not block.
+	supported func() int
+	inbox     inbox
+	tick      *time.Timer // asks for an entry
+	alarm     *time.Timer // serves the queue
 
 	mu        sync.Mutex
 	clock     clock
@@ -61,6 +63,7 @@ type moment struct {
 // the applied ledger. The queue fills again as the nodes send their waiters.
 func Lead(term Term, machine *fsm.Machine) *Leader {
 	l := &Leader{term: term, machine: machine, began: time.Now(), queue: newQueue(), blocks: blocks{}, pressed: map[string]bool{}}
+	l.supported = func() int { return quota.NewestVersion }
 	machine.Read(func(s *fsm.State) {
 		l.clock = clock{at: s.Ledger.Now().Time(), readAt: s.AppliedAt}
 		l.calendars.cover(s.Ledger.Policy())
@@ -74,6 +77,10 @@ func Lead(term Term, machine *fsm.Machine) *Leader {
 	l.tick = time.AfterFunc(0, term.Wake)
 	return l
 }
+
+// LimitVersion says which ledger version every member supports, where that may not be this release's
+// newest. Call it before the first entry.
+func (l *Leader) LimitVersion(supported func() int) { l.supported = supported }
 
 // Term returns the number of the term that l leads.
 func (l *Leader) Term() uint64 { return l.term.Number() }

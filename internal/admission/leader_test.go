@@ -9,7 +9,6 @@ import (
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/internal/rows"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -229,7 +228,7 @@ func TestNothingIsAdmittedWithoutAPolicyOrForAnotherTerm(t *testing.T) {
 		if !errors.Is(c.err, ErrNoPolicy) {
 			t.Errorf("got %v", c.err)
 		}
-		for _, request := range [][]byte{rows.Append(nil, &message{Term: 6, Request: Request{Command: reserveCommand("b")}}, messageLayout), []byte("junk")} {
+		for _, request := range [][]byte{(&message{Term: 6, Request: Request{Command: reserveCommand("b")}}).encode(taggedFormat), []byte("junk")} {
 			if _, err := r.Serve(r.t.Context(), request); !errors.Is(err, cluster.ErrNotSent) {
 				t.Errorf("got %v", err)
 			}

@@ -9,16 +9,16 @@ import (
 
 // Request is a command, and how its caller waits.
 type Request struct {
-	Command fsm.Command
+	Command fsm.Command `codec:"1"`
 	// Wait is how much longer a lone reserve or start, or an atomic batch, may queue.
-	Wait quota.Millis
+	Wait quota.Millis `codec:"2"`
 	// Since is when it began to wait, in microseconds of ledger time, or 0 for now. It orders the
 	// queue, so a request that is sent again with the same one keeps its place.
-	Since int64
+	Since int64 `codec:"3"`
 	// Resumed says that it has been sent before.
-	Resumed bool
+	Resumed bool `codec:"4"`
 	// Key is the id of its caller's, which may have been revoked since its own node's copy.
-	Key string
+	Key string `codec:"5"`
 }
 
 func (r *Request) ops() int {

@@ -22,37 +22,37 @@ func (l *Leader) Watch(show func(Answer)) { l.watcher = show }
 
 // Demand is the queue, and what the profiles want of the contended limits.
 type Demand struct {
-	Now quota.Instant `msgpack:"now"`
+	Now quota.Instant `codec:"1" msgpack:"now"`
 	// Queues has one for each priority, the most urgent first, and Pools one for each pool with waiters.
-	Queues []PriorityQueue `msgpack:"queues"`
-	Pools  []PoolQueue     `msgpack:"pools"`
+	Queues []PriorityQueue `codec:"2" msgpack:"queues"`
+	Pools  []PoolQueue     `codec:"3" msgpack:"pools"`
 	// Waiters are those that have waited the longest.
-	Waiters []AgentQueue `msgpack:"waiters"`
-	Wants   []Want       `msgpack:"wants"`
+	Waiters []AgentQueue `codec:"4" msgpack:"waiters"`
+	Wants   []Want       `codec:"5" msgpack:"wants"`
 }
 
 // PriorityQueue is the waiters of one priority.
 type PriorityQueue struct {
-	Priority quota.Priority `msgpack:"priority"`
-	Waiting  int            `msgpack:"waiting"`
-	Oldest   quota.Millis   `msgpack:"oldest"`
+	Priority quota.Priority `codec:"1" msgpack:"priority"`
+	Waiting  int            `codec:"2" msgpack:"waiting"`
+	Oldest   quota.Millis   `codec:"3" msgpack:"oldest"`
 }
 
 // AgentQueue is one agent's waiters for the same targets, at one priority.
 type AgentQueue struct {
-	Agent    string         `msgpack:"agent"`
-	Priority quota.Priority `msgpack:"priority"`
-	Waiting  int            `msgpack:"waiting"`
-	Oldest   quota.Millis   `msgpack:"oldest"`
+	Agent    string         `codec:"1" msgpack:"agent"`
+	Priority quota.Priority `codec:"2" msgpack:"priority"`
+	Waiting  int            `codec:"3" msgpack:"waiting"`
+	Oldest   quota.Millis   `codec:"4" msgpack:"oldest"`
 	// For holds the limits and halts that keep out the head of their lane.
-	For []quota.LimitID `msgpack:"for"`
+	For []quota.LimitID `codec:"5" msgpack:"for"`
 }
 
 // Want is a profile's smoothed demand: for one period of the limit, or in slots.
 type Want struct {
-	Limit   quota.LimitID `msgpack:"limit"`
-	Profile string        `msgpack:"profile"`
-	Amount  int64         `msgpack:"amount"`
+	Limit   quota.LimitID `codec:"1" msgpack:"limit"`
+	Profile string        `codec:"2" msgpack:"profile"`
+	Amount  int64         `codec:"3" msgpack:"amount"`
 }
 
 // Demand ranks its lists after it has let go of the queue, so admission waits only for the copy.

@@ -175,7 +175,7 @@ func BenchmarkApplied(b *testing.B) {
 		}
 	})
 	entry := fsm.Entry{Now: 1, Commands: []fsm.Command{{Policy: &fsm.PolicyChange{ID: "p", Source: file.Source, Policy: file.Policy}}, {Batch: &batch}}}
-	machine.Apply(&raft.Log{Index: 1, Data: entry.Encode()})
+	machine.Apply(&raft.Log{Index: 1, Data: entry.Encode(quota.NewestVersion)})
 	if counted := tally.targets.row("free").grants; counted != float64(50*b.N) {
 		b.Fatalf("%v grants were counted in %d rounds", counted, b.N)
 	}

@@ -8,24 +8,24 @@ const MaxPrefixes = 96
 // Prompt is what the leader needs to predict a call's cache hit.
 type Prompt struct {
 	// Prefixes are the starts of the prompt that a provider may look up or store, shortest first.
-	Prefixes []Prefix
+	Prefixes []Prefix `codec:"1"`
 	// Conversation is a hash that all turns of one conversation share, or 0 if there is none.
-	Conversation uint64
+	Conversation uint64 `codec:"2,fixed"`
 	// Named says that Conversation comes from an id that the caller sent. Otherwise it comes from the
 	// prompt's opening, which unrelated calls may share.
-	Named bool
+	Named bool `codec:"3"`
 	// Ongoing says that the prompt holds an earlier answer of the model.
-	Ongoing bool
+	Ongoing bool `codec:"4"`
 	// Augmented says that the provider may add input that the request does not show, as server tools do.
-	Augmented bool
+	Augmented bool `codec:"5"`
 }
 
 // Prefix is a prompt from its start to the end of one of its blocks.
 type Prefix struct {
-	Hash uint64
+	Hash uint64 `codec:"1,fixed"`
 	// Tokens is estimated in the same way as the whole prompt.
-	Tokens int64
-	Kind   Kind
+	Tokens int64 `codec:"2"`
+	Kind   Kind  `codec:"3"`
 }
 
 // Kind says whether a provider stores a prefix.

@@ -77,7 +77,7 @@ func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (f
 			outcome, err = leader.Submit(ctx, request)
 		} else {
 			term = s.node.Term()
-			outcome, err = admission.Forward(ctx, s.node, term, request)
+			outcome, err = admission.Forward(ctx, s.node, s.machine.Version(), term, request)
 		}
 		request.Resumed = true
 		return outcome, term, err

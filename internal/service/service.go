@@ -108,6 +108,7 @@ func (s *Service) Cluster() cluster.Status { return s.node.Status() }
 func (s *Service) lead(term *cluster.Term) cluster.Leader {
 	leader := admission.Lead(term, s.machine)
 	leader.Watch(s.answered)
+	leader.LimitVersion(term.Supported)
 	s.leader.Store(leader)
 	return office{Leader: leader, service: s}
 }

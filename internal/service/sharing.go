@@ -62,7 +62,7 @@ func (s *Service) Backpressure(ctx context.Context, pool string) ([]admission.Po
 func (s *Service) ask(ctx context.Context, query admission.Query) (report admission.Report, err error) {
 	err = s.afterCatchUp(ctx, func(ctx context.Context) (err error) {
 		if err = s.readOwnCopy(func(*fsm.State) {}); err == nil {
-			report, err = admission.Ask(ctx, s.node, query)
+			report, err = admission.Ask(ctx, s.node, s.machine.Version(), query)
 		}
 		return err
 	})

@@ -36,25 +36,25 @@ const (
 
 // Circuit stops the calls of one scope for one cause. The zero value is closed.
 type Circuit struct {
-	State State `msgpack:"state,omitempty"`
+	State State `codec:"1" msgpack:"state,omitempty"`
 	// Until is, of a closed circuit, when it closed.
-	Until int64 `msgpack:"until,omitempty"`
+	Until int64 `codec:"2" msgpack:"until,omitempty"`
 	// Episode is the last call that was granted before it opened or closed.
-	Episode uint64 `msgpack:"episode,omitempty"`
+	Episode uint64 `codec:"3" msgpack:"episode,omitempty"`
 	// Strikes counts the failures since the last success.
-	Strikes int64  `msgpack:"strikes,omitempty"`
-	Probe   string `msgpack:"probe,omitempty"`
+	Strikes int64  `codec:"4" msgpack:"strikes,omitempty"`
+	Probe   string `codec:"5" msgpack:"probe,omitempty"`
 	// Left counts the waiters that have been let go since it closed.
-	Left int64 `msgpack:"left,omitempty"`
+	Left int64 `codec:"6" msgpack:"left,omitempty"`
 	// Failed holds the newest calls that have failed since it closed, in the order of their grants.
 	// Copies of the circuit share it, so it is replaced and never changed.
-	Failed []Link `msgpack:"failed,omitempty"`
+	Failed []Link `codec:"7" msgpack:"failed,omitempty"`
 }
 
 // Link is a call, and the one that its target was granted just before.
 type Link struct {
-	Call     uint64 `msgpack:"call"`
-	Previous uint64 `msgpack:"previous"`
+	Call     uint64 `codec:"1" msgpack:"call"`
+	Previous uint64 `codec:"2" msgpack:"previous"`
 }
 
 // Valid reports whether a stored circuit could be true.

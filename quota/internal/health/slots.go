@@ -6,13 +6,13 @@ const caution = 8
 // Slots looks for a provider's real concurrency: it adds a slot for each round of good calls, and
 // halves on a refusal.
 type Slots struct {
-	Limit int64 `msgpack:"limit,omitempty"`
+	Limit int64 `codec:"1" msgpack:"limit,omitempty"`
 	// Good counts the good calls since Limit last moved.
-	Good int64 `msgpack:"good,omitempty"`
+	Good int64 `codec:"2" msgpack:"good,omitempty"`
 	// Refused is what Limit was when it last halved.
-	Refused int64 `msgpack:"refused,omitempty"`
+	Refused int64 `codec:"3" msgpack:"refused,omitempty"`
 	// Episode is the last call that was granted before then.
-	Episode uint64 `msgpack:"episode,omitempty"`
+	Episode uint64 `codec:"4" msgpack:"episode,omitempty"`
 }
 
 // Succeed counts a good call, which was one of so many in use. A limit that is not being used has

@@ -11,15 +11,15 @@ const treeDegree = 16
 
 // Key is a name within its owner's.
 type Key struct {
-	Owner string `msgpack:"o"`
-	Name  string `msgpack:"n"`
+	Owner string `codec:"1" msgpack:"o"`
+	Name  string `codec:"2" msgpack:"n"`
 }
 
 // Hint is one row. It is replaced and never changed, so a snapshot can share it.
 type Hint[V any] struct {
-	Key   Key   `msgpack:"k"`
-	At    int64 `msgpack:"t"` // when it was written
-	Value V     `msgpack:"v"`
+	Key   Key   `codec:"1" msgpack:"k"`
+	At    int64 `codec:"2" msgpack:"t"` // when it was written
+	Value V     `codec:"3" msgpack:"v"`
 }
 
 // Table holds at most so many hints.

@@ -7,11 +7,11 @@ import (
 
 // Page is one chunk as it is stored. A lane's first page may be empty: it only numbers the chunks.
 type Page struct {
-	Lane   uint8    `msgpack:"lane"`
-	Number uint64   `msgpack:"number"`
-	Head   int      `msgpack:"head,omitempty"`
-	Shared []string `msgpack:"shared,omitempty"`
-	Data   []byte   `msgpack:"data,omitempty"`
+	Lane   uint8    `codec:"1" msgpack:"lane"`
+	Number uint64   `codec:"2" msgpack:"number"`
+	Head   int      `codec:"3" msgpack:"head,omitempty"`
+	Shared []string `codec:"4" msgpack:"shared,omitempty"`
+	Data   []byte   `codec:"5" msgpack:"data,omitempty"`
 }
 
 var errDamaged = errors.New("a page of ended ids is damaged")

@@ -36,13 +36,13 @@ const longestWait = 100 * 365 * 24 * 60 * 60 * 1000
 
 // State is a meter as it is stored. Each kind of meter uses the fields that it needs.
 type State struct {
-	Used     int64 `msgpack:"used,omitempty"`
-	Fraction int64 `msgpack:"fraction,omitempty"`
-	From     int64 `msgpack:"from,omitempty"`
-	Until    int64 `msgpack:"until,omitempty"`
-	Cells    Cells `msgpack:"cells,omitempty"`
-	Troughs  Cells `msgpack:"troughs,omitempty"`
-	Refunded int64 `msgpack:"refunded,omitempty"`
+	Used     int64 `codec:"1" msgpack:"used,omitempty"`
+	Fraction int64 `codec:"2" msgpack:"fraction,omitempty"`
+	From     int64 `codec:"3" msgpack:"from,omitempty"`
+	Until    int64 `codec:"4" msgpack:"until,omitempty"`
+	Cells    Cells `codec:"5" msgpack:"cells,omitempty"`
+	Troughs  Cells `codec:"6" msgpack:"troughs,omitempty"`
+	Refunded int64 `codec:"7" msgpack:"refunded,omitempty"`
 }
 
 // Cell is an amount with a date.

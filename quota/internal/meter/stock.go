@@ -4,9 +4,9 @@ import "math/bits"
 
 // Stock is an amount that accrues up to a top, and may be overdrawn. It is a plain value.
 type Stock struct {
-	At       int64 `msgpack:"at"`
-	Level    int64 `msgpack:"level"`
-	Fraction int64 `msgpack:"fraction,omitempty"` // of one more unit, in 1/Period
+	At       int64 `codec:"1" msgpack:"at"`
+	Level    int64 `codec:"2" msgpack:"level"`
+	Fraction int64 `codec:"3" msgpack:"fraction,omitempty"` // of one more unit, in 1/Period
 }
 
 // Accrual is how a Stock grows: by Rate in each Period, up to Top.

@@ -1,4 +1,4 @@
-package rows
+package format1
 
 import "github.com/quorate/quorate/quota"
 

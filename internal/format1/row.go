@@ -1,10 +1,10 @@
-// Package rows encodes what every call sends through the log and between nodes: fields in a fixed
-// order, without names. msgpack's reflection cost more than the ledger's own work, so it is kept
-// for what is rare.
+// Package format1 holds the positional layouts of format 1, which entries and forwarded messages
+// have while the ledger's version is 1. They were released, so they never change. New fields belong
+// to format 2, which is that of package codec.
 //
-// A layout is one function that visits the fields of a value, and serves to write and to read.
-// Layouts are stored, so they never change: a later field needs a layout of its own.
-package rows
+// A layout is one function that visits the fields of a value in a fixed order, and serves to write
+// and to read. Rare values are msgpack inside a layout.
+package format1
 
 import (
 	"encoding/binary"
@@ -135,7 +135,7 @@ func List[T any](r *Row, list *[]T, layout Layout[T]) {
 	}
 }
 
-// Packed is msgpack behind its length. Unlike a layout, it may gain fields.
+// Packed is msgpack behind its length.
 func Packed[T any](r *Row, value *T) {
 	if !r.reading {
 		packed := pack.Append(nil, value)

@@ -1,4 +1,4 @@
-package rows
+package format1
 
 import (
 	"crypto/sha256"

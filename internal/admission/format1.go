@@ -1,0 +1,30 @@
+package admission
+
+import (
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/format1"
+)
+
+// These are the layouts in which nodes talk while the ledger's version is 1. Released nodes read
+// them, so they never change.
+
+func format1Message(r *format1.Row, m *message) {
+	format1.Maybe(r, &m.Query, format1.Packed)
+	if m.Query != nil {
+		return
+	}
+	format1.Number(r, &m.Term)
+	format1.Number(r, &m.Request.Wait)
+	format1.Number(r, &m.Request.Since)
+	format1.Flag(r, &m.Request.Resumed)
+	format1.Text(r, &m.Request.Key)
+	fsm.Format1Command(r, &m.Request.Command)
+}
+
+func format1Outcome(r *format1.Row, o *fsm.Outcome) {
+	format1.Number(r, &o.Now)
+	format1.List(r, &o.Results, format1.Result)
+	format1.Maybe(r, &o.Action, format1.Packed)
+	format1.Maybe(r, &o.Edition, format1.Packed)
+	format1.Maybe(r, &o.Refusal, format1.Refusal)
+}
