@@ -41,6 +41,12 @@ func (d *door) explain(w http.ResponseWriter, r *http.Request) error {
 		ExpectedWaitMillis: int64(e.ExpectedWait),
 		Candidates:         show.Each(e.Candidates, showCandidate),
 	}
+	if d.views.Overview != nil {
+		caches := d.views.Overview.Caches()
+		for i, candidate := range shown.Candidates {
+			shown.Candidates[i].Cache = caches[candidate.Target]
+		}
+	}
 	if e.Refusal != nil {
 		shown.Refusal = doors.Refused(e.Refusal)
 		shown.Refusal.ID = doors.Clip(op.ID)

@@ -56,7 +56,8 @@ func openDoor(t *testing.T) *testDoor {
 }
 
 func serveNode(t *testing.T, node *service.Service, log *slog.Logger) *testDoor {
-	views := Views{Overview: overview.Start(node), Metrics: metrics.New(node)}
+	recorder := overview.Start(node)
+	views := Views{Overview: recorder, Metrics: metrics.New(node, recorder.Caches)}
 	t.Cleanup(views.Overview.Close)
 	return serve(t, NewServer(node, views, log))
 }

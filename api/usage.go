@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/doors"
 	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/internal/show"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -46,8 +47,12 @@ func (d *door) usage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	revision, err := d.backend.Policy(r.Context())
+	if err != nil {
+		return err
+	}
 	d.summing.Lock()
-	report := q.sum(book)
+	report := q.sum(book, revision.Policy)
 	d.summing.Unlock()
 	return writeJSON(w, report)
 }
@@ -103,22 +108,28 @@ func parseUsageCursor(into *quota.UsageKey, text string) error {
 	return nil
 }
 
-func (q usageQuery) sum(book fsm.Usage) wire.UsageReport {
+func (q usageQuery) sum(book fsm.Usage, policy quota.Policy) wire.UsageReport {
 	report := wire.UsageReport{
 		Index: book.Index, At: book.At.Time(), By: q.by, Rows: []wire.UsageRow{},
 		Retention: wire.Retention{Days: quota.UsageDays, RunDays: quota.RunUsageDays},
 	}
 	var total quota.Totals
-	groups := make(map[quota.UsageKey]quota.Totals)
+	groups, byTarget := make(map[quota.UsageKey]quota.Totals), make(map[string]quota.Totals)
 	for row := range book.Between(q.from, q.until) {
 		if q.passes(row.UsageKey) {
 			key := q.groupOf(row.UsageKey)
 			total, groups[key] = total.Plus(row.Totals), groups[key].Plus(row.Totals)
+			byTarget[row.Target] = byTarget[row.Target].Plus(row.Totals)
 		} else if q.mightHavePassed(row.UsageKey) {
 			report.FoldedCalls += row.Calls
 		}
 	}
 	report.Total, report.TotalRows = showTotals(total), len(groups)
+	for _, target := range policy.Targets {
+		if hint := show.CacheHint(policy, target, byTarget[target.Name]); hint != nil {
+			report.CacheHints = append(report.CacheHints, *hint)
+		}
+	}
 
 	var keys []quota.UsageKey
 	for key := range groups {
@@ -181,5 +192,6 @@ func showTotals(t quota.Totals) wire.UsageTotals {
 	return wire.UsageTotals{
 		Calls: t.Calls, Failed: t.Failed, Assumed: t.Assumed, Unpriced: t.Unpriced, Cost: wire.USD(t.Cost),
 		InputTokens: t.InputTokens, OutputTokens: t.OutputTokens, CachedInputTokens: t.CachedInputTokens, CacheWriteTokens: t.CacheWriteTokens,
+		CacheFigures: show.CacheFigures(t),
 	}
 }

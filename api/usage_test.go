@@ -28,7 +28,8 @@ func TestUsageIsGroupedFilteredAndPaged(t *testing.T) {
 	admin.spend("x", "big", "r1", 1)
 	admin.post(reservations, `{"agent": "open", "route": "unpriced", "start": true}`).want(200, `{}`)
 	const total = `"total": {"calls": 4, "failed": 0, "assumed": 0, "unpriced": 1, "input_tokens": 352, "output_tokens": 40,
-		"cached_input_tokens": 0, "cache_write_tokens": 0, "cost_usd": 0.001055}`
+		"cached_input_tokens": 0, "cache_write_tokens": 0, "cost_usd": 0.001055,
+		"cache_hit_rate": 0, "predictions": 0, "right_predictions": 0, "rewritten_tokens": 0, "rewrite_share": 0}`
 
 	days := admin.get("/v1/usage").want(200, `{"by": ["agent", "target", "day"], "retention": {"days": 400, "run_days": 35}, `+total+`}`).at("rows.#.day").Array()
 	admin.get("/v1/usage?by=run").want(200, `{"rows.#.run": ["r1", "r2"], "rows.#.calls": [1, 2, 1], "rows.#.agent": [], "rows.#.folded": []}`)

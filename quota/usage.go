@@ -40,11 +40,19 @@ type Totals struct {
 	CachedInputTokens int64 `codec:"7"`
 	CacheWriteTokens  int64 `codec:"8"`
 	Cost              Money `codec:"9"`
+	// Predictions counts the calls that had a cache prediction, and RightPredictions those whose provider agreed.
+	Predictions      int64 `codec:"10"`
+	RightPredictions int64 `codec:"11"`
+	RewrittenTokens  int64 `codec:"12"`
+	// HourWriteTokens is the one-hour writes of the calls that had a prediction. Calls of ledger version 1
+	// have none, so its rows, which lack these four counts, lose nothing in a snapshot.
+	HourWriteTokens int64 `codec:"13"`
 }
 
-func (t *Totals) counts() [9]*int64 {
+func (t *Totals) counts() [13]*int64 {
 	return [...]*int64{
 		&t.Calls, &t.Failed, &t.Assumed, &t.Unpriced, &t.InputTokens, &t.OutputTokens, &t.CachedInputTokens, &t.CacheWriteTokens, (*int64)(&t.Cost),
+		&t.Predictions, &t.RightPredictions, &t.RewrittenTokens, &t.HourWriteTokens,
 	}
 }
 
@@ -55,6 +63,18 @@ func (t Totals) Plus(other Totals) Totals {
 		*count = min(*count+*more[i], meter.Ceiling)
 	}
 	return t
+}
+
+// Totals returns those of this call alone, but for Unpriced, which a Usage cannot tell.
+func (u *Usage) Totals() Totals {
+	predicted := bit(u.Prediction != Unpredicted)
+	return Totals{
+		Calls: 1, Failed: bit(u.Failure != ""), Assumed: bit(u.Assumed), Cost: u.Cost,
+		InputTokens: u.InputTokens, OutputTokens: u.OutputTokens,
+		CachedInputTokens: u.CachedInputTokens, CacheWriteTokens: u.CacheWriteTokens,
+		Predictions: predicted, RightPredictions: bit(u.Prediction == RightWarm || u.Prediction == RightCold),
+		RewrittenTokens: u.RewrittenTokens, HourWriteTokens: predicted * u.CacheWrite1hTokens,
+	}
 }
 
 // UsageRow is never changed once a frozen book has it.
@@ -131,11 +151,9 @@ func (b *UsageBook) foldOldest(shelf int) {
 }
 
 func (b *UsageBook) record(now Instant, c *call) {
-	u := c.usage
-	b.add(UsageKey{Day: now - now%Instant(Day), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}, Totals{
-		Calls: 1, Failed: bit(u.Failure != ""), Assumed: bit(u.Assumed), Unpriced: bit(c.terms.Price == nil), Cost: u.Cost,
-		InputTokens: u.InputTokens, OutputTokens: u.OutputTokens, CachedInputTokens: u.CachedInputTokens, CacheWriteTokens: u.CacheWriteTokens,
-	})
+	totals := c.usage.Totals()
+	totals.Unpriced = bit(c.terms.Price == nil)
+	b.add(UsageKey{Day: now - now%Instant(Day), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}, totals)
 }
 
 // age does a bounded part of its work in each entry, so that no midnight stalls admission.

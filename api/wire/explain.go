@@ -34,6 +34,8 @@ const (
 type Candidate struct {
 	Target string `json:"target"`
 	Rating
+	// Cache is nil unless the target's calls have used a prompt cache lately.
+	Cache *RecentCache `json:"cache,omitempty"`
 	// Fits says that it has room, and that nobody is ahead.
 	Fits               bool   `json:"fits"`
 	ExpectedWaitMillis int64  `json:"expected_wait_ms"`

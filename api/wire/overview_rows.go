@@ -79,6 +79,8 @@ type TargetOverview struct {
 	Share         float64 `json:"share"`
 	FallbackShare float64 `json:"fallback_share"`
 	Spend         USD     `json:"spend_usd"`
+	// Cache is nil unless its calls have used a prompt cache lately.
+	Cache *RecentCache `json:"cache,omitempty"`
 }
 
 // Budget is one limit on money.

@@ -30,6 +30,8 @@ type UsageReport struct {
 	// target is no longer known. It is always 0 for an agent's key.
 	FoldedCalls int64     `json:"folded_calls,omitempty"`
 	Retention   Retention `json:"retention"`
+	// CacheHints has one for each target on which cache_ttl would have paid, for all that passed the filters.
+	CacheHints []CacheHint `json:"cache_hints,omitempty"`
 }
 
 // UsageRow is the calls that agree in each dimension that was asked for. The others are empty.
@@ -59,6 +61,7 @@ type UsageTotals struct {
 	CachedInputTokens int64 `json:"cached_input_tokens"`
 	CacheWriteTokens  int64 `json:"cache_write_tokens"`
 	Cost              USD   `json:"cost_usd"`
+	CacheFigures
 }
 
 // Retention says for how many days usage is kept.

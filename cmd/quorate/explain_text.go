@@ -33,6 +33,9 @@ func explanationText(e wire.Explanation) string {
 	if len(e.Candidates) > 0 {
 		parts = append(parts, ratingsText(e.Candidates))
 	}
+	if caches := cachesText(e.Candidates); caches != "" {
+		parts = append(parts, caches)
+	}
 	for _, c := range e.Candidates {
 		parts = append(parts, candidateText(c, e.At)...)
 	}
@@ -52,6 +55,28 @@ func ratingsText(candidates []wire.Candidate) string {
 		table.Add(slices.Concat([]string{c.Target, human.Count(c.Tier)}, scores, []string{unlessZero(c.Filling, yesOrNo), choice})...)
 	}
 	return table.String()
+}
+
+// cachesText gives what this call is expected to find cached, and each target's recent figures.
+// It is empty if there is neither.
+func cachesText(candidates []wire.Candidate) string {
+	table := human.NewTable("PROMPT CACHE OF", ">THIS CALL READS", ">HIT RATE, 15 MIN", ">PREDICTED RIGHT", ">REWRITTEN")
+	var hints string
+	used := false
+	for _, c := range candidates {
+		used = used || c.Cache != nil || c.CachedInputTokens > 0
+		cells := []string{c.Target, human.Count(c.CachedInputTokens)}
+		if cache := c.Cache; cache != nil {
+			figures := cache.CacheFigures
+			cells = append(cells, human.Percent(figures.HitRate), human.RightPredictions(figures), rewrittenText(figures))
+			hints += ifSet(cache.Hint, hintText)
+		}
+		table.Add(cells...)
+	}
+	if !used {
+		return ""
+	}
+	return table.String() + hints
 }
 
 func waitText(millis int64) string {

@@ -13,6 +13,8 @@ import (
 	"github.com/quorate/quorate/api/client"
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cmd/quorate/internal/human"
+	convert "github.com/quorate/quorate/internal/show"
+	"github.com/quorate/quorate/quota"
 )
 
 const (
@@ -106,6 +108,13 @@ func sumOf(rows []wire.UsageRow) (sum wire.UsageTotals) {
 		sum.CachedInputTokens += row.CachedInputTokens
 		sum.CacheWriteTokens += row.CacheWriteTokens
 		sum.Cost += row.Cost
+		sum.Predictions += row.Predictions
+		sum.RightPredictions += row.RightPredictions
+		sum.RewrittenTokens += row.RewrittenTokens
 	}
+	sum.CacheFigures = convert.CacheFigures(quota.Totals{
+		InputTokens: sum.InputTokens, CachedInputTokens: sum.CachedInputTokens, RewrittenTokens: sum.RewrittenTokens,
+		Predictions: sum.Predictions, RightPredictions: sum.RightPredictions,
+	})
 	return sum
 }

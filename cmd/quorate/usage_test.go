@@ -29,8 +29,9 @@ func TestUsage(t *testing.T) {
 	wantText(t, n.prints("usage", "--from", "7d"), "AGENT TARGET CALLS INPUT OUTPUT COST", "planner gpt 2 2,000 400 $0.0090", "TOTAL 3 3,000 600 $0.0135")
 	wantText(t, n.prints("usage", "--by", "Runs", "--agent", "plan*"), "(none) 1", "job-1 1", "TOTAL 2")
 	wantText(t, n.prints("usage", "--to", "3d"), "No settled call matches")
-	want := "agent,run,calls,failed,assumed,unpriced,input_tokens,cached_input_tokens,cache_write_tokens,output_tokens,cost_usd\n" +
-		"'=1+1,'-job,1,0,0,0,1000,0,0,200,0.0045\n"
+	want := "agent,run,calls,failed,assumed,unpriced,input_tokens,cached_input_tokens,cache_write_tokens,output_tokens,cost_usd," +
+		"cache_hit_rate,predictions,right_predictions,rewritten_tokens,rewrite_share\n" +
+		"'=1+1,'-job,1,0,0,0,1000,0,0,200,0.0045,0.0000,0,0,0,0.0000\n"
 	if got := n.prints("usage", "--csv", "--by", "run,agent", "--run=-job"); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}

@@ -25,7 +25,8 @@ func usageText(query client.UsageQuery, usage wire.UsageReport) string {
 	for _, dimension := range query.By {
 		headings = append(headings, strings.ToUpper(string(dimension)))
 	}
-	table := human.NewTable(append(headings, ">CALLS", ">FAILED", ">ASSUMED", ">UNPRICED", ">INPUT", ">CACHE READS", ">CACHE WRITES", ">OUTPUT", ">COST")...)
+	table := human.NewTable(append(headings, ">CALLS", ">FAILED", ">ASSUMED", ">UNPRICED", ">INPUT", ">CACHE READS", ">CACHE WRITES", ">OUTPUT", ">COST",
+		">HIT RATE", ">PREDICTED RIGHT", ">REWRITTEN")...)
 	for _, row := range usage.Rows {
 		var names []string
 		for _, dimension := range query.By {
@@ -38,7 +39,11 @@ func usageText(query client.UsageQuery, usage wire.UsageReport) string {
 		table.Add(append(names, totalsCells(row.UsageTotals)...)...)
 	}
 	table.Add(slices.Concat([]string{"TOTAL"}, make([]string, len(query.By)-1), totalsCells(usage.Total))...)
-	return table.String() + "\nCalls settled " + span + ".\n" + kept
+	text := table.String()
+	for _, hint := range usage.CacheHints {
+		text += "\n" + hintText(hint)
+	}
+	return text + "\nCalls settled " + span + ".\n" + kept
 }
 
 func totalsCells(t wire.UsageTotals) []string {
@@ -46,7 +51,20 @@ func totalsCells(t wire.UsageTotals) []string {
 	return []string{
 		count(t.Calls), unlessZero(t.Failed, count), unlessZero(t.Assumed, count), unlessZero(t.Unpriced, count), count(t.InputTokens),
 		unlessZero(t.CachedInputTokens, count), unlessZero(t.CacheWriteTokens, count), count(t.OutputTokens), costText(t.Cost),
+		unlessZero(t.HitRate, human.Percent), human.RightPredictions(t.CacheFigures), rewrittenText(t.CacheFigures),
 	}
+}
+
+// rewrittenText gives the tokens, and their part of the uncached input.
+func rewrittenText(f wire.CacheFigures) string {
+	if f.RewrittenTokens == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s (%s)", human.Count(f.RewrittenTokens), human.Percent(f.RewriteShare))
+}
+
+func hintText(hint wire.CacheHint) string {
+	return human.Safe(fmt.Sprintf("Hint for target %s: %s", hint.Target, hint.Text)) + "\n"
 }
 
 // costText has four decimals always, so that a column's points line up.
@@ -71,21 +89,25 @@ func nameIn(row wire.UsageRow, dimension wire.Dimension) string {
 
 // writeUsageCSV writes no total, which would double the sum of each column.
 func writeUsageCSV(to io.Writer, by []wire.Dimension, rows []wire.UsageRow) error {
+	count := func(n int64) string { return strconv.FormatInt(n, 10) }
+	rate := func(part float64) string { return strconv.FormatFloat(part, 'f', 4, 64) }
 	var headings []string
 	for _, dimension := range by {
 		headings = append(headings, string(dimension))
 	}
 	records := [][]string{append(headings,
-		"calls", "failed", "assumed", "unpriced", "input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "cost_usd")}
+		"calls", "failed", "assumed", "unpriced", "input_tokens", "cached_input_tokens", "cache_write_tokens", "output_tokens", "cost_usd",
+		"cache_hit_rate", "predictions", "right_predictions", "rewritten_tokens", "rewrite_share")}
 	for _, row := range rows {
 		var record []string
 		for _, dimension := range by {
 			record = append(record, spreadsheetText(nameIn(row, dimension)))
 		}
 		for _, n := range []int64{row.Calls, row.Failed, row.Assumed, row.Unpriced, row.InputTokens, row.CachedInputTokens, row.CacheWriteTokens, row.OutputTokens} {
-			record = append(record, strconv.FormatInt(n, 10))
+			record = append(record, count(n))
 		}
-		records = append(records, append(record, row.Cost.String()))
+		records = append(records, append(record, row.Cost.String(), rate(row.HitRate),
+			count(row.Predictions), count(row.RightPredictions), count(row.RewrittenTokens), rate(row.RewriteShare)))
 	}
 	return csv.NewWriter(to).WriteAll(records)
 }

@@ -48,6 +48,11 @@ declare namespace wire {
     name: string; provider?: string; model: string; region?: string; paused: boolean; halts: Halt[];
     latency_ms?: number; limits: MovedLimit[];
     grants: number; failed: number; share: number; fallback_share: number; spend_usd: number;
+    cache?: RecentCache; distrusts_hints?: boolean;
+  }
+  interface RecentCache {
+    cache_hit_rate: number; predictions: number; right_predictions: number; rewritten_tokens: number; rewrite_share: number;
+    hint?: { text: string };
   }
   interface Halt { cause: string; state: string; until?: string }
   interface MovedLimit { pool: string; limit: string; enforced: number; configured: number }
@@ -73,7 +78,7 @@ declare namespace wire {
   }
   interface Candidate {
     target: string; tier: number; score?: number; why?: string; fits: boolean; expected_wait_ms: number;
-    binding?: Need; holders: Holder[]; ahead: Waiting[];
+    binding?: Need; holders: Holder[]; ahead: Waiting[]; cached_input_tokens?: number; cache?: RecentCache;
   }
   interface Need {
     pool: string; limit: string; burst_of?: string; unit: Unit; short: boolean;

@@ -13,7 +13,9 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/internal/show"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -47,6 +49,12 @@ type record struct {
 	InputTokens       *int64        `json:"input_tokens,omitempty"`
 	OutputTokens      *int64        `json:"output_tokens,omitempty"`
 	CostUSD           json.Number   `json:"cost_usd,omitempty"`
+
+	ExpectedCachedTokens int64           `json:"expected_cached_tokens,omitempty"`
+	CachedInputTokens    int64           `json:"cached_input_tokens,omitempty"`
+	CacheWriteTokens     int64           `json:"cache_write_tokens,omitempty"`
+	RewrittenTokens      int64           `json:"rewritten_tokens,omitempty"`
+	Prediction           wire.Prediction `json:"prediction,omitempty"`
 
 	Dropped int64 `json:"dropped,omitempty"`
 }
@@ -105,13 +113,15 @@ func (r *record) reservation(call *quota.Reservation, verb quota.Verb) {
 	r.Outcome, r.Agent, r.Run = string(call.State), cmp.Or(call.Agent, r.Agent), call.Run
 	r.Target, r.Tier, r.Index = call.Target, call.Tier, call.Index
 	if verb == quota.Reserve {
-		r.Pools = slices.Clone(call.Pools)
+		r.Pools, r.ExpectedCachedTokens = slices.Clone(call.Pools), call.Estimate.CachedInputTokens
 		if call.State == quota.Reserved || call.State == quota.Started {
 			r.Outcome = "granted"
 		}
 	}
 	if usage := call.Usage; usage != nil {
 		r.InputTokens, r.OutputTokens = new(usage.InputTokens), new(usage.OutputTokens)
+		r.CachedInputTokens, r.CacheWriteTokens = usage.CachedInputTokens, usage.CacheWriteTokens
+		r.RewrittenTokens, r.Prediction = usage.RewrittenTokens, show.Prediction(usage.Prediction)
 		if call.Priced {
 			r.CostUSD = json.Number(usage.Cost.String())
 		}

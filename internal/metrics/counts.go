@@ -85,6 +85,7 @@ type targetCounts struct {
 	outcomes                    [len(classes)]float64
 	transitions                 [len(positions)]float64
 	breaker                     position
+	cache                       cacheCounts
 }
 
 type agentCounts struct {
@@ -128,6 +129,7 @@ func (c counts) show(p page) {
 
 func (t *targetCounts) show(p page, name string) {
 	t.showAs(p, tokens, spend, name)
+	t.cache.show(p, name)
 	p.put(grants, t.grants, name)
 	p.put(fallbacks, t.fallbacks, name)
 	p.put(stallsPrevented, t.diverted, name)

@@ -58,6 +58,22 @@ var (
 		"Time in the queue before a grant, which is 0 for one made at once.", "priority")
 )
 
+// Prompt caches. Only the leader shows the gauges.
+var (
+	cacheReads = counter("quorate_cache_read_tokens_total",
+		"Input tokens of settled calls that were read from a prompt cache.", "target")
+	cacheWrites = counter("quorate_cache_write_tokens_total",
+		"Input tokens of settled calls that were written to a prompt cache.", "target")
+	cacheRewrites = counter("quorate_cache_rewritten_tokens_total",
+		"Input tokens that the target had cached within the last hours, and that had to be sent again.", "target")
+	cachePredictions = counter("quorate_cache_predictions_total",
+		"Settled calls with a cache prediction, by how it turned out.", "target", "outcome")
+	cacheDistrusted = gauge("quorate_cache_hints_distrusted",
+		"1 while so many predictions have failed in a row that the target's calls count as cold.", "target")
+	cacheTTLSaving = gauge("quorate_cache_ttl_saving_ratio",
+		"The part of the last 15 minutes' uncached input that cache_ttl would have saved, or 0 if it would not pay.", "target")
+)
+
 // What agents did.
 var (
 	agentGrants = counter("quorate_agent_grants_total",

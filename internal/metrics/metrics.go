@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/service"
 )
 
@@ -18,8 +19,9 @@ import (
 const maxScrapes = 8
 
 // New begins to count what node does, and returns its page. Call it once for a node.
-func New(node *service.Service) http.Handler {
-	c := &collector{node: node, tally: newTally(), timer: newTimer()}
+// recentCaches returns the recent figures of the targets that use a prompt cache.
+func New(node *service.Service, recentCaches func() map[string]*wire.RecentCache) http.Handler {
+	c := &collector{node: node, tally: newTally(), timer: newTimer(), recentCaches: recentCaches}
 	node.Watch(service.Watcher{Applied: c.tally.applied, Answered: c.tally.answered, Submitted: c.tally.submitted})
 	node.Time(c.timer)
 	registry := prometheus.NewRegistry()
@@ -28,9 +30,10 @@ func New(node *service.Service) http.Handler {
 }
 
 type collector struct {
-	node  *service.Service
-	tally *tally
-	timer timer
+	node         *service.Service
+	tally        *tally
+	timer        timer
+	recentCaches func() map[string]*wire.RecentCache
 }
 
 // Describe implements prometheus.Collector.
@@ -49,6 +52,7 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.timer.show(p)
 	if leads {
 		l.show(p)
+		showCacheState(p, l.targets, c.recentCaches())
 		showQueues(p, c.node, l.policy)
 	}
 }

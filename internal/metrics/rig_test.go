@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/internal/service"
@@ -38,6 +39,8 @@ agents:
   "*": {}
 `
 
+func noCaches() map[string]*wire.RecentCache { return nil }
+
 type rig struct {
 	*service.Service
 	t       *testing.T
@@ -64,7 +67,7 @@ func openCluster(t *testing.T, size int) (nodes []*rig) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { _ = node.Close() })
-		nodes, join = append(nodes, &rig{node, t, New(node)}), []string{node.Cluster().Members[0].GossipAddr}
+		nodes, join = append(nodes, &rig{node, t, New(node, noCaches)}), []string{node.Cluster().Members[0].GossipAddr}
 	}
 	for _, node := range nodes {
 		eventually(t, "the cluster is ready", func() bool { return node.Ready(t.Context()) == nil })

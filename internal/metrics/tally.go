@@ -104,6 +104,7 @@ func (t *tally) settled(call *quota.Reservation, report *quota.Report, at quota.
 func (t *tally) charge(call *quota.Reservation, at quota.Instant) (*targetCounts, *agentCounts) {
 	target, agent := t.targets.row(call.Target), t.agent(call.Agent, at)
 	target.add(call.Usage)
+	target.cache.add(call.Usage)
 	agent.add(call.Usage)
 	target.counted += float64(call.Usage.Counted)
 	return target, agent

@@ -28,6 +28,9 @@ type history struct {
 
 	fleet                            tally
 	agents, targets, pools, priority tallies
+	usage                            targetUsage
+	// policy is that of the last sample.
+	policy quota.Policy
 }
 
 type fleetPoint struct {
@@ -36,7 +39,10 @@ type fleetPoint struct {
 }
 
 func newHistory() *history {
-	return &history{limits: map[quota.LimitID]*limitHistory{}, agents: tallies{}, targets: tallies{}, pools: tallies{}, priority: tallies{}}
+	return &history{
+		limits: map[quota.LimitID]*limitHistory{}, usage: targetUsage{},
+		agents: tallies{}, targets: tallies{}, pools: tallies{}, priority: tallies{},
+	}
 }
 
 // record takes a sample, and the changes since the one before.
@@ -48,6 +54,7 @@ func (h *history) record(s sample, changes []change) {
 		}
 		h.last, h.series = floor(s.now, step), make([]fleetPoint, 1)
 	}
+	h.policy = s.policy
 	steps := h.advance(s.now)
 	h.follow(s, steps)
 	for i := range changes {
@@ -144,6 +151,9 @@ func (h *history) count(c *change) {
 	if !c.fact.Granted && !c.fact.Settled {
 		return
 	}
+	if c.fact.Settled {
+		h.usage.count(c)
+	}
 	h.fleet.count(c)
 	h.targets.of(c.target).count(c)
 	h.agents.of(c.agent).countWithWait(c)
@@ -157,6 +167,7 @@ func (h *history) count(c *change) {
 
 func (h *history) forget(before quota.Instant) {
 	h.fleet.forget(before)
+	h.usage.forget(before)
 	for _, named := range []tallies{h.agents, h.targets, h.pools, h.priority} {
 		named.forget(before)
 	}

@@ -17,11 +17,13 @@ func (v *view) targets() wire.Ranked[wire.TargetOverview] {
 		return cmp.Or(trueFirst(stopped(a), stopped(b)), cmp.Compare(b.Grants, a.Grants), cmp.Compare(a.Name, b.Name))
 	})
 	all := float64(max(1, v.history.fleet.sum().grants))
+	caches := v.history.usage.targetCaches(v.policy)
 	for _, target := range v.health.Targets {
 		recent := v.history.targets[target.Name].sum()
 		top.add(wire.TargetOverview{
 			TargetHealth: show.Target(target), Grants: recent.grants, Fallbacks: recent.fallbacks, Failed: recent.failed,
 			Share: float64(recent.grants) / all, FallbackShare: float64(recent.fallbacks) / all, Spend: wire.USD(recent.spend),
+			Cache: caches[target.Name],
 		})
 	}
 

@@ -62,7 +62,8 @@ func New(node *service.Service, cfg Config) *Server {
 	if cfg.DecisionLog != nil {
 		s.closeDecisions = decisions.Open(node, cfg.DecisionLog, cfg.Logger)
 	}
-	s.Server = api.NewServer(node, api.Views{Overview: s.recorder, Metrics: metrics.New(node), Dashboard: dashboard.Handler()}, cfg.Logger)
+	views := api.Views{Overview: s.recorder, Metrics: metrics.New(node, s.recorder.Caches), Dashboard: dashboard.Handler()}
+	s.Server = api.NewServer(node, views, cfg.Logger)
 	s.Handler = s.relay.Before(s.Handler)
 	return s
 }

@@ -10,6 +10,7 @@ import { patch } from "./lib/patch.js";
 import { agentsView } from "./views/agents.js";
 import { answersView } from "./views/answers.js";
 import { budgetsView } from "./views/budgets.js";
+import { cachesView } from "./views/caches.js";
 import { clusterView } from "./views/cluster.js";
 import { fewPools, manyPools, poolsView } from "./views/pools.js";
 import { queuesView } from "./views/queues.js";
@@ -69,6 +70,7 @@ function draw() {
   patch("queues-view", queuesView(whole));
   patch("reallocations-view", reallocationsView(whole));
   patch("targets-view", targetsView(whole));
+  patch("caches-view", cachesView(whole));
   patch("budgets-view", budgetsView(whole));
   patch("unknown-view", unknownView(whole));
   patch("cluster-view", clusterView(whole));

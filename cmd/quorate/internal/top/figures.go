@@ -28,8 +28,6 @@ func bar(fill float64, width int) span {
 	return shade.of(strings.Repeat("█", filled) + strings.Repeat("·", size-filled))
 }
 
-func percent(part float64) string { return fmt.Sprintf("%.0f%%", 100*part) }
-
 // compact keeps a count within six columns: "9,999", "12.3k", "4.5M".
 func compact(n int64) string {
 	if n < 10_000 {

@@ -37,7 +37,10 @@ type Screen struct {
 func Render(view View, screen Screen) []string {
 	lines := header(view, screen)
 	// Waiters come and go, so they are last, where they push nothing else about. They get room first.
-	tables := []table{limits(view.Overview, screen.Width), targets(view.Overview), budgets(view.Overview, screen.Width), spenders(view.Overview), waiters(view.Overview)}
+	tables := []table{
+		limits(view.Overview, screen.Width), targets(view.Overview), caches(view.Overview),
+		budgets(view.Overview, screen.Width), spenders(view.Overview), waiters(view.Overview),
+	}
 	var spacing []line
 	if screen.Height == 0 || screen.Height >= roomyHeight {
 		spacing = []line{nil}
@@ -72,10 +75,10 @@ func header(v View, screen Screen) []line {
 		calls = "call"
 	}
 	return append(lines, phrases(screen.Width,
-		plain.of(human.Count(f.Started+f.Reserved)+" open"),
-		warning.when(f.Waiting > 0).of(human.Count(f.Waiting)+" waiting"),
-		warning.when(v.Unknown.Count > 0).of(human.Count(v.Unknown.Count)+" unknown"),
-		plain.of(percent(float64(f.Fallbacks)/float64(max(1, f.Grants)))+" fallback"),
+		plain.of(human.Count(f.Started+f.Reserved) + " open"),
+		warning.when(f.Waiting > 0).of(human.Count(f.Waiting) + " waiting"),
+		warning.when(v.Unknown.Count > 0).of(human.Count(v.Unknown.Count) + " unknown"),
+		plain.of(human.Percent(float64(f.Fallbacks)/float64(max(1, f.Grants))) + " fallback"),
 		plain.of(fmt.Sprintf("%s %s and %s today", compact(f.CallsToday), calls, money(f.SpendToday))),
 	)...)
 }

@@ -20,6 +20,10 @@ func ranked[Item any](items ...Item) wire.Ranked[Item] { return wire.Ranked[Item
 // busy gives one of each kind of thing the name.
 func busy(name string) wire.Overview {
 	at := time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	cache := &wire.RecentCache{
+		CacheFigures: wire.CacheFigures{HitRate: 0.91, Predictions: 50, RightPredictions: 49, RewriteShare: 0.55},
+		Hint:         &wire.CacheHint{CacheTTL: "1h", SavedShare: 0.54},
+	}
 	return wire.Overview{
 		At: at, Quorum: true, QueuesKnown: true, Unknown: wire.UnknownCalls{Count: 1},
 		Fleet: wire.Fleet{Waiting: 7, Started: 8, Fallbacks: 25, Activity: wire.Activity{Grants: 100, CallsToday: 12_345, SpendToday: 21 * wire.Dollar}},
@@ -32,7 +36,7 @@ func busy(name string) wire.Overview {
 			{Name: "concurrency", Fill: 1, Waiting: 7, Now: wire.LimitHeadroom{Limit: 8, Used: 8}},
 			{Name: "usd_per_day", Now: wire.LimitHeadroom{Unit: wire.UnitUSD}},
 		}}),
-		Targets: ranked(wire.TargetOverview{Share: 0.25, Failed: 3, TargetHealth: wire.TargetHealth{
+		Targets: ranked(wire.TargetOverview{Share: 0.25, Failed: 3, Cache: cache, TargetHealth: wire.TargetHealth{
 			Name: name, LatencyMillis: 1500, Halts: []wire.Halt{{Cause: wire.BreakerOpen, Until: at.Add(9 * time.Second)}},
 		}}),
 		Budgets: ranked(wire.Budget{
@@ -58,6 +62,8 @@ gpt   concurrency  100%  ████████████████      8
 gpt   tpm           50%  ████████········    35k  70k
 TARGET  STATE             SHARE  FALLBACK  FAILED  LATENCY  MOVED LIMITS
 gpt     breaker open, 9s    25%        0%       3     1.5s
+CACHE  HITS  PREDICTED  REWRITES  HINT
+gpt     91%        98%       55%  cache_ttl: 1h would save up to 54%
 BUDGET  PER   SPENT      OF  AT THIS RATE   AN HOUR
 gpt     day  $20.00  $25.00  out in 2h 30m    $2.00  █████████████···
 SPENDING  15 MIN   TODAY  CALLS  TOKENS  QUEUED  MEDIAN WAIT

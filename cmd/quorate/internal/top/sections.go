@@ -34,7 +34,7 @@ func limits(o wire.Overview, width int) table {
 		if l.Waiting > 0 && l.pool.Pressure {
 			out += ", backpressure"
 		}
-		t.add(plain.of(l.pool.Name), plain.of(l.Name), plain.of(percent(l.Fill)), bar(l.Fill, width),
+		t.add(plain.of(l.pool.Name), plain.of(l.Name), plain.of(human.Percent(l.Fill)), bar(l.Fill, width),
 			plain.of(compact(l.Now.Used+l.Now.Held)), plain.of(compact(l.Now.Limit)), warning.of(out))
 	}
 	return t
@@ -51,8 +51,28 @@ func targets(o wire.Overview) table {
 		if target.LatencyMillis > 0 {
 			latency = human.Duration(millis(target.LatencyMillis))
 		}
-		t.add(plain.of(target.Name), state(target.TargetHealth, o.At), plain.of(percent(target.Share)), plain.of(percent(target.FallbackShare)),
+		t.add(plain.of(target.Name), state(target.TargetHealth, o.At), plain.of(human.Percent(target.Share)), plain.of(human.Percent(target.FallbackShare)),
 			plain.of(compact(target.Failed)), plain.of(latency), plain.of(strings.Join(moved, ", ")))
+	}
+	return t
+}
+
+// caches has the targets whose calls have used a prompt cache lately.
+func caches(o wire.Overview) table {
+	t := table{headings: []string{"CACHE", ">HITS", ">PREDICTED", ">REWRITES", "HINT"}}
+	for _, target := range o.Targets.Items {
+		cache := target.Cache
+		if cache == nil {
+			continue
+		}
+		var hint string
+		if target.DistrustsHints {
+			hint = "predictions fail, so calls count as cold"
+		} else if cache.Hint != nil {
+			hint = fmt.Sprintf("cache_ttl: %s would save up to %s", cache.Hint.CacheTTL, human.Percent(cache.Hint.SavedShare))
+		}
+		t.add(plain.of(target.Name), plain.of(human.Percent(cache.HitRate)), plain.of(human.RightPredictions(cache.CacheFigures)),
+			plain.of(human.Percent(cache.RewriteShare)), warning.of(hint))
 	}
 	return t
 }

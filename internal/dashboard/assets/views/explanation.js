@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { amount, clock, duration, plural, sentence } from "../lib/format.js";
 import { agentName, badge, named, none, note, table } from "../lib/parts.js";
+import { cacheSummary } from "./caches.js";
 
 const standings = {
   guaranteed: "within its guarantee",
@@ -19,6 +20,7 @@ export function explanationView({ reply, failure }) {
       { title: "Target", cell: ({ target, tier }) => [named(target), note(`tier ${tier}`)] },
       { title: "Outcome", kind: "wide", cell: (candidate) => outcome(candidate, reply) },
       { title: "Tightest limit", kind: "wide", cell: ({ binding }) => binding ? need(binding) : none("None") },
+      { title: "Prompt cache", kind: "wide", cell: promptCache },
       { title: "Held by", kind: "wide", cell: holders },
       { title: "Waiting ahead", kind: "wide", cell: ahead },
     ], reply.candidates, (candidate) => candidate.target),
@@ -43,6 +45,16 @@ function outcome({ target, fits, why, expected_wait_ms: wait }, explanation) {
   if (target === explanation.target) return badge("good", "Chosen");
   const label = fits ? "Has room" : wait > 0 ? `Room in about ${duration(wait)}` : "Cannot take it";
   return [badge(fits ? "plain" : "warn", label), note(why)];
+}
+
+/** @param {wire.Candidate} candidate */
+function promptCache({ cached_input_tokens: cached, cache }) {
+  if (!cached && !cache) return none("Not in use");
+  return [
+    cached ? `Expects to read ${plural(cached, "token")}` : "Expects no hit",
+    cache && note(cacheSummary(cache)),
+    cache && cache.hint && h("small.note", {}, h("span.warn", {}, cache.hint.text)),
+  ];
 }
 
 /** @param {wire.Need} limit */
