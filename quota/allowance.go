@@ -162,7 +162,7 @@ func (v view) allowanceKept(m *limit, a *allowance, at Instant) int64 {
 //
 // A window's guarantee can be taken all at once, while an allowance accrues over the period. If that
 // left a debt, it would still be owed when the window next frees, and the profile would lose the
-// part of its share that lies beyond the guarantee. So a guaranteed call takes only what is there.
+// part of its share that lies beyond the guarantee. So a guaranteed call adds nothing to an overdraft.
 func (v view) drawable(m *limit, profile string, amount int64) int64 {
 	a := m.allowance(profile)
 	if a == nil || m.gauge == nil {
@@ -171,8 +171,8 @@ func (v view) drawable(m *limit, profile string, amount int64) int64 {
 	switch standing := v.standing(m, profile, amount, v.at); {
 	case standing == Borrowing:
 		return 0
-	case standing == Guaranteed && m.Meter == MeterSliding && m.pool.NoGuaranteeDebt:
-		return max(0, min(amount, v.allowanceLeft(m, a, v.at)))
+	case standing == Guaranteed && m.Meter == MeterSliding && m.pool.NoGuaranteeDebt && v.allowanceLeft(m, a, v.at) < 0:
+		return 0
 	default:
 		return amount
 	}

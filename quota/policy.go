@@ -23,7 +23,7 @@ type Pool struct {
 	Queue Queue  `codec:"7" msgpack:"queue"`
 	// Adaptive, if set, moves the pool's concurrency limit, which it must have, below its Amount.
 	Adaptive *Adaptive `codec:"8" msgpack:"adaptive,omitempty"`
-	// NoGuaranteeDebt keeps a call within its guarantee from overdrawing its allowance of a sliding window.
+	// NoGuaranteeDebt keeps a call within its guarantee from adding to an overdrawn allowance of a sliding window.
 	NoGuaranteeDebt bool `codec:"9" msgpack:"-"`
 	// PaceWindows lets the calls that waited for a sliding window go gradually, if its provider sends headers.
 	PaceWindows bool `codec:"10" msgpack:"-"`
