@@ -163,12 +163,12 @@ func (v view) allowanceKept(m *limit, a *allowance, at Instant) int64 {
 // A window's guarantee can be taken all at once, while an allowance accrues over the period. If that
 // left a debt, it would still be owed when the window next frees, and the profile would lose the
 // part of its share that lies beyond the guarantee. So a guaranteed call adds nothing to an overdraft.
-func (v view) drawable(m *limit, profile string, amount int64) int64 {
-	a := m.allowance(profile)
+func (v view) drawable(m *limit, who asker, amount int64) int64 {
+	a := m.allowance(who.profile)
 	if a == nil || m.gauge == nil {
 		return 0
 	}
-	switch standing := v.standing(m, profile, amount, v.at); {
+	switch standing := v.standing(m, who, amount, v.at); {
 	case standing == Borrowing:
 		return 0
 	case standing == Guaranteed && m.Meter == MeterSliding && m.pool.NoGuaranteeDebt && v.allowanceLeft(m, a, v.at) < 0:

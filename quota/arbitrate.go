@@ -16,33 +16,54 @@ var defaultWeights = Weights{Tokens: 600, Requests: 400}
 // option is how one target meets a call.
 type option struct {
 	candidate
-	all      []*pool // the target's and the agent's
-	estimate Estimate
-	claims   []claim
-	lack     shortage
-	gates    []*gate // those that it would pass
-	home     bool    // its session last had this target
-	rating   Rating
+	all []*pool // the target's and the agent's
+	// Quoting finds these.
+	quote TargetQuote
+	cache prediction
+	home  bool // its conversation last had this target
+	// Checking finds these.
+	claims []claim
+	lack   shortage
+	gates  []*gate // those that it would pass
+	// staysAway says that the call would rather wait for a target that has its prompt cached.
+	staysAway bool
+	rating    Rating
 }
 
-func (o *option) fits() bool { return o.lack.grade == fits }
+func (o *option) fits() bool { return o.lack.grade == fits && !o.staysAway }
 
 func (o *option) probes() bool { return slices.ContainsFunc(o.gates, (*gate).needsProbe) }
 
 // preferences order the targets that have room, weightiest first.
-var preferences = [...]Reason{NotSession, WorseTier, NotProbe, WouldFill, LowerScore}
+var preferences = []Reason{WorseTier, NotCached, NotSession, NotProbe, WouldFill, LowerScore}
 
-// ranks has a number for each preference, of which less is better.
-func (o *option) ranks() [len(preferences)]int64 {
-	return [...]int64{bit(!o.home), int64(o.terms.Tier), bit(!o.probes()), bit(o.rating.Filling), -o.rating.Score}
+// rank returns how an option stands in one preference. Less is better.
+func (o *option) rank(preference Reason) int64 {
+	switch preference {
+	case WorseTier:
+		return int64(o.terms.Tier)
+	case NotCached:
+		return -o.cache.cached * bit(o.cache.warm)
+	case NotSession:
+		return bit(!o.home)
+	case NotProbe:
+		return bit(!o.probes())
+	case WouldFill:
+		return bit(o.rating.Filling)
+	default:
+		return -o.rating.Score
+	}
 }
 
-// compare is negative if o is the better, and says what decided. Equals go by the order of the route.
-func (o *option) compare(other *option) (int, Reason) {
-	theirs := other.ranks()
-	for i, ours := range o.ranks() {
-		if ours != theirs[i] {
-			return cmp.Compare(ours, theirs[i]), preferences[i]
+// compare is negative if a is the better, and says what decided. Equals go by the order of the route.
+func (v view) compare(a, b *option) (int, Reason) {
+	order := preferences
+	if !v.quoting() {
+		order = format1Preferences
+	}
+	for _, preference := range order {
+		if byThis := cmp.Compare(a.rank(preference), b.rank(preference)); byThis != 0 {
+			return byThis, preference
 		}
 	}
 	return 0, LowerScore
@@ -59,7 +80,7 @@ func (v view) choose(options []option, weights Weights) (best *option) {
 		case best == nil:
 			best = o
 		default:
-			if order, _ := o.compare(best); order < 0 {
+			if order, _ := v.compare(o, best); order < 0 {
 				best = o
 			}
 		}
@@ -73,7 +94,8 @@ func (v view) rate(options []option, w Weights) {
 		if o.Price == nil {
 			return -1
 		}
-		return int64(o.Price.cost(&Usage{InputTokens: o.estimate.InputTokens, OutputTokens: o.estimate.OutputTokens}))
+		e := o.quote.Estimate
+		return int64(o.Price.cost(&Usage{InputTokens: e.InputTokens, CachedInputTokens: e.CachedInputTokens, OutputTokens: e.OutputTokens}))
 	}
 	latency := func(o *option) int64 { return int64(o.latency.usual(v.at)) }
 	for i := range options {
@@ -144,7 +166,8 @@ func part(some, whole int64) int64 {
 
 // Ratings says how each target of a reserve's route stands, in the route's order. It changes nothing.
 func (l *Ledger) Ratings(op Op, at Instant, pending *Pending) (ratings []Rating) {
-	v := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts, watch: func(shortage) {}}
+	v := l.leaderView(at, pending)
+	v.watch = func(shortage) {}
 	who, refusal := l.plan.asker(op)
 	if refusal != nil {
 		return nil
@@ -158,7 +181,7 @@ func (l *Ledger) Ratings(op Op, at Instant, pending *Pending) (ratings []Rating)
 	for _, c := range asked.candidates {
 		rating := Rating{PassedOver: asked.rulesOut(c)}
 		if i := slices.IndexFunc(options, func(o option) bool { return o.target == c.target }); i >= 0 {
-			rating = options[i].rated(best)
+			rating = v.rated(&options[i], best)
 		}
 		rating.Target, rating.Tier = c.Name, c.terms.Tier
 		ratings = append(ratings, rating)
@@ -166,12 +189,13 @@ func (l *Ledger) Ratings(op Op, at Instant, pending *Pending) (ratings []Rating)
 	return ratings
 }
 
-func (o *option) rated(best *option) Rating {
+func (v view) rated(o, best *option) Rating {
 	rating := o.rating
+	rating.CachedInputTokens = o.cache.cached
 	switch {
 	case o == best:
 	case o.fits():
-		_, rating.PassedOver = o.compare(best)
+		_, rating.PassedOver = v.compare(o, best)
 	case o.lack.gate != nil && o.lack.grade != queued:
 		rating.PassedOver, rating.Halt = Halted, o.lack.gate.halt()
 	default:

@@ -32,6 +32,13 @@ type call struct {
 	StatedInput  int64  `codec:"19"`
 	StatedOutput int64  `codec:"20"`
 	Spender      uint64 `codec:"21,fixed"` // the token of the gateway's call that has taken it over, or 0
+	// Cache is set if its reply can teach the cache hints, and ProvenInput once an extend has stated its input.
+	Cache       *CachePlan `codec:"22"`
+	ProvenInput *Input     `codec:"23"`
+	Augmented   bool       `codec:"24"` // its provider may add to its input
+
+	// Surcharge is what its quote holds beyond the plain price of its estimate, as for a cache write.
+	Surcharge Money `codec:"25"`
 
 	usage *Usage // once settled
 
@@ -79,6 +86,9 @@ func (c *call) renew(now Instant) {
 	c.Due = c.expiresAt()
 }
 
+// ceiling returns the money that is held for the call.
+func (c *call) ceiling() Money { return c.terms.Price.ceiling(c.Estimate) + c.Surcharge }
+
 func (c *call) expiresAt() Instant { return c.RenewedAt.Add(c.TTL) }
 
 // presumedOver is when a silent call can no longer be running.
@@ -95,7 +105,7 @@ func (c *call) reservation() *Reservation {
 	r.Agent, r.Run, r.Estimate, r.GrantedAt, r.Usage = c.Agent, c.Run, c.Estimate, c.GrantedAt, c.usage
 	r.Target, r.Provider, r.Model = c.terms.Target, c.terms.Provider, c.terms.Model
 	r.Tier, r.Pools = c.terms.Tier, c.terms.Pools
-	r.Priced, r.Ceiling = c.terms.Price != nil, c.terms.Price.ceiling(c.Estimate)
+	r.Priced, r.Ceiling = c.terms.Price != nil, c.ceiling()
 	if c.open() || c.State == Expired {
 		r.ExpiresAt = c.expiresAt()
 	}

@@ -32,6 +32,7 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	}
 	next.inheritHealth(old)
 	l.plan, l.reviewAt = next, l.now
+	l.revise()
 	l.turn(calendars)
 	l.review()
 

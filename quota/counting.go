@@ -125,8 +125,8 @@ func (r *Request) estimate() Estimate {
 	return e
 }
 
-// usage fills the gaps of a report from the call's estimate, and prices it.
-func (r Report) usage(e Estimate, price *Price) *Usage {
+// usage fills the gaps of a report from the call's estimate.
+func (r Report) usage(e Estimate) *Usage {
 	if r.Failure == ErrorReply && r.InputTokens == nil && r.OutputTokens == nil {
 		return &Usage{Failure: ErrorReply}
 	}
@@ -140,7 +140,7 @@ func (r Report) usage(e Estimate, price *Price) *Usage {
 			return max(*seen, estimate)
 		}
 	}
-	u := &Usage{
+	return &Usage{
 		InputTokens:        max(count(r.InputTokens, e.InputTokens), r.CachedInputTokens+r.CacheWriteTokens),
 		OutputTokens:       count(r.OutputTokens, e.OutputTokens),
 		CachedInputTokens:  r.CachedInputTokens,
@@ -148,6 +148,4 @@ func (r Report) usage(e Estimate, price *Price) *Usage {
 		CacheWrite1hTokens: r.CacheWrite1hTokens,
 		Failure:            r.Failure,
 	}
-	u.Cost = price.cost(u)
-	return u
 }

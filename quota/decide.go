@@ -21,7 +21,22 @@ type view struct {
 	idle bool
 	// watch, if set, is shown how each limit of each target meets a call.
 	watch func(shortage)
+
+	// leader is what only the leader knows. It is nil in Apply.
+	leader *Pending
+	// quotedTargets is the most targets that the quote of one reserve may have. With 0 none is made.
+	quotedTargets int
+	// outlook, if set, is shown the options of each reserve.
+	outlook *CacheOutlook
 }
+
+// leaderView returns the ledger as it will be at an instant, after all that is pending.
+func (l *Ledger) leaderView(at Instant, pending *Pending) view {
+	return view{Ledger: l, at: max(at, l.now), ahead: pending.amounts, leader: pending}
+}
+
+// quoting reports whether what the view decides reaches the log as a quote. Otherwise it decides as format 1 does.
+func (v view) quoting() bool { return v.leader != nil && v.basis > 0 }
 
 // step is a decision about one operation.
 type step struct {
@@ -30,6 +45,8 @@ type step struct {
 	refusal *Refusal
 	call    *call // as it stands, if the id is known
 	grant   grant
+	// quote is what the leader has worked out for a reserve, also one that it would refuse.
+	quote *Quote
 }
 
 type effect uint8
@@ -157,7 +174,7 @@ func (v view) tally(s step, take func(account, int64)) {
 	}
 	if s.effect == granting && who.run != "" {
 		for _, m := range who.agent.runLimits {
-			take(account{limit: m, name: who.run}, ceilingOf(s.grant.estimate, s.grant.terms.Price).of(m.resource))
+			take(account{limit: m, name: who.run}, ceilingOf(s.grant.quote.Estimate, s.grant.quote.Ceiling).of(m.resource))
 		}
 	}
 }
@@ -175,19 +192,31 @@ func (v view) decideReserve(op Op, earlier int) step {
 	default:
 		return step{call: known}
 	}
-	grant, refusal := v.route(op)
-	if refusal != nil {
-		refusal.ID = op.ID
-		return refused(refusal)
+
+	s := step{op: op}
+	if op.Quote != nil {
+		s.grant, s.refusal = v.check(op)
+	} else {
+		s.grant, s.quote, s.refusal = v.route(op)
 	}
-	if refusal := v.full(op.ID, earlier+1, earlier+1); refusal != nil {
-		return refused(refusal)
+	if s.refusal == nil {
+		s.refusal = cmp.Or(v.full(op.ID, earlier+1, earlier+1), v.runsFull(s.grant.who, earlier))
 	}
-	if who := grant.who; who.run != "" && who.agent.RunLimits != nil && len(v.runs.byID)+earlier >= v.caps.runs &&
-		v.runs.byID[runID{who.profile, who.run}] == nil {
-		return refused(refuse(LedgerFull, op.ID, "the ledger remembers its limit of %d runs; shorten run_ttl", v.caps.runs))
+	if s.refusal != nil {
+		s.refusal.ID = op.ID
+		return step{refusal: s.refusal, quote: s.quote}
 	}
-	return step{op: op, effect: granting, grant: grant}
+	s.effect = granting
+	return s
+}
+
+// runsFull refuses a call that would begin a run, if the table cannot take that and so many others.
+func (v view) runsFull(who asker, others int) *Refusal {
+	isNew := who.run != "" && who.agent.RunLimits != nil && v.runs.byID[runID{who.profile, who.run}] == nil
+	if isNew && len(v.runs.byID)+others >= v.caps.runs {
+		return refuse(LedgerFull, "", "the ledger remembers its limit of %d runs; shorten run_ttl", v.caps.runs)
+	}
+	return nil
 }
 
 func (v view) decideStart(c *call, behind *Behind) (effect, *Refusal) {

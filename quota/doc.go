@@ -8,6 +8,7 @@
 //     zone of the policy in which an hour has ended.
 //  3. Then apply the entry's contents with SetPolicy, Allot, Apply, and the operator's Pause,
 //     Resume, Adjust and Raise.
+//     The leader logs a batch as Forecast has quoted it, and quotes it again if Apply answers Requote.
 //  4. Make sure that an entry comes when NextDue does, so that what has expired returns.
 //
 // Those, Doubt, Freeze and FreezeUsage need the ledger to themselves. The other methods change

@@ -188,6 +188,7 @@ func (l *Ledger) Health() (h Health) {
 	for _, t := range l.plan.targets {
 		shown := TargetHealth{Name: t.Name, Provider: t.Provider, Model: t.Model, Region: t.Region, Latency: t.latency.usual(l.now)}
 		shown.Paused = l.pauses.onTarget(t) != nil || l.pauses.byScope[Scope{Kind: Everything}] != nil
+		shown.DistrustsHints = l.caches.accuracyOf("", t.Name).distrusted(l.now)
 		for _, g := range t.gates {
 			if g.State != health.Closed {
 				shown.Halts = append(shown.Halts, *g.halt())

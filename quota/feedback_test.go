@@ -103,7 +103,7 @@ func TestWhatRepliesTeachIsForecastExactlyAndSurvivesSnapshots(t *testing.T) {
 				r.wait(d.pause())
 				batch := quota.Batch{Ops: []quota.Op{d.opWithReply(step)}}
 				forecast, ticket := r.Forecast(batch, r.Now(), new(quota.Pending))
-				results := r.Apply(batch)
+				results := r.Apply(quoted(r.Ledger, batch))
 				if ticket == nil && !reflect.DeepEqual(forecast, results) || ticket != nil && results[0].Refusal != nil {
 					t.Fatalf("seed %d, step %d: forecast %+v, got %+v", seed, step, forecast, results)
 				}

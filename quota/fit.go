@@ -12,15 +12,18 @@ type asker struct {
 	priority Priority
 	run      string
 	behind   *Behind
-	waited   bool
+	// waited is how long the call has queued, and mayWait how much longer it can.
+	waited, mayWait Millis
+	// cached is the input that the call is expected to read from its target's cache.
+	cached int64
+	// margin is the room that it must leave of the limit that is being weighed.
+	margin int64
 }
 
-// fit works out what a call would claim of an option's pools, and the worst of its shortages.
-func (v view) fit(r *Request, who asker, o *option, estimate Estimate) {
-	target := o.target
-	if r.Relay != nil && r.Relay.OpenEnded {
-		estimate = v.bound(estimate, who, o)
-	}
+// fit turns an option's quote into claims, and finds the worst of its shortages.
+func (v view) fit(r *Request, who asker, o *option) {
+	target, quoted := o.target, o.quote.Claims
+	who.cached = o.quote.Estimate.CachedInputTokens
 	slotsLater := v.batch != nil && !r.Start
 	var worst shortage
 	note := v.noting(target.Name, &worst)
@@ -29,14 +32,19 @@ func (v view) fit(r *Request, who asker, o *option, estimate Estimate) {
 			note(lack)
 		}
 	}
-
-	claims := make([]claim, 0, countLimits(o.all))
+	claims := make([]claim, 0, len(quoted))
 	for _, pool := range o.all {
 		for _, m := range pool.limits {
+			var own []QuotedClaim
+			own, quoted = cutClaims(quoted, m)
 			first := len(claims)
-			claims = m.appendClaims(claims, estimate, target.Price)
-			amount, takes := totalOf(claims[first:]), len(claims) > first
-			claims = v.divide(claims, first, m, who.profile)
+			who.margin = 0
+			for _, c := range own {
+				claims = append(claims, claim{Limit: m.number, Resource: c.Resource, Phase: onHold, Amount: c.Amount, Predicted: c.Predicted})
+				who.margin = max(who.margin, c.Margin)
+			}
+			amount := totalOf(claims[first:])
+			claims = v.divide(claims, first, m, who)
 			switch {
 			case m.resource == Spend && target.Price == nil:
 				note(shortage{grade: noPrice, limit: m})
@@ -44,17 +52,20 @@ func (v view) fit(r *Request, who asker, o *option, estimate Estimate) {
 				for i := first; i < len(claims); i++ {
 					claims[i].Phase = nowhere
 				}
-			case takes:
+			case len(own) > 0:
 				v.weigh(m, who, amount, note)
 			}
 		}
 	}
 	if who.run != "" {
 		for _, m := range who.agent.runLimits {
-			note(v.runLack(m, who, estimate, target.Price))
+			note(v.runLack(m, who, o.quote, target.Price))
 		}
 	}
-	o.estimate, o.claims, o.lack = estimate, claims, worst
+	o.claims, o.lack = claims, worst
+	if o.fits() {
+		o.gates = v.passing(target, who)
+	}
 }
 
 // noting returns a function that keeps the worst of a target's shortages.
@@ -107,6 +118,7 @@ func (v view) weigh(m *limit, who asker, amount int64, note func(shortage)) {
 		if m.Meter == MeterBucket {
 			amount = min(amount, own.ceiling.Amount-v.batch[account{limit: own.ceiling}]) // The excess is debt.
 		}
+		who.margin = 0
 		note(v.lack(own.ceiling, who, amount))
 	}
 }
@@ -125,12 +137,15 @@ func (m *limit) withheld(who asker) int64 {
 	return m.Critical
 }
 
+// mostFor returns what a caller could have of m if it were idle, and its provider had not lowered it.
+func (m *limit) mostFor(who asker) int64 { return m.Amount - m.withheld(who) - m.unlent(who.profile) }
+
 // lack says how m falls short of amount, if it does.
 func (v view) lack(m *limit, who asker, amount int64) shortage {
 	inBatch := v.batch[account{limit: m}]
 	s := shortage{
-		limit: m, need: amount + inBatch, together: inBatch > 0, standing: v.standing(m, who.profile, amount, v.at),
-		most: m.Amount - m.withheld(who) - m.unlent(who.profile), withheld: m.withheld(who),
+		limit: m, need: amount + inBatch, together: inBatch > 0, standing: v.standing(m, who, amount, v.at),
+		most: m.mostFor(who), withheld: m.withheld(who),
 	}
 	spare := s.most - s.need
 	if m.gauge != nil && spare < m.cut {
@@ -138,9 +153,12 @@ func (v view) lack(m *limit, who asker, amount int64) shortage {
 	}
 	s.cut, s.guard = m.ceded(v.at, s.standing, spare)
 	s.most -= s.cut
+	if s.standing != Guaranteed {
+		s.margin = min(who.margin, max(0, spare-s.cut-s.guard))
+	}
 	var allowances int64
-	s.kept, allowances = v.kept(m, who.profile, amount, v.at)
-	s.room = m.room(v.at) - v.ahead[account{limit: m}] - s.withheld - s.kept - s.cut - s.guard
+	s.kept, allowances = v.kept(m, who, amount, v.at)
+	s.room = m.room(v.at) - v.ahead[account{limit: m}] - s.withheld - s.kept - s.cut - s.guard - s.margin
 
 	switch {
 	// A batch may crowd one target only because another is busy, so only an idle ledger can rule it out.
@@ -158,7 +176,7 @@ func (v view) lack(m *limit, who asker, amount int64) shortage {
 		v.time(&s, who, amount)
 	case s.standing != Guaranteed && who.behind != nil && slices.Contains(who.behind.Limits, m.id()):
 		s.grade, s.openEnded = queued, true
-	case s.standing != Guaranteed && who.waited && v.paceDelay(m) > 0:
+	case s.standing != Guaranteed && who.waited > 0 && v.paceDelay(m) > 0:
 		s.grade, s.wait = queued, v.paceDelay(m)
 	}
 	return s
@@ -175,7 +193,7 @@ func (v view) time(s *shortage, who asker, amount int64) {
 	s.soonest = Millis(m.gauge.Wait(now, max(0, free)+m.unsettled))
 
 	// Holds do not age, so the meter alone must make the room. If they leave none, they must end first.
-	goal := free - s.cut - s.guard - m.held - m.running - v.ahead[account{limit: m}]
+	goal := free - s.cut - s.guard - s.margin - m.held - m.running - v.ahead[account{limit: m}]
 	if m.Meter == MeterCalendar || len(m.guaranteed)+len(m.allowances) == 0 {
 		goal -= s.kept
 		s.wait, s.openEnded = Millis(m.gauge.Wait(now, max(0, goal))), goal < 0
@@ -185,7 +203,7 @@ func (v view) time(s *shortage, who asker, amount int64) {
 	// What must be left for others moves too, but never faster than the room grows.
 	fitsAfter := func(wait int) bool {
 		at := v.at.Add(Millis(wait))
-		guarantees, allowances := v.kept(m, who.profile, amount, at)
+		guarantees, allowances := v.kept(m, who, amount, at)
 		return m.metered(at) <= goal-guarantees-allowances
 	}
 	longest := int(min(Millis(m.gauge.Wait(now, 0))+m.Kind.Period(), MaxLease))

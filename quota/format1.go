@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/internal/pack"
@@ -31,9 +32,15 @@ func (b Batch) AsFormat1() Batch {
 
 // AsFormat1 returns the request without what format 1 lacks.
 func (r Request) AsFormat1() Request {
+	if r.Session == "" && r.Prompt != nil && r.Prompt.Named {
+		r.Session = strconv.FormatUint(r.Prompt.Conversation, 36) // It has no other way to keep a conversation on a target.
+	}
 	r.CachedInputTokens, r.Prompt = nil, nil
 	return r
 }
+
+// format1Preferences order the targets of a reserve that has no quote, which Apply routes by itself.
+var format1Preferences = []Reason{NotSession, WorseTier, NotProbe, WouldFill, LowerScore}
 
 // AsFormat1 returns the policy without the fields that are tagged msgpack:"-". It leaves p as it is.
 func (p Policy) AsFormat1() Policy {

@@ -72,7 +72,7 @@ func (v view) gateLack(g *gate, who asker) (s shortage, matters bool) {
 	case g.needsProbe():
 	case now < g.Until:
 		s.grade, s.wait, s.soonest = busy, Millis(g.Until-now), Millis(g.Until-now)
-	case who.waited && g.Turn(now, ahead) > 0:
+	case who.waited > 0 && g.Turn(now, ahead) > 0:
 		s.grade, s.wait = queued, Millis(g.Turn(now, ahead))
 	case who.behind != nil && slices.Contains(who.behind.Limits, g.limitID()):
 		s.grade, s.openEnded = queued, true
@@ -83,7 +83,7 @@ func (v view) gateLack(g *gate, who asker) (s shortage, matters bool) {
 // passing returns the gates that count a call: as their probe, or as a waiter that they let go.
 func (v view) passing(t *target, who asker) (gates []*gate) {
 	for _, g := range t.gates {
-		if g.needsProbe() || who.waited && g.Ramping(int64(v.at)) {
+		if g.needsProbe() || who.waited > 0 && g.Ramping(int64(v.at)) {
 			gates = append(gates, g)
 		}
 	}

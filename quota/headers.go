@@ -62,7 +62,7 @@ func (m *limit) sizeOf(c *call, usage *Usage) int64 {
 	case m.resource == OutputTokens:
 		return 0 // A provider may let a reply run past it.
 	case usage.Failure == ErrorReply:
-		return c.Estimate.InputTokens
+		return c.Estimate.InputTokens - c.Estimate.CachedInputTokens
 	default:
 		return usage.InputTokens - usage.CachedInputTokens
 	}

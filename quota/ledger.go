@@ -47,6 +47,10 @@ type Ledger struct {
 	sessions     *hints.Table[session]
 	calibrations *hints.Table[calibration]
 	origins      *hints.Table[origin]
+	caches       cacheHints
+
+	// basis numbers the policy and the pauses in force, for quotes to name. It is 0 while there are no quotes.
+	basis uint64
 
 	// Nothing that review looks for happens before reviewAt.
 	reviewAt Instant
@@ -59,7 +63,7 @@ func New() *Ledger {
 	return &Ledger{
 		version: FirstVersion, caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(), runs: newRuns(), usage: newUsageBook(),
 		sessions: hints.New[session](maxHints), calibrations: hints.New[calibration](maxHints), origins: hints.New[origin](maxOrigins),
-		reviewAt: endOfTime,
+		caches: newCacheHints(), reviewAt: endOfTime,
 	}
 }
 
@@ -120,10 +124,14 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.sessions.Forget(int64(l.now.Add(-sessionKeep)))
 	l.origins.Forget(int64(l.now.Add(-originKeep)))
 	l.calibrations.Forget(int64(l.now.Add(-calibrationKeep)))
+	l.caches.forget(l.now)
 }
 
 // Apply carries out a batch and answers each of its operations. A refused one changes nothing.
 func (l *Ledger) Apply(batch Batch) []Result {
+	if batch.Basis != 0 && batch.Basis != l.basis {
+		return requoted(batch)
+	}
 	results := make([]Result, len(batch.Ops))
 	view := view{Ledger: l, at: l.now}
 	if batch.Atomic {

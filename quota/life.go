@@ -18,12 +18,9 @@ func (l *Ledger) carryOut(s step) Result {
 	case starting:
 		s.call = l.store(l.started(s.call.draft()))
 	case extending:
-		s.call = l.extend(s.call, s.op.TTL)
+		s.call = l.extend(s.call, s.op)
 	case settling:
-		report := cmp.Or(s.op.Report, &Report{})
-		settled := l.settle(s.call, report.usage(s.call.Estimate, s.call.terms.Price))
-		l.learn(s.call, report, settled.usage)
-		s.call = settled
+		s.call = l.settleAsReported(s.call, s.op)
 	case releasing:
 		if report := s.op.Report; report != nil && report.Failure == Unreachable {
 			l.learn(s.call, report, nil)
@@ -41,7 +38,7 @@ func (l *Ledger) carryOut(s step) Result {
 	result, who := s.answer(), s.grant.who
 	result.Fact = Fact{
 		Granted: s.effect == granting, Settled: s.effect == settling, WasCharged: wasCharged, Charged: s.call.charged(),
-		Priority: who.priority, Diverted: s.grant.diverted,
+		Priority: who.priority, Diverted: s.grant.quote.Diverted,
 	}
 	return result
 }
@@ -51,10 +48,13 @@ func (l *Ledger) grant(op Op, g grant) *call {
 	l.grants++
 	c := &call{
 		ID: op.ID, Fingerprint: r.fingerprint(), State: Reserved, Agent: r.Agent, Run: r.Run,
-		Estimate: g.estimate, TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: l.now, Claims: g.claims, terms: g.terms,
+		Estimate: g.quote.Estimate, Cache: g.quote.Cache, TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: l.now, Claims: g.claims, terms: g.terms,
 		Profile: g.who.profile, Priority: g.who.priority, Serial: l.grants, SentAt: l.now,
 	}
 	c.StatedInput, c.StatedOutput = r.stated(g.who)
+	if op.Quote != nil {
+		l.recordQuote(c, op.Quote, g.quote)
+	}
 	t := l.plan.targetByName[g.terms.Target]
 	c.Previous, t.lastGrant = t.lastGrant, c.Serial
 	if r.Session != "" {
@@ -77,6 +77,17 @@ func (l *Ledger) grant(op Op, g grant) *call {
 	return l.store(c)
 }
 
+// recordQuote keeps what only a quote tells of a new call.
+func (l *Ledger) recordQuote(c *call, q *Quote, chosen TargetQuote) {
+	c.Surcharge, c.Augmented = chosen.Ceiling-c.terms.Price.ceiling(c.Estimate), q.Augmented
+	if q.Augmented {
+		c.StatedInput = 0
+	}
+	if q.Conversation != 0 {
+		l.caches.setHome(q.Conversation, chosen.Target, l.now)
+	}
+}
+
 // started turns a draft's holds into charges, dated now: this is when the provider sees the call.
 func (l *Ledger) started(draft *call) *call {
 	for m, claim := range l.plan.claims(draft) {
@@ -87,14 +98,25 @@ func (l *Ledger) started(draft *call) *call {
 	return draft
 }
 
-func (l *Ledger) extend(c *call, ttl Millis) *call {
+// extend renews a call's lease, and takes in what its reply has shown so far. Only the first statement
+// of its input counts, so a repeat corrects nothing twice.
+func (l *Ledger) extend(c *call, op Op) *call {
 	next := c.draft()
 	for m, claim := range l.plan.claims(next) {
 		if claim.Phase == nowhere {
 			m.start(claim, l.now) // The call is running after all, whether or not there is room.
 		}
 	}
-	next.State, next.TTL = Started, cmp.Or(ttl, c.TTL)
+	switch {
+	case c.ProvenInput != nil:
+	case op.Input != nil:
+		l.stateInput(next, *op.Input)
+	case op.Began:
+		l.learnBeginning(next)
+	case l.now.Sub(c.SentAt) >= holdTime:
+		l.chargePredictions(next)
+	}
+	next.State, next.TTL = Started, cmp.Or(op.TTL, c.TTL)
 	next.renew(l.now)
 	return l.store(next)
 }
@@ -109,7 +131,37 @@ func (l *Ledger) lastDraft(c *call) *call {
 	return &l.ending
 }
 
-func (l *Ledger) settle(c *call, usage *Usage) *call {
+// settleAsReported ends a call, and learns what its end shows of the provider.
+func (l *Ledger) settleAsReported(c *call, op Op) *call {
+	report := cmp.Or(op.Report, &Report{})
+	usage, inputKnown := c.usageOf(report)
+	// The leader cannot quote a settle whose reserve, or whose input, is still on its way through the log.
+	if q := op.Quote; q != nil && q.Proven == (c.ProvenInput != nil) {
+		usage.Cost = min(max(0, q.Cost), MaxMoney+1)
+	} else {
+		usage.Cost = c.costOf(usage, inputKnown)
+	}
+
+	switch {
+	case c.ProvenInput != nil:
+		usage.Prediction, usage.RewrittenTokens = c.judge(*c.ProvenInput)
+	case inputKnown:
+		usage.Prediction, usage.RewrittenTokens = c.judge(usage.input())
+		l.learnInput(c, usage.input())
+	case report.Reply != nil && report.Reply.Class == ClassRateLimited:
+		l.learnRateLimit(c, report.Reply)
+	}
+	settled := l.settle(c, usage, inputKnown)
+	l.learn(c, report, usage)
+	return settled
+}
+
+// settle charges a call's usage. Unless its input is known, limits on tokens go by its prediction.
+func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool) *call {
+	cached := c.Estimate.CachedInputTokens
+	if inputKnown {
+		cached = usage.CachedInputTokens
+	}
 	next := l.lastDraft(c)
 	if !c.open() {
 		// Its claims returned when it ended, but the provider billed it all the same.
@@ -122,6 +174,9 @@ func (l *Ledger) settle(c *call, usage *Usage) *call {
 	var counted [Spend + 1]int64 // by resource
 	for m, claim := range l.plan.claims(next) {
 		owed := m.pool.Rules.owed(claim.Resource, claim.Amount+claim.Beyond, c.Estimate, usage)
+		if claim.Predicted {
+			owed = m.pool.Rules.uncached(usage.InputTokens, cached)
+		}
 		counted[claim.Resource] = max(counted[claim.Resource], owed)
 		if !c.open() {
 			claim.Amount = 0
@@ -156,15 +211,16 @@ func (l *Ledger) lapse(c *call) {
 		return
 	}
 	if l.now >= c.givenUp() {
-		usage := Report{}.usage(c.Estimate, c.terms.Price)
-		usage.Assumed = true
-		l.notices = append(l.notices, Notice{Assumed: l.settle(c, usage).reservation()})
+		usage, inputKnown := c.usageOf(nil)
+		usage.Cost, usage.Assumed = c.costOf(usage, inputKnown), true
+		l.notices = append(l.notices, Notice{Assumed: l.settle(c, usage, inputKnown).reservation()})
 		return
 	}
 
 	// The provider may have billed it, so no token or money returns.
 	next := c.draft()
 	next.State, next.Due = Unknown, c.givenUp()
+	l.chargePredictions(next)
 	if plant.Bug == plant.LeaseRefund {
 		for m, claim := range l.plan.claims(next) {
 			m.settle(claim, l.now, 0)
@@ -177,7 +233,7 @@ func (l *Ledger) lapse(c *call) {
 				m.finish(claim, l.now)
 			}
 		}
-	} else if slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Phase == running }) {
+	} else if slices.ContainsFunc(next.Claims, func(c claim) bool { return c.Phase == running }) {
 		next.Due = c.presumedOver()
 	}
 	l.store(next)

@@ -57,6 +57,8 @@ type claim struct {
 	// Drawn is what it took of its profile's allowance, and Beyond what a guarantee did not cover.
 	Drawn  int64 `codec:"7"`
 	Beyond int64 `codec:"8"`
+	// Predicted marks input that leaves out an expected cache hit. It stays held after the start.
+	Predicted bool `codec:"9"`
 }
 
 // phase is where a claim's amount is counted. The numbers are stored.
@@ -132,7 +134,7 @@ func (m *limit) hold(c *claim) {
 // start counts a claim for a call that starts now.
 func (m *limit) start(c *claim, now Instant) {
 	m.unhold(c)
-	if !m.pool.Rules.lasts(c.Resource) {
+	if !m.pool.Rules.lasts(c.Resource) && !c.Predicted {
 		m.charge(c, now, c.Amount)
 		return
 	}

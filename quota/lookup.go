@@ -8,7 +8,7 @@ import (
 // asked is a route, as one request may use it.
 type asked struct {
 	*route
-	matched bool // it was found by a target's match
+	model   string // the name that was asked for, if a target's match found it
 	maxTier int
 	region  string
 	format  Format
@@ -18,6 +18,17 @@ type asked struct {
 	account *gate // that of the target that it follows up on, where the route lacks that one
 	pauses  *pauses
 	allowed []candidate
+}
+
+// modelOn returns the model that the call would have on a target.
+func (a asked) modelOn(t *Target) string { return cmp.Or(a.model, t.Model) }
+
+// routeFor finds a route by its name, or else by a target's match. It is nil if there is none.
+func (p *plan) routeFor(name string) (found *route, matched bool) {
+	if named := p.routes[name]; named != nil {
+		return named, false
+	}
+	return p.matches.find(name)
 }
 
 func (a asked) rulesOut(c candidate) Reason {
@@ -40,11 +51,13 @@ func (a asked) rulesOut(c candidate) Reason {
 // lookUp finds the targets that a request may have.
 func (v view) lookUp(r *Request, who asker) (a asked, refusal *Refusal) {
 	name, agent := r.Route, who.agent
-	if a.route = v.plan.routes[name]; a.route == nil {
-		if a.route, a.matched = v.plan.matches.find(name); !a.matched {
-			return a, refuse(NotFound, "", "there is no route or target %.128q; the policy has %s", name, listOf(v.plan.names))
-		}
-		name = a.candidates[0].Name
+	route, matched := v.plan.routeFor(name)
+	if route == nil {
+		return a, refuse(NotFound, "", "there is no route or target %.128q; the policy has %s", name, listOf(v.plan.names))
+	}
+	a.route = route
+	if matched {
+		a.model, name = name, a.candidates[0].Name
 	}
 	if len(agent.Routes) > 0 && !slices.Contains(agent.Routes, name) {
 		return a, refuse(Forbidden, "", "the agent %q may not use %q; it may use %s", r.Agent, name, listOf(agent.Routes))
@@ -58,6 +71,9 @@ func (v view) lookUp(r *Request, who asker) (a asked, refusal *Refusal) {
 	past := v.past(r)
 	a.maxTier, a.region, a.format = cmp.Or(r.MaxTier, agent.Defaults.MaxTier), cmp.Or(r.Region, agent.Defaults.Region), r.Format
 	a.home, a.pinned, a.allowed = past.home(a.candidates), r.Pin && len(past) > 0, a.candidates
+	if v.quoting() && !a.pinned && v.placed[r.sessionKey()] == "" {
+		a.home = cmp.Or(v.homeOf(r), a.home)
+	}
 	if began := v.plan.targetByName[v.originOf(r.Relay).Target]; began != nil {
 		past, a.pinned = session{began.Name}, true
 		if a.home = past.home(a.candidates); a.home == "" {

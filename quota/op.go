@@ -10,6 +10,10 @@ type Batch struct {
 	// Wait is how long a lone reserve or start, or an atomic batch, may queue. With nil it is the
 	// agent's default. The ledger never reads it, and it is not logged.
 	Wait *Millis `codec:"-" msgpack:"-"`
+	// Basis names the policy and the pauses that its quotes rest on. Only the leader sets it.
+	Basis uint64 `codec:"3" msgpack:"-"`
+	// QuoteAll has a reserve quoted on all its targets, where the best would do.
+	QuoteAll bool `codec:"-" msgpack:"-"`
 }
 
 // Verb is a step in a reservation's life.
@@ -48,6 +52,10 @@ type Op struct {
 	// Waited is how long a call has queued, and above 0 if it has at all. A provider's pause lets such
 	// calls go gradually. Only the leader sets it.
 	Waited Millis `codec:"12" msgpack:"w,omitempty"`
+	// MayWait is how much longer it can queue. Only the leader sets it, and only for quoting.
+	MayWait Millis `codec:"-" msgpack:"-"`
+	// Quote goes with Reserve and Settle in the log. Only the leader sets it.
+	Quote *Quote `codec:"13" msgpack:"-"`
 }
 
 // Behind names the limits at which waiters are ahead of a call. It may have only its guarantee of them.

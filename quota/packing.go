@@ -47,6 +47,8 @@ type endedCall struct {
 	// Only an expired call keeps these.
 	Serial   uint64 `codec:"11"`
 	Previous uint64 `codec:"12"`
+
+	Surcharge Money `codec:"13"`
 }
 
 func (c *call) ended(now Instant) endedCall {
@@ -56,6 +58,7 @@ func (c *call) ended(now Instant) endedCall {
 	}
 	e.Fingerprint, e.Agent, e.Run, e.Estimate, e.Usage = c.Fingerprint, c.Agent, c.Run, c.Estimate, c.usage
 	e.SinceGrant, e.SinceRenewal, e.TTL = now.Sub(c.GrantedAt), now.Sub(c.RenewedAt), c.TTL
+	e.Surcharge = c.Surcharge
 	if c.State == Expired {
 		e.Serial, e.Previous = c.Serial, c.Previous
 	}
@@ -66,7 +69,7 @@ func (c *call) ended(now Instant) endedCall {
 func (e *endedCall) call(id string, endedAt Instant) *call {
 	return &call{
 		ID: id, State: states[e.State], Index: e.Index, Fingerprint: e.Fingerprint, Agent: e.Agent, Run: e.Run,
-		Estimate: e.Estimate, usage: e.Usage, Serial: e.Serial, Previous: e.Previous,
+		Estimate: e.Estimate, usage: e.Usage, Serial: e.Serial, Previous: e.Previous, Surcharge: e.Surcharge,
 		GrantedAt: endedAt - Instant(e.SinceGrant), RenewedAt: endedAt - Instant(e.SinceRenewal), TTL: e.TTL,
 	}
 }
@@ -132,6 +135,7 @@ func mustUnpack(record ids.Record) *call {
 // valid reports whether a call that was read from bytes could be true.
 func (c *call) valid(hasTerms bool) bool {
 	return (hasTerms || c.State == Released) && (c.usage != nil) == (c.State == Settled) &&
+		c.Cache.valid() && c.ProvenInput.check() == nil && max(c.Surcharge, -c.Surcharge) <= MaxMoney+1 &&
 		c.Estimate.valid() && c.TTL >= 0 && c.TTL <= MaxLease &&
 		min(c.GrantedAt, c.RenewedAt, c.SentAt, c.Due) >= 0 && max(c.GrantedAt, c.RenewedAt, c.SentAt) <= endOfTime &&
 		min(c.StatedInput, c.StatedOutput) >= 0 && max(c.StatedInput, c.StatedOutput) <= MaxTokens &&

@@ -142,6 +142,7 @@ func (l *Ledger) Pause(p Pause) *Refusal {
 	}
 	p.Since = l.now
 	l.pauses = newPauses(append(others, p))
+	l.revise()
 	l.notices = append(l.notices, Notice{Paused: &p})
 	l.reviewPauses()
 	return nil
@@ -165,6 +166,7 @@ func (l *Ledger) Resume(scope Scope) (lifted []Cause, refusal *Refusal) {
 
 func (l *Ledger) endPause(p *Pause) {
 	l.pauses = newPauses(l.pauses.without(p.Scope))
+	l.revise()
 	l.notices = append(l.notices, Notice{Resumed: p})
 }
 

@@ -144,7 +144,18 @@ func (p *plan) addShare(profile string, stated Share) {
 }
 
 func (t *target) inTier(tier int) candidate {
-	return candidate{target: t, terms: newTerms(t.Target, t.Model, tier, t.pools)}
+	if t.usualTerms[tier] == nil {
+		t.usualTerms[tier] = newTerms(t.Target, t.Model, tier, t.pools)
+	}
+	return candidate{target: t, terms: t.usualTerms[tier]}
+}
+
+// termsOf returns the terms of a call that takes these pools, which include the target's own.
+func (t *target) termsOf(tier int, model string, pools []*pool) *terms {
+	if usual := t.usualTerms[tier]; usual != nil && model == t.Model && len(pools) == len(t.pools) {
+		return usual
+	}
+	return newTerms(t.Target, model, tier, pools)
 }
 
 func newTerms(target *Target, model string, tier int, pools []*pool) *terms {

@@ -218,7 +218,7 @@ func TestARefusalChangesNothing(t *testing.T) {
 	for seed := range seeds / 3 {
 		play(t, seed, func(r *rig, step int, batch quota.Batch) []quota.Result {
 			before := image(r.Ledger)
-			results := r.Apply(batch)
+			results := r.Apply(quoted(r.Ledger, batch))
 			for _, result := range results {
 				if result.Refusal == nil {
 					return results
@@ -244,7 +244,7 @@ func TestAForecastIsExactAndLeavesNoTrace(t *testing.T) {
 			if !bytes.Equal(before, image(r.Ledger)) {
 				t.Fatalf("seed %d, step %d: a forecast changed the ledger", seed, step)
 			}
-			results := r.Apply(batch)
+			results := r.Apply(quoted(r.Ledger, batch))
 			if ticket != nil {
 				pending.Remove(ticket)
 			} else if !reflect.DeepEqual(forecast, results) || !bytes.Equal(before, image(r.Ledger)) {
@@ -263,13 +263,13 @@ func TestASnapshotAtAnyPointReplaysToTheSameLedger(t *testing.T) {
 			if step == cut {
 				frozen = r.Freeze() // It is read only after the ledger has moved on.
 			}
-			return r.Apply(batch)
+			return r.Apply(quoted(r.Ledger, batch))
 		})
 		resumed := play(t, seed, func(r *rig, step int, batch quota.Batch) []quota.Result {
 			if step == cut {
 				r.Ledger = must(restore(pagesOf(frozen)))
 			}
-			return r.Apply(batch)
+			return r.Apply(quoted(r.Ledger, batch))
 		})
 		if !bytes.Equal(image(straight.Ledger), image(resumed.Ledger)) {
 			t.Fatalf("seed %d: a snapshot at step %d led to another ledger", seed, cut)
@@ -289,7 +289,7 @@ func TestAPolicyChangeKeepsWhatIsUsedAndHeld(t *testing.T) {
 		return all
 	}
 	for seed := range seeds {
-		r := play(t, seed, func(r *rig, _ int, batch quota.Batch) []quota.Result { return r.Apply(batch) })
+		r := play(t, seed, func(r *rig, _ int, batch quota.Batch) []quota.Result { return r.Apply(quoted(r.Ledger, batch)) })
 		before := figures(r)
 		countedInputOnly := slices.ContainsFunc(r.Policy().Pools, func(p quota.Pool) bool { return p.Rules.InputOnly })
 		r.setPolicy(newDice(seed + seeds).policy())

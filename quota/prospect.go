@@ -23,6 +23,7 @@ type Prospect struct {
 	// Needs holds every limit of every target that it may have, target by target. It is empty if
 	// no limit is what decides.
 	Needs []Need
+	CacheOutlook
 }
 
 // Need is how one limit meets a call. One with a Gate has no amounts.
@@ -44,11 +45,13 @@ type Need struct {
 	Divisible bool `codec:"11"`
 	// Wait is until it fits if nothing happens. It is 0 if that depends on other calls.
 	Wait Millis `codec:"12"`
+	// Margin is room that the call must leave. It is not part of Room.
+	Margin int64 `codec:"13" msgpack:"-"`
 }
 
 // Prospect looks at a batch as Forecast does, but takes nothing. The batch must be atomic, or have one operation.
 func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect) {
-	v := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts}
+	v := l.leaderView(at, pending)
 	who, ok := v.askerOf(batch.Ops[0], &p)
 	if !ok {
 		return p
@@ -77,6 +80,7 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 		}
 	}
 	if !batch.Atomic {
+		v.outlook = &p.CacheOutlook
 		p.Choice = v.decide(batch.Ops[0]).target()
 	} else if checkAtomic(batch.Ops) == nil {
 		if steps, _ := v.placeAll(batch.Ops); steps != nil {
@@ -90,6 +94,9 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 		}
 	}
 	p.Standing = bestStanding(seen)
+	if p.Class == Warm {
+		p.Tokens = max(0, p.Tokens-p.cached)
+	}
 	return p
 }
 
@@ -109,7 +116,7 @@ func (v view) askerOf(op Op, p *Prospect) (asker, bool) {
 func (s shortage) asNeed() Need {
 	n := Need{
 		LimitID: s.id(), Target: s.target, Amount: s.need, Room: max(0, s.room),
-		Guaranteed: s.kept, Withheld: s.withheld, Standing: s.standing,
+		Guaranteed: s.kept, Withheld: s.withheld, Standing: s.standing, Margin: s.margin,
 		Short: s.grade != fits, Hopeless: s.grade > busy && s.wait == 0,
 	}
 	if s.limit != nil {
@@ -161,7 +168,7 @@ func (v view) rises(s shortage, who asker) (soonest Millis) {
 
 // Choice returns the target that a reserve under a new id would get, or its refusal.
 func (l *Ledger) Choice(op Op, at Instant, pending *Pending) (target string, refusal *Refusal) {
-	s := view{Ledger: l, at: max(at, l.now), ahead: pending.amounts}.decide(op)
+	s := l.leaderView(at, pending).decide(op)
 	return s.target(), s.refusal
 }
 
@@ -169,6 +176,11 @@ func (l *Ledger) Choice(op Op, at Instant, pending *Pending) (target string, ref
 // or a new run id would buy a new place. A halt never does, so waiters keep their places through one.
 func (p Prospect) Path() string {
 	var path strings.Builder
+	path.WriteByte(byte(p.Class))
+	for _, target := range p.WarmOn {
+		path.WriteString(target)
+		path.WriteByte(1)
+	}
 	for _, target := range p.Targets {
 		path.WriteString(target)
 		path.WriteByte(0)

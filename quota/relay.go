@@ -87,7 +87,7 @@ func (l *Ledger) mark(c *call, marks []Mark) {
 func (v view) bound(e Estimate, who asker, o *option) Estimate {
 	free, unspent, limited := v.money(who, o.all)
 	cost := func(ceiling int64) int64 {
-		return int64(o.Price.ceiling(Estimate{InputTokens: e.InputTokens, MaxOutputTokens: ceiling}))
+		return int64(o.ceiling(Estimate{InputTokens: e.InputTokens, MaxOutputTokens: ceiling}))
 	}
 	if e.OpenEnded = !limited || v.idle || cost(ampleCeilings*e.MaxOutputTokens) <= max(free, 0); e.OpenEnded {
 		return e
@@ -140,7 +140,7 @@ func (v view) decideSpending(c *call, op Op) (effect, *Refusal) {
 func (l *Ledger) spend(c *call, s *Spender) *call {
 	next := c.draft()
 	next.Spender = s.Token
-	return l.extend(next, s.Lease)
+	return l.extend(next, Op{TTL: s.Lease})
 }
 
 // Target returns the target of this name, or nil. Do not change it.
@@ -182,7 +182,7 @@ func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 			paused = refusal
 		}
 		for _, c := range asked.allowed {
-			offer := Offer{Route: request.Route, Model: c.termsFor(&request, asked.matched, c.pools).Model, Target: c.Target}
+			offer := Offer{Route: request.Route, Model: asked.modelOn(c.Target), Target: c.Target}
 			if slices.ContainsFunc(c.gates, (*gate).needsProbe) {
 				halted = append(halted, offer)
 			} else {

@@ -82,7 +82,7 @@ func (r *restorer) begin(h *head) error {
 	}
 	l := New()
 	l.index, l.now, l.plan, l.grants, l.reviewAt = h.Index, h.Now, newPlan(h.Policy), h.Grants, h.Now
-	l.version, l.pauses, l.doubted = h.Version, newPauses(h.Pauses), h.Doubted
+	l.version, l.basis, l.pauses, l.doubted = h.Version, h.Basis, newPauses(h.Pauses), h.Doubted
 	if len(h.Gates) != len(l.plan.gates) || len(h.Latencies) != len(l.plan.targets) ||
 		len(h.LastGrants) != len(l.plan.targets) || h.Now < 0 || h.Now > endOfTime ||
 		slices.ContainsFunc(h.Pauses, func(p Pause) bool { return p.check() != nil }) {

@@ -124,6 +124,8 @@ const (
 	ProviderUnavailable Code = "provider_unavailable"
 	QueueFull           Code = "queue_full"
 	LedgerFull          Code = "ledger_full"
+	// Requote tells the leader that a batch has had no effect, and needs new quotes. No caller sees it.
+	Requote Code = "requote"
 )
 
 // Refusal says why an operation had no effect.
@@ -141,6 +143,8 @@ type Refusal struct {
 	Soonest Millis `codec:"-" msgpack:"-"`
 	// QueuePosition is set when others are ahead, and counts from 1. The ledger alone may have had room.
 	QueuePosition int `codec:"7" msgpack:"q,omitempty"`
+	// PlaceKept says that the call ran out of time in the queue, and keeps its place if it comes again.
+	PlaceKept bool `codec:"8" msgpack:"-"`
 }
 
 // Error makes a Refusal usable as an error.

@@ -22,6 +22,7 @@ func newRig(t testing.TB) *rig {
 	b := &rig{Ledger: quota.New(), t: t}
 	b.Raise(quota.NewestVersion)
 	b.Advance(1, epoch, nil)
+	b.Raise(quota.NewestVersion)
 	return b
 }
 
@@ -44,7 +45,17 @@ func (b *rig) setPolicy(text string) {
 
 func (b *rig) apply(batch quota.Batch) []quota.Result {
 	b.wait(0)
-	return b.Apply(batch)
+	return b.Apply(quoted(b.Ledger, batch))
+}
+
+// quoted returns a batch as a leader with nothing in flight would log it.
+func quoted(l *quota.Ledger, batch quota.Batch) quota.Batch {
+	_, ticket := l.Forecast(batch, l.Now(), new(quota.Pending))
+	if ticket != nil {
+		return ticket.Batch
+	}
+	// A leader logs a refusal only beside a step that has an effect, and Apply then decides it on the quotes.
+	return l.Quoted(batch)
 }
 
 func (b *rig) do(op quota.Op) quota.Result { return b.apply(quota.Batch{Ops: []quota.Op{op}})[0] }

@@ -9,36 +9,49 @@ import (
 
 // grant is a target with room, and what the call will take there.
 type grant struct {
-	who      asker
-	terms    *terms
-	estimate Estimate
-	claims   []claim
-	gates    []*gate
-	diverted bool
+	who    asker
+	terms  *terms
+	quote  TargetQuote
+	claims []claim
+	gates  []*gate
 }
 
-// route chooses a target with room, or says why the nearest has none.
-func (v view) route(op Op) (g grant, refusal *Refusal) {
+// route chooses a target with room, or says why the nearest has none. The leader does this and logs the
+// quote. An entry of format 1 has no quote, so Apply does it too.
+func (v view) route(op Op) (g grant, quote *Quote, refusal *Refusal) {
 	r := op.Request
 	who, refusal := v.plan.asker(op)
-	if refusal != nil {
-		return g, refusal
+	var asked asked
+	if refusal == nil {
+		asked, refusal = v.lookUp(r, who)
 	}
-	asked, refusal := v.lookUp(r, who)
 	if refusal == nil && r.InputTokens == nil {
 		refusal = needsInput(asked.allowed, who)
 	}
 	if refusal != nil {
-		return g, refusal
-	}
-	options := v.appendOptions(make([]option, 0, 2), r, who, asked) // So few stay on the stack.
-	if o := v.choose(options, asked.weights); o != nil {
-		first := max(0, slices.IndexFunc(options, func(o option) bool { return o.home }))
-		return grant{
-			who: who, terms: o.termsFor(r, asked.matched, o.all), estimate: o.estimate, claims: o.claims, gates: o.gates, diverted: !options[first].fits(),
-		}, nil
+		return g, &Quote{Refusal: new(*refusal)}, refusal
 	}
 
+	options := v.appendOptions(make([]option, 0, 2), r, who, asked) // So few stay on the stack.
+	best := v.choose(options, asked.weights)
+	if best != nil {
+		first := max(0, slices.IndexFunc(options, func(o option) bool { return o.home }))
+		best.quote.Diverted = !options[first].fits()
+	}
+	if v.quotedTargets > 0 {
+		quote = v.quoteReserve(r, asked, options, best)
+	}
+	if v.outlook != nil {
+		v.outlook.describe(options, best)
+	}
+	if best == nil {
+		return g, quote, nearestRefusal(op, slices.DeleteFunc(options, func(o option) bool { return o.staysAway }))
+	}
+	return v.grantOf(who, best), quote, nil
+}
+
+// nearestRefusal returns the refusal of the option that is nearest to having room. None has any.
+func nearestRefusal(op Op, options []option) *Refusal {
 	least, soonest := options[0].lack, Millis(endOfTime)
 	for _, o := range options {
 		if least.worseThan(o.lack) {
@@ -48,7 +61,7 @@ func (v view) route(op Op) (g grant, refusal *Refusal) {
 			soonest = min(soonest, o.lack.soonest)
 		}
 	}
-	refusal = least.refusal(op.Behind)
+	refusal := least.refusal(op.Behind)
 	refusal.Soonest = min(refusal.Soonest, soonest)
 	for _, o := range options {
 		if o.lack.grade == down && o.lack.gate.id.cause == BreakerOpen {
@@ -56,29 +69,35 @@ func (v view) route(op Op) (g grant, refusal *Refusal) {
 		}
 	}
 	if len(options) > 1 {
-		refusal.Detail = fmt.Sprintf("no target of route %q can take the call; the nearest is %q: %s", r.Route, least.target, refusal.Detail)
+		refusal.Detail = fmt.Sprintf("no target of route %q can take the call; the nearest is %q: %s", op.Request.Route, least.target, refusal.Detail)
 	}
-	return g, refusal
+	return refusal
 }
 
-// appendOptions tries a call on its targets. Unless somebody watches, it leaves out those that cannot win.
+// appendOptions quotes a call on its targets, and checks each for room. Unless all are wanted, it leaves
+// out those that cannot win.
 func (v view) appendOptions(options []option, r *Request, who asker, asked asked) []option {
-	tierWithRoom := 0
+	tierWithRoom, wantsAll := 0, v.watch != nil || v.quotedTargets > 1
 	for _, c := range asked.allowed {
 		home := c.Name == asked.home
-		if tierWithRoom > 0 && c.terms.Tier > tierWithRoom && !home && v.watch == nil {
+		if tierWithRoom > 0 && c.terms.Tier > tierWithRoom && !home && !wantsAll {
 			continue
 		}
 		o := option{candidate: c, all: union(c.pools, who.agent.pools), home: home}
 		corrected := v.corrected(r, who, c.target)
-		if v.fit(r, who, &o, corrected); o.lack.grade == tooLarge && corrected != r.estimate() {
-			v.fit(r, who, &o, r.estimate()) // A correction must not keep out the calls that would mend it.
+		v.quoteTarget(r, who, asked, &o, corrected)
+		v.fit(r, who, &o)
+		if o.lack.grade == tooLarge && corrected != r.estimate() {
+			// A correction must not keep out the calls that would mend it.
+			v.quoteTarget(r, who, asked, &o, r.estimate())
+			v.fit(r, who, &o)
 		}
 		if o.fits() {
-			o.gates, tierWithRoom = v.passing(c.target, who), cmp.Or(tierWithRoom, c.terms.Tier)
+			tierWithRoom = cmp.Or(tierWithRoom, c.terms.Tier)
 		}
 		options = append(options, o)
 	}
+	stay(options, who)
 	return options
 }
 
@@ -103,7 +122,10 @@ func (p *plan) asker(op Op) (asker, *Refusal) {
 	if agent == nil {
 		return asker{}, refuse(Forbidden, "", "the agent %q matches no profile; add it under agents in the policy", r.Agent)
 	}
-	who := asker{agent: agent, profile: agent.nameFor(r.Agent), priority: agent.Priority, run: r.Run, behind: op.Behind, waited: op.Waited > 0}
+	who := asker{
+		agent: agent, profile: agent.nameFor(r.Agent), priority: agent.Priority, run: r.Run,
+		behind: op.Behind, waited: op.Waited, mayWait: op.MayWait,
+	}
 	if r.Priority != "" && r.Priority.Weight() < who.priority.Weight() {
 		who.priority = r.Priority
 	}
@@ -113,17 +135,6 @@ func (p *plan) asker(op Op) (asker, *Refusal) {
 // askerFor returns who is behind a call that was granted.
 func (p *plan) askerFor(c *call, behind *Behind) asker {
 	return asker{agent: cmp.Or(p.profileOf(c.Agent), anyone), profile: c.Profile, priority: c.Priority, behind: behind}
-}
-
-func (c candidate) termsFor(r *Request, matched bool, pools []*pool) *terms {
-	switch {
-	case matched:
-		return newTerms(c.Target, r.Route, c.terms.Tier, pools)
-	case len(pools) > len(c.pools):
-		return newTerms(c.Target, c.Model, c.terms.Tier, pools)
-	default:
-		return c.terms
-	}
 }
 
 // needsInput refuses a request without input_tokens if a limit needs them. It asks every candidate,

@@ -47,8 +47,8 @@ func (t runTally) plus(other runTally, sign int64) runTally {
 	return runTally{Tokens: add(t.Tokens, other.Tokens), Spend: add(t.Spend, other.Spend)}
 }
 
-func ceilingOf(e Estimate, price *Price) runTally {
-	return runTally{Tokens: e.InputTokens + e.MaxOutputTokens, Spend: int64(price.ceiling(e))}
+func ceilingOf(e Estimate, money Money) runTally {
+	return runTally{Tokens: e.InputTokens + e.MaxOutputTokens, Spend: int64(money)}
 }
 
 type runs struct {
@@ -95,7 +95,7 @@ func (rs runs) forget(now Instant) {
 func (l *Ledger) joinRun(c *call, agent *profile) {
 	if c.InRun = c.Run != "" && agent.RunLimits != nil; c.InRun {
 		r := l.runs.get(runID{c.Profile, c.Run})
-		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.terms.Price), 1), r.Calls+1
+		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), 1), r.Calls+1
 		r.TTL, r.Due = agent.RunLimits.TTL, l.now.Add(agent.RunLimits.TTL)
 		l.runs.put(r)
 	}
@@ -108,7 +108,7 @@ func (l *Ledger) leaveRun(c *call, usage *Usage) {
 	}
 	r := l.runs.get(runID{c.Profile, c.Run})
 	if c.InRun && r.Calls > 0 {
-		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.terms.Price), -1), r.Calls-1
+		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), -1), r.Calls-1
 	} else if agent := l.plan.profileOf(c.Agent); usage != nil && agent != nil && agent.RunLimits != nil &&
 		(r.TTL > 0 || len(l.runs.byID) < l.caps.runs) {
 		r.TTL = agent.RunLimits.TTL // A late settle, or a call from before the limits.
@@ -123,12 +123,12 @@ func (l *Ledger) leaveRun(c *call, usage *Usage) {
 }
 
 // runLack says how a run's limit falls short of a call, if it does. A run never refills.
-func (v view) runLack(m *limit, who asker, e Estimate, price *Price) shortage {
+func (v view) runLack(m *limit, who asker, q TargetQuote, price *Price) shortage {
 	if m.resource == Spend && price == nil {
 		return shortage{grade: noPrice, limit: m, run: who.run}
 	}
 	r, a := v.runs.get(runID{who.profile, who.run}), account{limit: m, name: who.run}
-	s := shortage{limit: m, run: who.run, need: ceilingOf(e, price).of(m.resource) + v.batch[a], together: v.batch[a] > 0}
+	s := shortage{limit: m, run: who.run, need: ceilingOf(q.Estimate, q.Ceiling).of(m.resource) + v.batch[a], together: v.batch[a] > 0}
 	s.most, s.room = m.Amount, m.Amount-r.Settled.of(m.resource)-r.Open.of(m.resource)-v.ahead[a]
 	switch {
 	case m.resource == Spend && price.free():

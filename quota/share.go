@@ -58,11 +58,14 @@ func (v view) stock(s *share, at Instant) int64 {
 	return s.guarantee.room(at) - v.pending(account{limit: s.guarantee})
 }
 
-func (v view) standing(m *limit, profile string, amount int64, at Instant) Standing {
-	if s := m.shares[profile]; s != nil && s.guarantee != nil && amount <= v.stock(s, at) {
+// standing lets a warm call overdraw its profile's allowance by the size of its cache hit. The profile has
+// just paid for writing that prefix, and would have to again if its next turn waited for the debt to clear.
+func (v view) standing(m *limit, who asker, amount int64, at Instant) Standing {
+	if s := m.shares[who.profile]; s != nil && s.guarantee != nil && amount <= v.stock(s, at) {
 		return Guaranteed
 	}
-	if a := m.allowance(profile); a != nil && v.allowanceLeft(m, a, at) < 0 {
+	overdraft := who.cached * bit(m.freesCacheReads())
+	if a := m.allowance(who.profile); a != nil && v.allowanceLeft(m, a, at) < -overdraft {
 		return Borrowing
 	}
 	return Allowed
@@ -78,8 +81,8 @@ func (m *limit) unlent(profile string) int64 {
 
 // kept returns what a call must leave of m: for the others' guarantees and, beyond those, for
 // their allowances.
-func (v view) kept(m *limit, profile string, amount int64, at Instant) (guarantees, allowances int64) {
-	standing := v.standing(m, profile, amount, at)
+func (v view) kept(m *limit, who asker, amount int64, at Instant) (guarantees, allowances int64) {
+	profile, standing := who.profile, v.standing(m, who, amount, at)
 	// What it has lent may be in use, and must not be made good out of another's guarantee.
 	if own := m.shares[profile]; standing == Guaranteed && amount <= v.stock(own, at)-own.Lendable {
 		return 0, 0
@@ -116,12 +119,12 @@ func (v view) kept(m *limit, profile string, amount int64, at Instant) (guarante
 
 // divide completes a call's claims on m, which are the last in claims, with what they take of its
 // profile's share and allowance.
-func (v view) divide(claims []claim, first int, m *limit, profile string) []claim {
-	s := m.shares[profile]
+func (v view) divide(claims []claim, first int, m *limit, who asker) []claim {
+	s := m.shares[who.profile]
 	if s == nil && len(m.allowances) == 0 {
 		return claims
 	}
-	drawable := v.drawable(m, profile, totalOf(claims[first:]))
+	drawable := v.drawable(m, who, totalOf(claims[first:]))
 	stock := max(0, v.stock(s, v.at))
 	for i, end := first, len(claims); i < end; i++ {
 		part, covered := claims[i], int64(0)

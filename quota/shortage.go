@@ -24,6 +24,8 @@ type shortage struct {
 	kept, withheld int64
 	// Nor does it hold what the provider's replies have cut off the limit, or put on guard.
 	cut, guard int64
+	// Nor does it hold the margin that the call's quote asks for.
+	margin int64
 
 	// wait is until time alone ends it, unless it is openEnded. Nothing can end it before soonest.
 	wait, soonest Millis
@@ -121,6 +123,9 @@ func (s shortage) besides(guaranteed int64) (text string) {
 	}
 	if s.guard > 0 {
 		text += fmt.Sprintf(" with %s kept for another user of the account", s.limit.show(s.guard))
+	}
+	if s.margin > 0 {
+		text += fmt.Sprintf(" with %s kept for cache misses and for calls that wait", s.limit.show(s.margin))
 	}
 	if s.cut > 0 {
 		text += fmt.Sprintf(" (the provider's replies have lowered it from %s)", s.limit.show(s.limit.Amount))

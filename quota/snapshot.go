@@ -53,6 +53,7 @@ type head struct {
 	Grants     uint64           `codec:"8" msgpack:"grants,omitempty"`
 	Pauses     []Pause          `codec:"9" msgpack:"pauses,omitempty"`
 	Doubted    bool             `codec:"10" msgpack:"doubted,omitempty"`
+	Basis      uint64           `codec:"11" msgpack:"-"`
 }
 
 // storedLimit leaves out what is held, which the open calls tell.
@@ -89,6 +90,7 @@ func (l *Ledger) Freeze() *Snapshot {
 		ended: l.ended.Save(),
 		usage: l.FreezeUsage(),
 	}
+	s.head.Basis = l.basis
 	for _, table := range hintTables {
 		s.hints = append(s.hints, table.encode(l))
 	}

@@ -16,10 +16,15 @@ var hintTables = []hintTable{
 	newHintTable(func(l *Ledger) *hints.Table[session] { return l.sessions }, validSession),
 	newHintTable(func(l *Ledger) *hints.Table[calibration] { return l.calibrations }, validCalibration),
 	newHintTable(func(l *Ledger) *hints.Table[origin] { return l.origins }, validOrigin),
+	newHintTable(func(l *Ledger) *hints.Table[cachedPrefix] { return l.caches.prefixes }, cachedPrefix.valid),
+	newHintTable(func(l *Ledger) *hints.Table[cachedPrefix] { return l.caches.superseded }, cachedPrefix.valid),
+	newHintTable(func(l *Ledger) *hints.Table[string] { return l.caches.homes }, validHome),
+	newHintTable(func(l *Ledger) *hints.Table[accuracy] { return l.caches.accuracies }, accuracy.valid),
 }
 
 func validSession(s session) bool         { return len(s) <= sessionTargets }
 func validCalibration(c calibration) bool { return c.Input.valid() && c.Output.valid() }
+func validHome(target string) bool        { return len(target) <= MaxNameBytes }
 func validOrigin(o origin) bool           { return o.Tokens >= 0 && o.Tokens <= 3*MaxTokens }
 
 // hintTable stores and restores one table, whatever the type of its values.

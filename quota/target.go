@@ -16,8 +16,10 @@ type target struct {
 	direct []*pool
 	// gates can stop it, and told are those that its own replies move.
 	gates, told []*gate
-	latency     latency
-	lastGrant   uint64 // the Serial of its newest call
+	// usualTerms holds, by tier, those of a call that asks for its own model and has no other pool.
+	usualTerms map[int]*terms
+	latency    latency
+	lastGrant  uint64 // the Serial of its newest call
 }
 
 type latency struct {
@@ -43,7 +45,7 @@ func (l *latency) record(now Instant, took Millis) {
 func (p *plan) addTargets() {
 	for i := range p.policy.Targets {
 		config := &p.policy.Targets[i]
-		t := &target{Target: config, pools: p.lineage(config.Pools)}
+		t := &target{Target: config, pools: p.lineage(config.Pools), usualTerms: map[int]*terms{}}
 		for _, name := range config.Pools {
 			if pool := p.pools[name]; !pool.onlyMoney() && !slices.Contains(t.direct, pool) {
 				t.direct = append(t.direct, pool)

@@ -170,6 +170,6 @@ func checkName(field, name string) error {
 }
 
 func (e Estimate) valid() bool {
-	return min(e.InputTokens, e.OutputTokens, e.MaxOutputTokens) >= 0 &&
-		max(e.InputTokens, e.OutputTokens, e.MaxOutputTokens) <= MaxTokens
+	return min(e.InputTokens, e.OutputTokens, e.MaxOutputTokens, e.CachedInputTokens) >= 0 &&
+		max(e.InputTokens, e.OutputTokens, e.MaxOutputTokens, e.CachedInputTokens) <= MaxTokens
 }

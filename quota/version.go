@@ -15,7 +15,12 @@ func (l *Ledger) Version() int { return l.version }
 
 // Raise switches on the behaviour of a version, which must be no later than NewestVersion.
 // It never goes back.
-func (l *Ledger) Raise(version int) { l.version = max(l.version, version) }
+func (l *Ledger) Raise(version int) {
+	l.version = max(l.version, version)
+	if l.version > FirstVersion {
+		l.basis = max(l.basis, 1) // Entries carry quotes from now on.
+	}
+}
 
 // CheckVersion refuses a version whose behaviour this build does not have.
 func CheckVersion(version int) error {

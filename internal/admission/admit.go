@@ -1,8 +1,10 @@
 package admission
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
@@ -39,8 +41,16 @@ func (l *Leader) admitAgain(requests []*request) {
 }
 
 func (l *Leader) admitBatch(r *request, f *flight, at moment) {
-	batch, prospects := l.survey(*r.Command.Batch, at)
-	prospect := func() quota.Prospect { return at.Ledger.Prospect(*r.Command.Batch, at.now, &l.pending) }
+	asked := r.toQuote()
+	prospect := sync.OnceValue(func() quota.Prospect { return at.Ledger.Prospect(asked, at.now, &l.pending) })
+	if r.mayBeCached() {
+		l.reclaimPlace(r, prospect())
+		if w := l.writers.toFollow(r, prospect(), at.now); w != nil {
+			l.follow(r, w, prospect(), at)
+			return
+		}
+	}
+	batch, prospects := l.survey(asked, at)
 	if l.regroups(r) {
 		if p := prospect(); len(p.Needs) > 0 && p.Standing != quota.Guaranteed {
 			l.join(r, p, at)
@@ -51,11 +61,14 @@ func (l *Leader) admitBatch(r *request, f *flight, at moment) {
 	results, ticket := at.Ledger.Forecast(batch, at.now, &l.pending)
 	switch {
 	case ticket != nil:
+		if r.mayBeCached() {
+			prospects = []quota.Prospect{prospect()}
+		}
 		for _, p := range prospects {
-			l.demands.granted(p)
+			l.noteGrant(p, ticket, at)
 		}
 		r.ticket = ticket
-		l.log(f, r, fsm.Command{Batch: &batch})
+		l.log(f, r, fsm.Command{Batch: &ticket.Batch})
 	case r.mayOutwait(results):
 		l.join(r, prospect(), at)
 	case r.secondChances < maxSecondChances:
@@ -67,6 +80,33 @@ func (l *Leader) admitBatch(r *request, f *flight, at moment) {
 		// It has had its proof of leadership, so it can be answered now.
 		l.reply(r, fsm.Outcome{Now: at.Ledger.Now(), Results: l.behindOthers(results)}, at)
 	}
+}
+
+// noteGrant counts a call that has been given a ticket.
+func (l *Leader) noteGrant(p quota.Prospect, ticket *quota.Ticket, at moment) {
+	first := ticket.Batch.Ops[0]
+	if len(ticket.Batch.Ops) == 1 && first.Quote != nil && len(first.Quote.Targets) == 1 {
+		p.Choice = first.Quote.Targets[0].Target // Waiters may have kept it from the one in its prospect.
+	}
+	l.demands.granted(p)
+	l.savings.noteGrant(p, at.now)
+	l.writers.add(first.ID, p.Choice, p, at.now)
+}
+
+// behind returns what a call of this rank must leave to those ahead of it, or nil. A warm call goes first
+// only where it is warm: on its other targets it passes nobody who waits at its priority or above.
+func (l *Leader) behind(p quota.Prospect, r rank) *quota.Behind {
+	behind := l.blocks.behind(p, r)
+	if p.Class != quota.Warm {
+		return behind
+	}
+	for _, need := range p.Needs {
+		if !p.IsWarmOn(need.LimitID) && l.queue.hasWaiters(need.Pool, p.Priority) {
+			behind = cmp.Or(behind, &quota.Behind{})
+			behind.Limits = append(behind.Limits, need.LimitID)
+		}
+	}
+	return behind
 }
 
 // survey makes a batch's calls yield to the waiters ahead of them. While no limit is contended it
@@ -85,7 +125,7 @@ func (l *Leader) survey(batch quota.Batch, at moment) (quota.Batch, []quota.Pros
 	}
 	return yielding(batch, func(i int) *quota.Behind {
 		p := prospects[min(i, len(prospects)-1)]
-		return l.blocks.behind(p, rankOf(p))
+		return l.behind(p, rankOf(p))
 	}), prospects
 }
 

@@ -8,7 +8,9 @@ import (
 )
 
 // blocks holds the limits that waiters are short of. Whatever frees there is theirs before any call
-// that ranks no higher, which is why small calls cannot starve a large one. A limit that its waiters
+// that ranks no higher, which is why small calls cannot starve a large one. A warm call ranks higher
+// than a cold one of its priority, which advances by its savings instead.
+// A limit that its waiters
 // could not use yet is not in it, which is why a blocked pool holds up no other.
 type blocks map[quota.LimitID]*block
 
@@ -66,6 +68,9 @@ func (b blocks) shortages(p quota.Prospect, r rank) (short []quota.Need) {
 	for needs := range byTarget(p.Needs) {
 		if slices.ContainsFunc(needs, func(n quota.Need) bool { return n.Hopeless }) {
 			continue
+		}
+		if p.Class == quota.Warm && !slices.Contains(p.WarmOn, needs[0].Target) {
+			continue // It gathers room only where its prompt is cached.
 		}
 		// Room that it gathered while its provider is halted would only stand idle.
 		if slices.ContainsFunc(needs, func(n quota.Need) bool { return n.Gate != "" && n.Short }) {

@@ -15,7 +15,7 @@ func (l *Leader) explain(request *quota.Request, at moment) (Explanation, *quota
 	batch := quota.Batch{Ops: []quota.Op{{Verb: quota.Reserve, ID: "explain." + rand.Text(), Request: request}}}
 	p := at.Ledger.Prospect(batch, at.now, &l.pending)
 	e := Explanation{Now: at.now, Profile: p.Profile, Priority: p.Priority, Standing: p.Standing}
-	batch.Ops[0].Behind = l.blocks.behind(p, rankOf(p))
+	batch.Ops[0].Behind = l.behind(p, rankOf(p))
 	if e.Target, e.Refusal = at.Ledger.Choice(batch.Ops[0], at.now, &l.pending); e.Refusal != nil {
 		if e.Refusal.ID = ""; len(p.Needs) == 0 {
 			return e, e.Refusal

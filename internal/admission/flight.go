@@ -14,6 +14,10 @@ import (
 // maxSecondChances bounds how long a request chases room that others keep taking first.
 const maxSecondChances = 3
 
+// maxNarrowQuotes bounds how often a call is quoted on its best target alone. After that its quote holds
+// all its targets, so that the ledger can decide it for good.
+const maxNarrowQuotes = 2
+
 // ErrNoPolicy is why a cluster that nobody has given a policy cannot answer.
 var ErrNoPolicy = errors.New("the cluster has no policy yet; run: quorate policy apply FILE")
 
@@ -70,6 +74,9 @@ func (l *Leader) board(f *flight, requests []*request, at moment) {
 	}
 	if time.Since(l.tidied) > reallocateEvery {
 		l.queue.tidy()
+		l.writers.expire(at.now)
+		l.savings.expire(at.now)
+		l.places.expire(at.now)
 		l.tidied = time.Now()
 	}
 	if own := slices.Concat(l.announceElection(), l.reallocate(at), l.announcePressure(at)); len(own) > 0 {
@@ -111,6 +118,9 @@ func (l *Leader) boardReady(f *flight) {
 func (l *Leader) log(f *flight, r *request, command fsm.Command) {
 	if r.gone {
 		l.dropTicket(r)
+		if command.Batch != nil {
+			l.endWriter(command.Batch.Ops[0].ID, true)
+		}
 		return
 	}
 	r.logged = true
@@ -140,14 +150,19 @@ func (l *Leader) dropTicket(r *request) {
 // land answers the requests of an entry that has been applied, and serves those that it made room for.
 func (l *Leader) land(f *flight, applied *fsm.Applied, at moment) {
 	l.queue.lookout.noteEntry(&f.entry, applied)
+	l.noteWriters(&f.entry, applied)
 	var again []*request
 	corrected := map[string]bool{}
 	outcomes := applied.Outcomes[len(applied.Outcomes)-len(f.logged):]
 	for i, r := range f.logged {
 		again = append(again, l.noteResults(outcomes[i].Results, applied.Index, corrected)...)
-		if r.Command.Batch != nil && r.mayOutwait(outcomes[i].Results) {
+		switch results := outcomes[i].Results; {
+		case len(results) > 0 && results[0].Refusal != nil && results[0].Refusal.Code == quota.Requote:
+			r.requotes++
+			r.logged, again = false, append(again, r)
+		case r.Command.Batch != nil && r.mayOutwait(results):
 			r.logged, again = false, append(again, r) // The local buckets were wrong. It keeps its place.
-		} else {
+		default:
 			l.reply(r, outcomes[i], at)
 		}
 	}
@@ -189,6 +204,9 @@ func (l *Leader) noteResults(results []quota.Result, index uint64, corrected map
 func (l *Leader) reply(r *request, outcome fsm.Outcome, at moment) {
 	if r.Command.Batch != nil {
 		l.advise(*r.Command.Batch, outcome.Results, at)
+	}
+	if r.keepsPlace && outcome.Results[0].Refusal != nil && outcome.Results[0].Refusal.RetryAfter > 0 {
+		l.timeOut(r, outcome.Results[0].Refusal, at)
 	}
 	r.answer(outcome, nil)
 }

@@ -74,28 +74,51 @@ func (l *Leader) join(r *request, p quota.Prospect, at moment) {
 			pools = append(pools, need.Pool)
 		}
 	}
-	if len(short) == 0 { // It only regroups.
+	if len(short) == 0 && len(p.Needs) > 0 { // It only regroups.
 		pools = []string{p.Needs[0].Pool}
 	}
-	if refusal := l.makeRoom(pools, p.Priority, at); refusal != nil {
-		r.refuse(at, *refusal)
+	w := l.enqueue(r, laneKeyOf(r.Command.Batch, p, at), p, pools, at)
+	if w == nil {
 		return
 	}
-
-	batch := r.Command.Batch
-	key := laneKey{priority: p.Priority, path: p.Path(), verb: batch.Ops[0].Verb, atomic: batch.Atomic}
-	if len(at.Ledger.Policy().Profiles) > 0 {
-		key.profile = p.Profile
+	r.keepsPlace = p.Class != quota.Uncached
+	if p.Class == quota.Cold {
+		l.queue.await(w, p.Stores) // Another call may store them first, and make this one warm.
 	}
-	if r.Since == 0 {
-		r.Since = l.clock.at.UnixMicro()
-	}
-	w := l.queue.add(r, key, p, pools)
 	l.blocks.add(p, short, 1)
 	for _, need := range short {
 		l.queue.lookout.blocked(need.LimitID, w.turn.lane)
 	}
+}
+
+// follow has a request wait until a writer's reply begins. It keeps nobody from any limit meanwhile.
+func (l *Leader) follow(r *request, writer *writer, p quota.Prospect, at moment) {
+	key := laneKeyOf(r.Command.Batch, p, at)
+	key.writer, r.followed = writer, true
+	if w := l.enqueue(r, key, p, nil, at); w != nil {
+		l.queue.await(w, writer.prefixes)
+	}
+}
+
+func laneKeyOf(batch *quota.Batch, p quota.Prospect, at moment) laneKey {
+	key := laneKey{priority: p.Priority, class: p.Class, path: p.Path(), verb: batch.Ops[0].Verb, atomic: batch.Atomic}
+	if len(at.Ledger.Policy().Profiles) > 0 {
+		key.profile = p.Profile
+	}
+	return key
+}
+
+// enqueue returns nil if it has refused the request for lack of room in the queue.
+func (l *Leader) enqueue(r *request, key laneKey, p quota.Prospect, pools []string, at moment) *waiter {
+	if refusal := l.makeRoom(pools, p.Priority, at); refusal != nil {
+		r.refuse(at, *refusal)
+		return nil
+	}
+	if r.Since == 0 {
+		r.Since = l.clock.at.UnixMicro()
+	}
 	l.joined = true
+	return l.queue.add(r, key, p, pools)
 }
 
 // makeRoom sheds a less urgent waiter of each pool that is full, or else returns the refusal.

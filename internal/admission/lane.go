@@ -21,6 +21,19 @@ type waiter struct {
 	tokens  int64
 	turn    *turn
 	pools   []*poolQueue
+	// prefixes are those whose storing by another call wakes it.
+	prefixes []uint64
+}
+
+// refresh tells the waiter's calls how long they have waited, and how much longer they may.
+func (w *waiter) refresh(at moment) {
+	var left quota.Millis
+	for _, r := range w.callers {
+		left = max(left, r.timeLeft())
+	}
+	for i := range w.batch.Ops {
+		w.batch.Ops[i].Waited, w.batch.Ops[i].MayWait = max(1, at.age(w.since)), left
+	}
 }
 
 func (w *waiter) compare(other *waiter) int {
@@ -39,9 +52,16 @@ type laneKey struct {
 	path     string
 	verb     quota.Verb
 	atomic   bool
+	class    quota.CacheClass
+	// writer is set for the calls that wait for its reply to begin, and not for room.
+	writer *writer
 }
 
+// coldTurn is how much younger an agent's next cold call counts than the last that it was granted.
+const coldTurn = time.Minute
+
 // lane is waiters among whom agents take turns by tokens. Each agent's own go oldest first.
+// Cold calls go oldest first across agents too, as far as no agent crowds the others out.
 type lane struct {
 	key     laneKey
 	turns   map[string]*turn     // by agent
@@ -57,6 +77,7 @@ type lane struct {
 	prospect quota.Prospect
 	shortOf  []quota.Need
 	behind   float64 // its arrears of slots
+	savedUp  bool    // it has room that warm calls have left for it
 
 	// These are the lookout's.
 	lookout  *lookout
@@ -67,10 +88,12 @@ type lane struct {
 }
 
 type turn struct {
-	agent   string
-	lane    *lane
-	tokens  int64
-	waiters *btree.BTreeG[*waiter]
+	agent  string
+	lane   *lane
+	tokens int64
+	// notBefore is the earliest instant, in microseconds, from which its next cold call counts as waiting.
+	notBefore int64
+	waiters   *btree.BTreeG[*waiter]
 }
 
 func (t *turn) head() *waiter {
@@ -78,9 +101,17 @@ func (t *turn) head() *waiter {
 	return w
 }
 
+// place orders the turns of a lane. The turn must have a waiter.
+func (t *turn) place() int64 {
+	if t.lane.key.class == quota.Cold {
+		return max(t.notBefore, t.head().since)
+	}
+	return t.tokens
+}
+
 func newLane(key laneKey, serial uint64, lookout *lookout) *lane {
 	return &lane{key: key, serial: serial, lookout: lookout, due: math.MinInt64, turns: map[string]*turn{}, waiting: btree.NewG(treeDegree, func(a, b *turn) bool {
-		return cmp.Or(cmp.Compare(a.tokens, b.tokens), a.head().compare(b.head())) < 0
+		return cmp.Or(cmp.Compare(a.place(), b.place()), a.head().compare(b.head())) < 0
 	})}
 }
 
@@ -128,9 +159,12 @@ func (ln *lane) remove(w *waiter) {
 }
 
 // charge notes that a waiter was the grants-th to be granted.
-func (ln *lane) charge(w *waiter, grants int64) {
+func (ln *lane) charge(w *waiter, grants int64, now quota.Instant) {
 	ln.served = max(ln.served, w.turn.tokens)
-	w.turn.change(func() { w.turn.tokens += max(1, w.tokens) })
+	w.turn.change(func() {
+		w.turn.tokens += max(1, w.tokens)
+		w.turn.notBefore = min(max(w.turn.notBefore, w.since)+coldTurn.Microseconds(), now.Time().UnixMicro())
+	})
 	ln.due = grants + quota.Critical.Weight()/ln.key.priority.Weight()
 }
 
@@ -138,18 +172,42 @@ func (ln *lane) charge(w *waiter, grants int64) {
 type rank struct {
 	standing quota.Standing
 	weight   int64
+	cache    cacheRank
 }
 
-func rankOf(p quota.Prospect) rank { return rank{p.Standing, p.Priority.Weight()} }
+// cacheRank orders the calls of one priority, first to last.
+type cacheRank uint8
+
+const (
+	savedUp cacheRank = iota // it is not warm, but warm calls have left it the room that it needs
+	warm
+	notWarm
+)
+
+func rankOf(p quota.Prospect) rank {
+	r := rank{standing: p.Standing, weight: p.Priority.Weight(), cache: notWarm}
+	if p.Class == quota.Warm {
+		r.cache = warm
+	}
+	return r
+}
+
+func (ln *lane) rank() rank {
+	r := rankOf(ln.prospect)
+	if ln.savedUp {
+		r.cache = savedUp
+	}
+	return r
+}
 
 func (r rank) compare(other rank) int {
-	return cmp.Or(cmp.Compare(r.standing, other.standing), cmp.Compare(other.weight, r.weight))
+	return cmp.Or(cmp.Compare(r.standing, other.standing), cmp.Compare(other.weight, r.weight), cmp.Compare(r.cache, other.cache))
 }
 
-// compare puts guarantees first, and then allowances by priority. What is left after those goes
-// by arrears of slots and then by weighted turns, so that no priority starves.
+// compare puts guarantees first, and then allowances by priority, warm calls before others. What is left
+// after those goes by arrears of slots and then by weighted turns, so that no priority starves.
 func (ln *lane) compare(other *lane) int {
-	a, b := rankOf(ln.prospect), rankOf(other.prospect)
+	a, b := ln.rank(), other.rank()
 	byRank, byTurn := a.compare(b), cmp.Compare(ln.due, other.due)
 	if a.standing == quota.Borrowing && b.standing == quota.Borrowing {
 		byRank, byTurn = cmp.Or(cmp.Compare(other.behind, ln.behind), byTurn), byRank

@@ -44,6 +44,9 @@ type Leader struct {
 
 	queue        queue
 	blocks       blocks
+	savings      savings
+	writers      writers
+	places       places
 	ready        []boarding // have had their turn, and wait for the next entry
 	joined       bool       // somebody has, since the queue was last served
 	regroupUntil time.Time
@@ -64,6 +67,8 @@ type moment struct {
 func Lead(term Term, machine *fsm.Machine) *Leader {
 	l := &Leader{term: term, machine: machine, began: time.Now(), queue: newQueue(), blocks: blocks{}, pressed: map[string]bool{}}
 	l.supported = func() int { return quota.NewestVersion }
+	l.savings, l.writers, l.places = newSavings(), newWriters(), places{}
+	l.pending.Kept = l.savings.kept
 	machine.Read(func(s *fsm.State) {
 		l.clock = clock{at: s.Ledger.Now().Time(), readAt: s.AppliedAt}
 		l.calendars.cover(s.Ledger.Policy())
@@ -141,6 +146,9 @@ func (l *Leader) withdraw(r *request) bool {
 	if r.gone = true; r.waiter != nil {
 		l.queue.leave(r)
 		l.alarm.Reset(0) // Those behind it may fit.
+		if r.keepsPlace {
+			l.keepPlace(r, quota.Instant(l.clock.at.UnixMilli())) // Its client may have timed out, and try again.
+		}
 	}
 	return !r.logged
 }

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -20,13 +21,15 @@ const (
 
 // queue holds the waiters. It decides nothing about limits: Leader.serve does.
 type queue struct {
-	lanes  map[laneKey]*lane
-	pools  map[string]*poolQueue
-	byID   map[string]*waiter
-	turnOf map[string]*turn // each agent's latest, which its settles correct
-	calls  int
-	joined uint64
-	grants int64
+	lanes map[laneKey]*lane
+	pools map[string]*poolQueue
+	byID  map[string]*waiter
+	// byPrefix holds the waiters that want to know when a prefix has been stored.
+	byPrefix map[uint64]map[*waiter]struct{}
+	turnOf   map[string]*turn // each agent's latest, which its settles correct
+	calls    int
+	joined   uint64
+	grants   int64
 
 	lookout *lookout
 	// moved holds the pools that may have crossed a watermark.
@@ -45,6 +48,7 @@ var lowestFirst = [...]quota.Priority{quota.Low, quota.Normal, quota.High, quota
 func newQueue() queue {
 	return queue{
 		lanes: map[laneKey]*lane{}, pools: map[string]*poolQueue{}, byID: map[string]*waiter{}, turnOf: map[string]*turn{}, lookout: newLookout(),
+		byPrefix: map[uint64]map[*waiter]struct{}{},
 	}
 }
 
@@ -57,7 +61,8 @@ func (q *queue) move(pool string) {
 
 func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *waiter {
 	q.joined++
-	w := &waiter{batch: waited(*r.Command.Batch, 0), callers: []*request{r}, since: r.Since, serial: q.joined, tokens: p.Tokens}
+	w := &waiter{batch: r.toQuote(), callers: []*request{r}, since: r.Since, serial: q.joined, tokens: p.Tokens}
+	w.batch.Ops = slices.Clone(w.batch.Ops) // Each look at it writes to them.
 	if q.lanes[key] == nil {
 		q.lanes[key] = newLane(key, q.joined, q.lookout)
 	}
@@ -84,13 +89,24 @@ func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *
 	return w
 }
 
-// waited returns a batch whose calls tell the ledger that they come from the queue.
-func waited(batch quota.Batch, long quota.Millis) quota.Batch {
-	batch.Ops = slices.Clone(batch.Ops)
-	for i := range batch.Ops {
-		batch.Ops[i].Waited = max(1, long)
+// await lists a waiter under some prefixes, until it leaves.
+func (q *queue) await(w *waiter, prefixes []uint64) {
+	w.prefixes = prefixes
+	for _, prefix := range prefixes {
+		if q.byPrefix[prefix] == nil {
+			q.byPrefix[prefix] = map[*waiter]struct{}{}
+		}
+		q.byPrefix[prefix][w] = struct{}{}
 	}
-	return batch
+}
+
+// awaiting returns the waiters that are listed under any of some prefixes, oldest first.
+func (q *queue) awaiting(prefixes []uint64) (waiters []*waiter) {
+	for _, prefix := range prefixes {
+		waiters = slices.AppendSeq(waiters, maps.Keys(q.byPrefix[prefix]))
+	}
+	slices.SortFunc(waiters, (*waiter).compare)
+	return slices.Compact(waiters)
 }
 
 // remove takes a waiter out, and returns its callers.
@@ -107,6 +123,12 @@ func (q *queue) remove(w *waiter) []*request {
 	for _, op := range w.batch.Ops {
 		if q.byID[op.ID] == w {
 			delete(q.byID, op.ID)
+		}
+	}
+	for _, prefix := range w.prefixes {
+		delete(q.byPrefix[prefix], w)
+		if len(q.byPrefix[prefix]) == 0 {
+			delete(q.byPrefix, prefix)
 		}
 	}
 	q.calls--
@@ -130,6 +152,14 @@ func (q *queue) depth(pool string) int {
 		return p.calls
 	}
 	return 0
+}
+
+// hasWaiters reports whether calls of a priority or higher wait for a pool.
+func (q *queue) hasWaiters(pool string, from quota.Priority) bool {
+	p := q.pools[pool]
+	return p != nil && slices.ContainsFunc(lowestFirst[slices.Index(lowestFirst[:], from):], func(priority quota.Priority) bool {
+		return p.byPriority[priority] != nil && p.byPriority[priority].Len() > 0
+	})
 }
 
 // expendable returns the newest waiter of the lowest priority, if that is below the one given.
@@ -160,6 +190,9 @@ func (q *queue) oldest(pool string) (since int64, ok bool) {
 func (q *queue) correct(r *quota.Reservation) {
 	if t := q.turnOf[r.Agent]; t != nil {
 		excess := r.Usage.InputTokens + r.Usage.OutputTokens - r.Estimate.InputTokens - r.Estimate.OutputTokens
+		if t.lane.key.class == quota.Warm {
+			excess -= r.Usage.CachedInputTokens - r.Estimate.CachedInputTokens
+		}
 		t.change(func() { t.tokens += excess })
 	}
 }

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/fsm"
@@ -41,6 +42,10 @@ type request struct {
 	gone   bool           // its caller has left
 	// secondChances counts the times that the leader refused it and the ledger then had room.
 	secondChances int
+	// requotes counts the times that its quote was stale, or lacked room, when it was applied.
+	requotes int
+	// followed says that it has waited for a writer, and keepsPlace that it has queued as a warm or cold call.
+	followed, keepsPlace bool
 
 	answered chan struct{}
 	outcome  fsm.Outcome
@@ -61,6 +66,35 @@ func isOneCall(batch quota.Batch) bool {
 }
 
 func needsRoom(op quota.Op) bool { return op.Verb == quota.Reserve || op.Verb == quota.Start }
+
+// mayBeCached reports whether it is one reserve for which a cache hit can be predicted.
+func (r *request) mayBeCached() bool {
+	batch := r.Command.Batch
+	if len(batch.Ops) != 1 || batch.Atomic || batch.Ops[0].Request == nil {
+		return false
+	}
+	asked := batch.Ops[0].Request
+	return asked.CachedInputTokens != nil || asked.Prompt != nil && len(asked.Prompt.Prefixes) > 0
+}
+
+// timeLeft returns how much longer it may queue.
+func (r *request) timeLeft() quota.Millis {
+	if r.deadline.IsZero() {
+		return 0
+	}
+	return max(0, quota.Millis(time.Until(r.deadline).Milliseconds()))
+}
+
+// toQuote returns its batch, with what the ledger must know of the request to quote it.
+func (r *request) toQuote() quota.Batch {
+	batch := *r.Command.Batch
+	batch.QuoteAll = r.requotes >= maxNarrowQuotes
+	if r.mayBeCached() {
+		batch.Ops = slices.Clone(batch.Ops)
+		batch.Ops[0].MayWait = r.timeLeft()
+	}
+	return batch
+}
 
 // mayOutwait reports whether the results are a refusal that could end before the deadline.
 func (r *request) mayOutwait(results []quota.Result) bool {

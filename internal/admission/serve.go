@@ -89,8 +89,9 @@ func (l *Leader) look(ln *lane, at moment) bool {
 		l.queue.lookout.forget(ln)
 		return false
 	}
+	w.refresh(at)
 	ln.prospect = at.Ledger.Prospect(w.batch, at.now, &l.pending)
-	ln.behind = l.demands.behind(ln.prospect)
+	ln.behind, ln.savedUp = l.demands.behind(ln.prospect), l.savings.covers(ln)
 	return true
 }
 
@@ -116,7 +117,15 @@ func (l *Leader) tryHead(ln *lane, at moment) bool {
 	if l.regrouping() && ln.prospect.Standing != quota.Guaranteed {
 		return false
 	}
-	w, behind := ln.head(), l.blocks.behind(ln.prospect, everyone)
+	w := ln.head()
+	if ln.key.writer != nil && at.now < ln.key.writer.until {
+		return false
+	}
+	if ln.key.writer != nil || l.writers.toFollow(w.callers[0], ln.prospect, at.now) != nil {
+		l.admitAgain(l.queue.remove(w))
+		return true
+	}
+	behind := l.behind(ln.prospect, everyone)
 	batch := yielding(w.batch, func(int) *quota.Behind { return behind })
 	results, ticket := at.Ledger.Forecast(batch, at.now, &l.pending)
 	if ticket == nil {
@@ -130,17 +139,20 @@ func (l *Leader) tryHead(ln *lane, at moment) bool {
 
 	l.queue.lookout.noteTicket(ticket)
 	l.queue.grants++
-	ln.charge(w, l.queue.grants)
-	l.demands.granted(ln.prospect)
+	ln.charge(w, l.queue.grants, at.now)
+	l.noteGrant(ln.prospect, ticket, at)
 	callers := l.queue.remove(w)
 	callers[0].ticket = ticket
-	l.ready = append(l.ready, boarding{callers[0], waited(batch, at.age(w.since))})
+	l.ready = append(l.ready, boarding{callers[0], ticket.Batch})
 	l.admitAgain(callers[1:]) // They will find the reservation under their id.
 	return true
 }
 
 // hold blocks the limits that a lane is short of, and returns when time may change that, or 0.
 func (l *Leader) hold(ln *lane, at moment) quota.Instant {
+	if ln.key.writer != nil {
+		return ln.key.writer.until
+	}
 	p, alarm := ln.prospect, ln.prospect.Rises
 	ln.shortOf = l.blocks.shortages(p, everyone)
 	if len(ln.shortOf) == 0 && l.regrouping() {
@@ -149,6 +161,7 @@ func (l *Leader) hold(ln *lane, at moment) quota.Instant {
 		})
 	}
 	l.blocks.add(p, ln.shortOf, ln.calls)
+	l.savings.noteHeld(ln, l.queue.lookout.round, at.now)
 	for _, need := range ln.shortOf {
 		l.demands.waits(need, p.Profile, ln.key.profile == "")
 	}

@@ -38,6 +38,9 @@ func (c *call) attempt(grant *quota.Reservation) *failure {
 		}
 	}
 
+	if t.stream {
+		t.firstEvent = c.firstEventReportFor(grant)
+	}
 	defer c.renew(grant.ID)()
 	failed := t.run()
 
@@ -70,6 +73,9 @@ func (c *call) tripFor(grant *quota.Reservation) (t *trip, choice bool, err erro
 	hideUsage := d.askForUsage(c.endpoint, target.Provider)
 	if c.payload.ceiling == nil && !grant.Estimate.OpenEnded && (c.reservation == "" || c.attempts > 1) {
 		d.setCeiling(c.endpoint, target.Provider, grant.Estimate.MaxOutputTokens)
+	}
+	if grant.Estimate.ExtendCache {
+		d.extendCache()
 	}
 	if t, err = c.newTrip(target, grant.Model, d); err == nil {
 		t.hideUsage = hideUsage

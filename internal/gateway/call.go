@@ -57,7 +57,8 @@ func (c *call) serveMetered() error {
 			return failed
 		}
 		c.waitLeft = max(0, min(c.waitLeft, time.Until(lastChance)))
-		if grant, err = c.nextGrant(grant.Target, failed); err != nil {
+		grant, err = c.nextGrant(grant, failed)
+		if err != nil && !keepsPlace(err) {
 			return failed // It says more than the refusal that it led to.
 		}
 	}
@@ -70,7 +71,9 @@ func (c *call) prepare() error {
 	r.Route, r.Format, r.Start, r.TTL = c.payload.model, c.format, true, quota.Millis(c.Lease.Milliseconds())
 	r.Relay = &quota.Relay{}
 	r.Relay.Follows, r.Relay.Continues = c.payload.follows()
-	c.payload.fill(r, c.format)
+	input := estimators[c.format](c.payload.root.Result)
+	c.payload.fill(r, input.Tokens)
+	r.Prompt = c.promptOf(input.Prompt)
 	if c.wait != nil {
 		c.waitLeft = c.wait.Duration()
 		return nil
@@ -91,9 +94,13 @@ func (c *call) firstGrant() (*quota.Reservation, error) {
 }
 
 // nextGrant takes another target that has room now, or else goes back to the queue.
-func (c *call) nextGrant(target string, failed *failure) (*quota.Reservation, error) {
-	if c.tried = append(c.tried, target); failed.hope == onlyElsewhere {
-		c.useless = append(c.useless, target)
+func (c *call) nextGrant(last *quota.Reservation, failed *failure) (*quota.Reservation, error) {
+	c.tried = append(c.tried, last.Target)
+	if failed.hope == onlyElsewhere {
+		c.useless = append(c.useless, last.Target)
+	}
+	if failed.reading.Class == provider.RateLimited && last.Estimate.CachedInputTokens > 0 {
+		return c.reserve(c.useless, c.waitLeft) // The leader weighs the wait against the cache that a move would lose.
 	}
 	grant, err := c.reserve(c.tried, 0)
 	if !errors.As(err, new(*quota.Refusal)) {

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -42,7 +41,6 @@ func optionsOf(header http.Header) (o options, err error) {
 			return o, err
 		}
 	}
-	o.request.Session = cmp.Or(o.request.Session, header.Get("X-Claude-Code-Session-Id"))
 	return o, nil
 }
 

@@ -118,14 +118,14 @@ func prompts(prompt gjson.Result) int64 {
 	return max(1, prompt.Get("#").Int())
 }
 
-var estimators = map[quota.Format]func(gjson.Result) int64{
+var estimators = map[quota.Format]func(gjson.Result) estimate.Request{
 	quota.OpenAI: estimate.OpenAI, quota.Anthropic: estimate.Anthropic, quota.Gemini: estimate.Gemini,
 }
 
 // fill completes a reserve with what the call is expected to use.
-func (p *payload) fill(r *quota.Request, format quota.Format) {
+func (p *payload) fill(r *quota.Request, inputTokens int64) {
 	ceiling := *cmp.Or(p.ceiling, new(int64(defaultCeiling)))
-	r.InputTokens = new(estimators[format](p.root.Result))
+	r.InputTokens = &inputTokens
 	r.OutputTokens, r.MaxOutputTokens = min(ceiling, usualOutput)*p.choices, new(ceiling*p.choices)
 	r.Relay.OpenEnded = p.ceiling == nil
 }

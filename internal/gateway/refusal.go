@@ -74,8 +74,14 @@ func (c *call) problemOf(err error) *wire.Problem {
 	return doors.Problemf(wire.Internal, "the node failed: see its log")
 }
 
+// keepsPlace reports whether a call ran out of time in the queue, and has its place kept if it comes again.
+func keepsPlace(err error) bool {
+	refusal, refused := errors.AsType[*quota.Refusal](err)
+	return refused && refusal.PlaceKept
+}
+
 // refuse answers with an error. The gateway has already waited and tried again, so it tells the SDK
-// not to, unless the trouble was this node's own and nothing was tried.
+// not to, unless the call keeps its place, or the trouble was this node's own and nothing was tried.
 func (c *call) refuse(err error) {
 	if c.r.Context().Err() != nil && doors.ProblemOf(err) == nil {
 		panic(http.ErrAbortHandler) // The caller seems gone. If it still listens, silence would reach it as a 200.
@@ -93,7 +99,8 @@ func (c *call) refuse(err error) {
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set(errorHeader, string(problem.Code))
-	header.Set("X-Should-Retry", strconv.FormatBool(c.attempts == 0 && problem.Status == http.StatusServiceUnavailable))
+	untried := c.attempts == 0 && problem.Status == http.StatusServiceUnavailable
+	header.Set("X-Should-Retry", strconv.FormatBool(untried || keepsPlace(err)))
 	if problem.Status == http.StatusUnauthorized {
 		header.Set("WWW-Authenticate", doors.Challenge)
 	}

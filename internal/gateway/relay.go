@@ -57,6 +57,9 @@ func (t *trip) pump(source *source, filter *usageFilter, out *outlet) error {
 			t.mark(piece.plain)
 		}
 
+		if t.firstEvent != nil && ended == nil {
+			t.reportFirstEvent()
+		}
 		if !judged && t.reader.Began() {
 			judged = true
 			if !onlyError(t.reader.Reading()) {
@@ -77,6 +80,14 @@ func (t *trip) pump(source *source, filter *usageFilter, out *outlet) error {
 		if ended != nil {
 			return ended
 		}
+	}
+}
+
+func (t *trip) reportFirstEvent() {
+	op, ready := t.firstEvent.op(t.reader)
+	if ready {
+		t.firstEvent = nil
+		t.settler.later(op)
 	}
 }
 

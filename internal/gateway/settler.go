@@ -18,7 +18,7 @@ const (
 	settleRetry = 100 * time.Millisecond
 )
 
-// settler commits settles off the path of replies, in batches, however long that takes.
+// settler commits settles, and reports of first events, off the path of replies, in batches, however long that takes.
 type settler struct {
 	node    *service.Service
 	log     *slog.Logger
@@ -86,6 +86,7 @@ func (s *settler) commit(ctx context.Context, ops []quota.Op) (again []quota.Op)
 	for i, result := range answer.Results {
 		switch refusal := result.Refusal; {
 		case refusal == nil:
+		case ops[i].Verb == quota.Extend && refusal.Code == quota.WrongState: // The settle of a failed attempt has overtaken it.
 		case refusal.Code == quota.QueueFull:
 			again = append(again, ops[i])
 		default:

@@ -33,6 +33,8 @@ type trip struct {
 	// marker, if set, finds the reply's marks, and tell, if set, gets each before the caller does.
 	marker *marker
 	tell   func([]quota.Mark)
+	// firstEvent is nil if no report is wanted, and once it has been made.
+	firstEvent *firstEventReport
 
 	ctx      context.Context
 	watchdog *time.Timer // runs while the provider is awaited

@@ -58,6 +58,14 @@ func (t *Table[V]) Put(hint Hint[V]) {
 	t.byAge.ReplaceOrInsert(&hint)
 }
 
+// Delete drops a hint, if it is there.
+func (t *Table[V]) Delete(key Key) {
+	if old := t.byKey[key]; old != nil {
+		t.byAge.Delete(old)
+		delete(t.byKey, key)
+	}
+}
+
 // Forget drops what was written at or before an instant.
 func (t *Table[V]) Forget(until int64) {
 	for oldest, ok := t.byAge.Min(); ok && oldest.At <= until; oldest, ok = t.byAge.Min() {

@@ -1,9 +1,11 @@
-// Package estimate predicts the input tokens of a provider request, in time
-// linear in its size and without copying its strings. Callers pass valid JSON
+// Package estimate predicts the input tokens of a provider request, and hashes the prefixes that
+// its provider may cache, in time linear in its size and without copying its strings.
+// Callers pass valid JSON
 // of any shape, from any goroutine. docs/estimates.md states the rules.
 package estimate
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -35,11 +37,22 @@ type tally struct {
 	rates  *mediaRates
 	fixed  int64
 	sample sample
+	outline
+}
+
+// fieldsOf returns the members of a request. Providers read them in an order of their own, whatever
+// their order in the body. Of a member that stands twice, the last counts, as in most JSON readers.
+func fieldsOf(request value, names ...string) map[string]value {
+	fields := make(map[string]value, len(names))
+	for key, member := range request.members {
+		if member != "null" && slices.Contains(names, key) {
+			fields[key] = member
+		}
+	}
+	return fields
 }
 
 func root(request gjson.Result) value { return value(strings.TrimSpace(request.Raw)) }
-
-func (t *tally) total() int64 { return t.fixed + t.sample.tokens() }
 
 // text counts a field that the model reads as text, whatever it looks like.
 func (t *tally) text(v value) {
@@ -77,11 +90,20 @@ func (t *tally) data(v value) {
 	}
 }
 
+// noteTool marks a request whose tool the provider runs, since that adds input which the body does not show.
+func (t *tally) noteTool(tool value, clientTypes []string) {
+	kind := tool.get("type").escaped()
+	isClients := func(start string) bool { return strings.HasPrefix(kind, start) }
+	if kind != "" && !slices.ContainsFunc(clientTypes, isClients) {
+		t.augmented = true
+	}
+}
+
 // isLabel reports whether a key holds bookkeeping that the model does not read.
 func isLabel(key string) bool {
 	switch key {
 	case "type", "role", "id", "status", "call_id", "tool_call_id", "tool_use_id",
-		"cache_control", "signature", "is_error", "annotations", "logprobs":
+		"cache_control", "prompt_cache_breakpoint", "signature", "is_error", "annotations", "logprobs":
 		return true
 	}
 	return false

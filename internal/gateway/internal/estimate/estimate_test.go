@@ -22,7 +22,7 @@ import (
 var blob = strings.Repeat("QUJD", 100_000) // 300,000 bytes
 
 var known = []struct {
-	estimate func(gjson.Result) int64
+	estimate func(gjson.Result) Request
 	request  string
 	want     int64
 }{
@@ -50,7 +50,7 @@ var known = []struct {
 
 func TestKnownRequests(t *testing.T) {
 	for _, c := range known {
-		if got := c.estimate(gjson.Parse(strings.ReplaceAll(c.request, "BLOB", blob))); got != c.want {
+		if got := c.estimate(gjson.Parse(strings.ReplaceAll(c.request, "BLOB", blob))).Tokens; got != c.want {
 			t.Errorf("%s: got %d, want %d", c.request, got, c.want)
 		}
 	}
@@ -73,9 +73,9 @@ func TestImagesCountByTheirHeader(t *testing.T) {
 	} {
 		data := strings.ReplaceAll(base64.StdEncoding.EncodeToString([]byte(file)), "/", `\/`)
 		got := [3]int64{
-			OpenAI(gjson.Parse(`{"input":[{"content":[{"type":"input_image","image_url":"data:image/x;base64,` + data + `"}]}]}`)),
-			Anthropic(gjson.Parse(`{"system":[{"type":"image","source":{"data":"` + data + `"}}]}`)),
-			Gemini(gjson.Parse(`{"content":{"parts":[{"inlineData":{"data":"` + data + `"}}]}}`)),
+			OpenAI(gjson.Parse(`{"input":[{"content":[{"type":"input_image","image_url":"data:image/x;base64,` + data + `"}]}]}`)).Tokens,
+			Anthropic(gjson.Parse(`{"system":[{"type":"image","source":{"data":"` + data + `"}}]}`)).Tokens,
+			Gemini(gjson.Parse(`{"content":{"parts":[{"inlineData":{"data":"` + data + `"}}]}}`)).Tokens,
 		}
 		if want := [3]int64{7 + 85 + 2*170, 3 + 29*4, 2 * 258}; got != want {
 			t.Errorf("file %d: got %v, want %v", i, got, want)
@@ -136,10 +136,10 @@ func TestEstimateIsCloseToFullTokenization(t *testing.T) {
 			}
 			for _, ascii := range []bool{false, true} {
 				request := embedding(text, ascii)
-				got := OpenAI(request)
+				got := OpenAI(request).Tokens
 				miss := float64(got)/float64(want) - 1
 				t.Logf("%s, %d bytes, ascii %v: %+.2f%%", kind, size, ascii, 100*miss)
-				if math.Abs(miss) > tolerance || OpenAI(request) != got {
+				if math.Abs(miss) > tolerance || OpenAI(request).Tokens != got {
 					t.Errorf("%s, %d bytes: got %d, want %d, and the same each time", kind, size, got, want)
 				}
 			}
@@ -149,18 +149,18 @@ func TestEstimateIsCloseToFullTokenization(t *testing.T) {
 
 func TestManyShortTextsAreSampledEvenly(t *testing.T) {
 	inputs := strings.Repeat(`"hello",`, 20_000) + strings.Repeat(`"1 2 3",`, 20_000)
-	if got := OpenAI(gjson.Parse(`{"input":[` + inputs + `""]}`)); got < 118_000 || got > 122_000 {
+	if got := OpenAI(gjson.Parse(`{"input":[` + inputs + `""]}`)).Tokens; got < 118_000 || got > 122_000 {
 		t.Errorf("got %d, want about 120,000", got)
 	}
 }
 
 func TestLongRunsAndDeepNesting(t *testing.T) {
-	if got := OpenAI(gjson.Parse(`{"input":"` + strings.Repeat("a", 8<<20) + `"}`)); got != 1<<20 {
+	if got := OpenAI(gjson.Parse(`{"input":"` + strings.Repeat("a", 8<<20) + `"}`)).Tokens; got != 1<<20 {
 		t.Errorf("a run of one letter: got %d, want one token for eight", got)
 	}
 	deep := strings.Repeat(`{"content":[`, 4_999) + `"` + strings.Repeat("a b ", 1<<18) + `"` + strings.Repeat("]}", 4_999)
 	request := gjson.Parse(`{"messages":` + deep + `,"contents":` + deep + `}`)
-	for _, got := range []int64{OpenAI(request), Anthropic(request), Gemini(request)} {
+	for _, got := range []int64{OpenAI(request).Tokens, Anthropic(request).Tokens, Gemini(request).Tokens} {
 		if got < 520_000 || got > 545_000 {
 			t.Errorf("deep nesting: got %d, want about 534,000", got)
 		}
@@ -173,8 +173,8 @@ func FuzzEstimate(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		for _, request := range []gjson.Result{gjson.Parse(input), embedding(input, true)} {
-			if got := min(OpenAI(request), Anthropic(request), Gemini(request)); got < 0 {
-				t.Errorf("got %d tokens", got)
+			for _, estimate := range []Request{OpenAI(request), Anthropic(request), Gemini(request)} {
+				checkPrefixes(t, estimate)
 			}
 		}
 	})

@@ -1,43 +1,53 @@
 package estimate
 
-import "github.com/tidwall/gjson"
+import (
+	"cmp"
+
+	"github.com/tidwall/gjson"
+)
 
 // Gemini estimates a generateContent, embedContent or batchEmbedContents request.
-func Gemini(request gjson.Result) int64 {
+func Gemini(request gjson.Result) Request {
 	t := tally{rates: &geminiRates}
-	for key, v := range root(request).members {
-		if key != "requests" {
-			t.geminiField(key, v)
-			continue
-		}
-		for inner := range v.items() {
-			for key, v := range inner.members {
-				t.geminiField(key, v)
-			}
-		}
+	requests := t.geminiRequest(root(request))
+	for inner := range requests.items() {
+		t.geminiRequest(inner)
 	}
-	return t.total()
+	return t.finish(t.likelyShared)
 }
 
-func (t *tally) geminiField(key string, v value) {
-	switch key {
-	case "contents", "systemInstruction", "system_instruction":
-		for content := range v.items() {
-			t.fixed += perMessage
-			t.geminiPart(content, 0)
-		}
-	case "content", "title":
-		t.geminiPart(v, 0)
-	case "tools":
-		t.text(v)
-	case "generationConfig", "generation_config":
-		for key, setting := range v.members {
-			switch key {
-			case "responseSchema", "response_schema", "responseJsonSchema", "response_json_schema":
-				t.text(setting)
-			}
+// geminiRequest counts one request, and returns those that it holds if it is a batch.
+func (t *tally) geminiRequest(request value) (requests value) {
+	fields := fieldsOf(request, "requests", "tools", "contents", "content", "title", "systemInstruction", "system_instruction",
+		"generationConfig", "generation_config", "cachedContent", "cached_content")
+	stored := cmp.Or(fields["cachedContent"], fields["cached_content"])
+	t.setting(stored)
+	t.augmented = t.augmented || stored != ""
+
+	for key, setting := range cmp.Or(fields["generationConfig"], fields["generation_config"]).members {
+		switch key {
+		case "responseSchema", "response_schema", "responseJsonSchema", "response_json_schema":
+			t.text(setting)
 		}
 	}
+	for instruction := range cmp.Or(fields["systemInstruction"], fields["system_instruction"]).items() {
+		t.fixed += perMessage
+		t.geminiPart(instruction, 0)
+	}
+	for tool := range fields["tools"].items() {
+		t.text(tool)
+		t.endBlock(tool)
+		for key := range tool.members {
+			t.augmented = t.augmented || key != "functionDeclarations" && key != "function_declarations"
+		}
+	}
+	for content := range fields["contents"].items() {
+		t.fixed += perMessage
+		t.message(content, "parts", func() { t.geminiPart(content, 0) })
+	}
+	t.geminiPart(fields["content"], 0)
+	t.text(fields["title"])
+	return fields["requests"]
 }
 
 // geminiPart counts a content, a part, or a function's call or response.
@@ -51,6 +61,9 @@ func (t *tally) geminiPart(part value, depth int) {
 		case "parts":
 			for inner := range v.items() {
 				t.geminiPart(inner, depth+1)
+				if depth == 0 {
+					t.endBlock(inner)
+				}
 			}
 		case "functionCall", "function_call", "functionResponse", "function_response":
 			t.fixed += perCall

@@ -65,6 +65,8 @@ func (t *tally) media(mimeType, source string) {
 	bytes := int64(remoteBytes)
 	if source != "" && isBase64(source) && !strings.HasPrefix(source, "file-") {
 		bytes = decodedBytes(source)
+	} else if !strings.HasPrefix(mimeType, "image") {
+		t.augmented = true // The file may be of any size.
 	}
 	switch {
 	case strings.HasPrefix(mimeType, "image"):

@@ -1,6 +1,10 @@
 package estimate
 
-import "github.com/tidwall/gjson"
+import (
+	"github.com/tidwall/gjson"
+
+	"github.com/quorate/quorate/internal/promptcache"
+)
 
 const (
 	perToolList  = 12
@@ -9,37 +13,61 @@ const (
 	perEnumValue = 3
 )
 
+// openAIClientTools begin the types of the tools that the caller runs. OpenAI runs all others.
+var openAIClientTools = []string{"function", "custom", "namespace", "local_shell", "apply_patch", "computer"}
+
 // OpenAI estimates a chat completions, responses, completions or embeddings request.
-func OpenAI(request gjson.Result) int64 {
+func OpenAI(request gjson.Result) Request {
+	fields := fieldsOf(root(request), "tools", "functions", "response_format", "text", "instructions", "messages", "input", "prompt", "suffix",
+		"parallel_tool_calls", "reasoning", "reasoning_effort", "verbosity", "prompt_cache_options", "web_search_options", "plugins")
 	t := tally{rates: &openAIRates}
-	conversation := false
-	for key, v := range root(request).members {
-		switch key {
-		case "messages", "input", "prompt", "suffix":
-			conversation = t.openAIInput(v) || conversation
-		case "instructions":
-			if v.isString() {
-				conversation = true
-				t.fixed += perMessage
-			}
-			t.openAIInput(v)
-		case "tools", "functions":
-			once := int64(perToolList)
-			for tool := range v.items() {
-				t.fixed += once + perFunction
-				t.schema(tool)
-				once = 0
-			}
-		case "response_format":
-			t.text(v.get("json_schema"))
-		case "text":
-			t.text(v.get("format").get("schema"))
-		}
+	t.augmented = fields["web_search_options"] != "" || fields["plugins"] != "" || fields["prompt"].isObject()
+
+	t.text(fields["response_format"].get("json_schema"))
+	t.text(fields["text"].get("format").get("schema"))
+	t.setting(fields["response_format"], fields["text"], fields["parallel_tool_calls"], fields["reasoning"].get("effort"),
+		fields["reasoning_effort"], fields["verbosity"])
+	t.openAITools(fields["tools"])
+	t.openAITools(fields["functions"])
+
+	conversation := fields["instructions"].isString()
+	if conversation {
+		t.fixed += perMessage
+		t.text(fields["instructions"])
+		t.endBlock(fields["instructions"])
+	} else {
+		t.openAIInput(fields["instructions"])
+	}
+	for _, name := range []string{"messages", "input", "prompt", "suffix"} {
+		conversation = t.openAIInput(fields[name]) || conversation
+	}
+	if fields["input"].isString() {
+		t.endBlock(fields["input"])
 	}
 	if conversation {
 		t.fixed += perReply
 	}
-	return t.total()
+
+	estimate := t.finish(t.likelyShared)
+	if fields["prompt_cache_options"].get("mode") == `"explicit"` {
+		for i, prefix := range estimate.Prompt.Prefixes {
+			if prefix.Kind < promptcache.Breakpoint {
+				estimate.Prompt.Prefixes[i].Kind = promptcache.Lookup
+			}
+		}
+	}
+	return estimate
+}
+
+func (t *tally) openAITools(tools value) {
+	once := int64(perToolList)
+	for tool := range tools.items() {
+		t.fixed += once + perFunction
+		t.schema(tool)
+		t.endBlock(tool)
+		t.noteTool(tool, openAIClientTools)
+		once = 0
+	}
 }
 
 // openAIInput counts strings, token ids and messages, and reports whether it met a message.
@@ -49,7 +77,7 @@ func (t *tally) openAIInput(input value) (conversation bool) {
 		case item.isObject():
 			conversation = true
 			t.fixed += perMessage
-			t.openAIPart(item, 0)
+			t.message(item, "content", func() { t.openAIPart(item, 0) })
 		case item.isString():
 			t.text(item)
 		default:
@@ -80,6 +108,9 @@ func (t *tally) openAIPart(part value, depth int) {
 		case "content", "output", "summary", "function", "custom", "file":
 			for inner := range v.items() {
 				t.openAIPart(inner, depth+1)
+				if depth == 0 && key == "content" {
+					t.endBlock(inner)
+				}
 			}
 		case "tool_calls", "function_call":
 			for call := range v.items() {

@@ -1,0 +1,80 @@
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/quorate/quorate/quota"
+)
+
+const (
+	// placeKeep is how long the age of a call that has left the queue is remembered.
+	placeKeep = 5 * quota.Minute
+	// A call that has waited longWait is told to come straight back. One that waits less would only poll.
+	longWait = 10 * quota.Second
+)
+
+// place is the age of a call that has left the queue.
+type place struct {
+	since int64
+	until quota.Instant
+}
+
+// places lets a cold call that times out keep its age when it comes again, under any id. Under overload
+// it waits longer than a caller does, and would otherwise never reach the head. It holds at most
+// quota.MaxWaiters.
+type places map[uint64]place
+
+// identityOf is the same for a call and for its caller's next try.
+func identityOf(r *quota.Request) uint64 {
+	var prompt uint64
+	if r.Prompt != nil && len(r.Prompt.Prefixes) > 0 {
+		prompt = r.Prompt.Prefixes[len(r.Prompt.Prefixes)-1].Hash
+	} else if r.InputTokens != nil {
+		prompt = uint64(*r.InputTokens)
+	}
+	return cmp.Or(xxhash.Sum64String(r.Agent+"\x00"+r.Route+"\x00"+r.Session)^prompt, 1)
+}
+
+func (ps places) expire(now quota.Instant) {
+	maps.DeleteFunc(ps, func(_ uint64, p place) bool { return p.until <= now })
+}
+
+// keepPlace remembers the age of a request that leaves without a grant.
+func (l *Leader) keepPlace(r *request, now quota.Instant) {
+	if len(l.places) < quota.MaxWaiters {
+		l.places[identityOf(r.Command.Batch.Ops[0].Request)] = place{since: r.Since, until: now.Add(placeKeep)}
+	}
+}
+
+// reclaimPlace gives a request the age that it had when it last left.
+func (l *Leader) reclaimPlace(r *request, p quota.Prospect) {
+	call := identityOf(r.Command.Batch.Ops[0].Request)
+	kept, found := l.places[call]
+	if !found {
+		return
+	}
+	delete(l.places, call)
+	l.savings.noteReturn(call, p)
+	r.Since, r.keepsPlace = min(cmp.Or(r.Since, kept.since), kept.since), true
+}
+
+// timeOut keeps the place of a request that is refused after queueing, and tells its caller so.
+func (l *Leader) timeOut(r *request, refusal *quota.Refusal, at moment) {
+	l.keepPlace(r, at.now)
+	if r.Wait < longWait || refusal.Code != quota.RateLimited {
+		return
+	}
+	p := at.Ledger.Prospect(*r.Command.Batch, at.now, &l.pending)
+	ln := l.queue.lanes[laneKeyOf(r.Command.Batch, p, at)]
+	wasHead := ln == nil || ln.calls == 0 || r.Since <= ln.head().since
+	if wasHead && p.Class == quota.Cold {
+		l.savings.keepFor(identityOf(r.Command.Batch.Ops[0].Request), p, at.now)
+	}
+	refusal.PlaceKept, refusal.RetryAfter = true, jittered(quota.Second)
+	refusal.Detail = fmt.Sprintf("the call has waited %s for quota; send it again now, and it keeps its place: %s",
+		(at.age(r.Since) / quota.Second * quota.Second).Duration(), refusal.Detail)
+}

@@ -1,0 +1,140 @@
+package quota
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Quote is what the leader has worked out for one reserve or settle. The log carries it, and Apply only
+// checks and records it. So prices, cache predictions and routing can change without a new ledger version.
+type Quote struct {
+	// Targets holds those that a reserve may have, best first. It gets the first that has room.
+	Targets []TargetQuote `codec:"1"`
+	// Partial says that there are other targets. If none of these has room, the leader must quote again.
+	Partial bool `codec:"2"`
+	// Refusal is the answer to a reserve that the policy or a pause rules out, whatever room there is.
+	Refusal *Refusal `codec:"3"`
+	// Conversation is the key under which the target of the grant is remembered, or 0.
+	Conversation uint64 `codec:"4,fixed"`
+	// Augmented says that the provider may add to the call's input, which then teaches calibration nothing.
+	Augmented bool `codec:"5"`
+
+	// Cost is the bill of a settle. Proven says whether an extend had stated the input by then.
+	Cost   Money `codec:"6"`
+	Proven bool  `codec:"7"`
+}
+
+// TargetQuote is what a call would take on one target.
+type TargetQuote struct {
+	Target string `codec:"1"`
+	Tier   int    `codec:"2"`
+	// Model is empty for the target's own.
+	Model    string   `codec:"3"`
+	Estimate Estimate `codec:"4"`
+	// Ceiling is the money that is held.
+	Ceiling Money `codec:"5"`
+	// Claims follow the limits of the target's pools, and then those of the agent's.
+	Claims []QuotedClaim `codec:"6"`
+	Cache  *CachePlan    `codec:"7"`
+	// Diverted says that the call's first choice of target had no room.
+	Diverted bool `codec:"8"`
+}
+
+// QuotedClaim is what a call would take of one limit.
+type QuotedClaim struct {
+	// Limit is the limit's place in the policy that the batch's Basis names.
+	Limit    int32    `codec:"1"`
+	Resource Resource `codec:"2"`
+	Amount   int64    `codec:"3"`
+	// Predicted marks input that leaves out an expected cache hit. It is held until the provider states it.
+	Predicted bool `codec:"4"`
+	// Margin is room that must be left after the call, as far as the limit is large enough for both.
+	Margin int64 `codec:"5"`
+}
+
+// quoteTarget works out what a call would take on an option's target. It does not ask whether there is room.
+func (v view) quoteTarget(r *Request, who asker, asked asked, o *option, estimate Estimate) {
+	q := TargetQuote{Target: o.Name, Tier: o.terms.Tier, Model: asked.model}
+	if v.quoting() {
+		o.cache, estimate = v.predict(r, who, asked, o, estimate)
+		q.Cache = o.cache.plan
+	}
+	if r.Relay != nil && r.Relay.OpenEnded {
+		estimate = v.bound(estimate, who, o)
+	}
+	q.Estimate, q.Ceiling = estimate, o.ceiling(estimate)
+
+	q.Claims = make([]QuotedClaim, 0, countLimits(o.all))
+	for _, pool := range o.all {
+		for _, m := range pool.limits {
+			first := len(q.Claims)
+			q.Claims = o.appendClaims(q.Claims, m, who, &q)
+			if len(q.Claims) > first && o.cache.lowersClaims {
+				q.Claims[first].Margin = v.margin(m, who, o, estimate)
+			}
+		}
+	}
+	o.quote = q
+}
+
+// appendClaims adds what a call takes of m. A free call takes no money, and so passes a spent budget.
+func (o *option) appendClaims(claims []QuotedClaim, m *limit, who asker, q *TargetQuote) []QuotedClaim {
+	switch {
+	case m.resource == Spend && o.Price.free():
+		return claims
+	case m.resource == Spend:
+		return append(claims, QuotedClaim{Limit: m.number, Resource: Spend, Amount: int64(q.Ceiling)})
+	case o.cache.lowersClaims && m.freesCacheReads():
+		return o.cache.appendPredictedClaims(claims, m, who, q.Estimate)
+	}
+	for _, part := range m.pool.Rules.parts(m.resource) {
+		claims = append(claims, QuotedClaim{Limit: m.number, Resource: part, Amount: m.pool.Rules.estimated(part, q.Estimate, nil)})
+	}
+	return claims
+}
+
+// ceiling returns the most that a call can cost on the option's target. No cache hit is counted on.
+func (o *option) ceiling(e Estimate) Money {
+	worst := Usage{InputTokens: e.InputTokens, OutputTokens: e.MaxOutputTokens}
+	if o.cache.billsWrite {
+		worst.CacheWriteTokens = e.InputTokens
+	}
+	if o.cache.billsLongWrite {
+		worst.CacheWrite1hTokens = worst.CacheWriteTokens
+	}
+	return max(o.Price.ceiling(e), o.Price.cost(&worst))
+}
+
+// quoteReserve returns the quote of a reserve whose options have been tried. best is nil if none has room.
+func (v view) quoteReserve(r *Request, asked asked, options []option, best *option) *Quote {
+	q := &Quote{Conversation: r.conversationKey(), Augmented: r.Prompt != nil && r.Prompt.Augmented}
+	if v.quotedTargets == 1 {
+		if best != nil {
+			q.Targets, q.Partial = []TargetQuote{best.quote}, len(asked.allowed) > 1
+		}
+		return q
+	}
+
+	options = slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.staysAway })
+	byPreference := func(a, b option) int {
+		order, _ := v.compare(&a, &b)
+		return order
+	}
+	if len(options) > v.quotedTargets {
+		slices.SortStableFunc(options, func(a, b option) int {
+			return cmp.Or(cmp.Compare(a.lack.grade, b.lack.grade), byPreference(a, b))
+		})
+		options = options[:v.quotedTargets]
+	}
+	slices.SortStableFunc(options, byPreference)
+	for _, o := range options {
+		q.Targets = append(q.Targets, o.quote)
+	}
+	return q
+}
+
+// quoteSettle prices the end of a call.
+func quoteSettle(c *call, report *Report) *Quote {
+	usage, inputKnown := c.usageOf(report)
+	return &Quote{Cost: c.costOf(usage, inputKnown), Proven: c.ProvenInput != nil}
+}
