@@ -4,7 +4,7 @@ MYPY ?= mypy
 ESLINT ?= eslint
 TSC ?= tsc
 
-.PHONY: build dist image run test race fuzz chaos plants browser monitoring drills compose peer bench bench-gateway
+.PHONY: build dist image run test race fuzz chaos plants browser monitoring drills compose peer bench bench-gateway replay
 .PHONY: lint lint-examples lint-dashboard lint-peer clean
 
 build: ## Build bin/quorate and bin/quorate-chaos
@@ -56,6 +56,16 @@ bench: build ## Measure three nodes beside Redis (needs redis-server); pass flag
 
 bench-gateway: build ## Measure the gateway on this machine; pass flags in ARGS
 	bin/quorate-chaos gateway --binary bin/quorate $(ARGS)
+
+# Each row is one comparison of docs/replay.md.
+REPLAY = bin/quorate-chaos replay --virtual $(if $(TRACE),--trace "$(TRACE)") $(ARGS)
+replay: build ## Replay hours of coding-agent sessions in virtual time: those of the CSV file TRACE, or generated ones
+	$(REPLAY)
+	$(REPLAY) --accounts 4 --itpm 200000
+	$(REPLAY) --cache-ttl auto
+	$(REPLAY) --cache-ttl auto --accounts 4 --itpm 200000
+	$(REPLAY) --sessions 600
+	$(REPLAY) --evict-early 0.1
 
 lint: bin/golangci-lint ## Check formatting, vet and lint
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }

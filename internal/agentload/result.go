@@ -1,0 +1,122 @@
+package agentload
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// Result is what a fleet did after its warm-up.
+type Result struct {
+	Totals
+	Duration time.Duration
+	// Quota is the most input that the accounts could have counted.
+	Quota float64
+	// Ended is when each answered call ended, from the end of the warm-up and in order.
+	Ended []time.Duration
+	// Rewritten is the input of those calls that had been sent before, and was not read from a cache.
+	Rewritten int64
+	// A wait lasts from a call's first attempt until its account took it, or until the run ended. A call is
+	// warm if some account had half of its prompt cached at that first attempt.
+	WarmWaits, ColdWaits []time.Duration
+	// Failures counts the attempts that the agents had to repeat, by their cause.
+	Failures map[string]int
+}
+
+// Calls is how many were answered.
+func (r Result) Calls() int { return len(r.Ended) }
+
+// CallsPerMinute is the rate of answered calls.
+func (r Result) CallsPerMinute() float64 { return float64(r.Calls()) / r.Duration.Minutes() }
+
+// RefusedShare is the accounts' 429s for each answered call.
+func (r Result) RefusedShare() float64 { return ratio(r.Refused, int64(r.Calls())) }
+
+// QuotaUsed is the share of the quota that the accounts counted.
+func (r Result) QuotaUsed() float64 { return float64(r.Input-r.Cached) / r.Quota }
+
+// HitRate is the share of all input that was read from a cache.
+func (r Result) HitRate() float64 { return ratio(r.Cached, r.Input) }
+
+// RewriteShare is the share of the counted input that had been sent before.
+func (r Result) RewriteShare() float64 { return ratio(r.Rewritten, r.Input-r.Cached) }
+
+// DollarsPerCall is the bill, output included, for each answered call.
+func (r Result) DollarsPerCall() float64 { return ratio(r.NanoDollars, int64(r.Calls())) / 1e9 }
+
+func ratio(part, whole int64) float64 { return float64(part) / float64(max(1, whole)) }
+
+// Percentile is 0 if there are no waits.
+func Percentile(waits []time.Duration, percent int) time.Duration {
+	if len(waits) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(waits))[(len(waits)*percent+99)/100-1]
+}
+
+// Wait returns the result once the run has ended.
+func (r *Run) Wait() Result {
+	<-r.done
+	return r.result
+}
+
+// SoFar returns the calls and the accounts' totals up to now, for a display of progress.
+func (r *Run) SoFar() Result {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	result := r.result
+	result.Totals, result.Failures = r.accounts.totals().since(r.atWarmUp), maps.Clone(result.Failures)
+	return result
+}
+
+func (r *Run) beginMeasuring() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fleet.WarmUp > 0 {
+		r.atWarmUp = r.accounts.totals()
+	}
+}
+
+func (r *Run) endMeasuring() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result.Totals = r.accounts.totals().since(r.atWarmUp)
+}
+
+// measured returns the time since the warm-up ended, and whether it is within the measured part of the run.
+func (r *Run) measured(at time.Time) (time.Duration, bool) {
+	since := at.Sub(r.began) - r.fleet.WarmUp
+	return since, since >= 0 && since < r.fleet.Duration
+}
+
+func (r *Run) recordFailure(cause string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, counts := r.measured(time.Now()); counts {
+		r.result.Failures[cause]++
+	}
+}
+
+// recordCall takes a call that was answered, or that the end of the run cut short.
+func (r *Run) recordCall(call Call, warm bool, arrived time.Time, last Attempt) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := time.Now()
+	since, counts := r.measured(now)
+	if counts && last.Failure == "" {
+		r.result.Ended = append(r.result.Ended, since)
+		r.result.Rewritten += max(0, call.repeated-last.Cached)
+	}
+	taken := now
+	if !last.Began.IsZero() {
+		taken = last.Began.Add(-call.FirstEvent)
+	}
+	wait := max(0, taken.Sub(arrived))
+	switch {
+	case since < 0:
+	case warm:
+		r.result.WarmWaits = append(r.result.WarmWaits, wait)
+	default:
+		r.result.ColdWaits = append(r.result.ColdWaits, wait)
+	}
+}
