@@ -69,6 +69,16 @@ func (v view) compare(a, b *option) (int, Reason) {
 	return 0, LowerScore
 }
 
+// inPreferredOrder returns the options that a call would take, best first.
+func (v view) inPreferredOrder(options []option) []option {
+	options = slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.staysAway })
+	slices.SortStableFunc(options, func(a, b option) int {
+		order, _ := v.compare(&a, &b)
+		return order
+	})
+	return options
+}
+
 // choose returns the best option that has room, or nil.
 func (v view) choose(options []option, weights Weights) (best *option) {
 	if len(options) > 1 || v.watch != nil {

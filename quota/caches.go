@@ -1,7 +1,6 @@
 package quota
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/quorate/quorate/internal/promptcache"
@@ -31,17 +30,17 @@ const (
 type cacheHints struct {
 	// prefixes holds the newest stored prefix of each conversation. superseded holds earlier ones, which
 	// only a retry or a fork reads. A busy conversation makes many, and must not push an idle one out.
-	prefixes, superseded *hints.Table[cachedPrefix]
+	prefixes, superseded *hints.Table[uint64, cachedPrefix]
 	// homes holds the target that each conversation last had on a route.
-	homes *hints.Table[string]
+	homes *hints.Table[uint64, string]
 	// accuracies has a row for each target, and one for each agent that states its own predictions there.
-	accuracies *hints.Table[accuracy]
+	accuracies *hints.Table[hints.Key, accuracy]
 }
 
 func newCacheHints() cacheHints {
 	return cacheHints{
-		prefixes: hints.New[cachedPrefix](maxPrefixHints), superseded: hints.New[cachedPrefix](maxSupersededHints),
-		homes: hints.New[string](maxHomeHints), accuracies: hints.New[accuracy](maxHints),
+		prefixes: hints.NewHashed[cachedPrefix](maxPrefixHints), superseded: hints.NewHashed[cachedPrefix](maxSupersededHints),
+		homes: hints.NewHashed[string](maxHomeHints), accuracies: hints.New[accuracy](maxHints),
 	}
 }
 
@@ -66,27 +65,22 @@ func (p cachedPrefix) valid() bool {
 	return min(p.Tokens, int64(p.Until), int64(p.Lifetime)) >= 0 && p.Tokens <= MaxTokens && p.Lifetime <= Day
 }
 
-func hashKey(hash uint64) hints.Key {
-	return hints.Key{Name: string(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), hash))}
-}
-
 // prefix returns the zero value for a key that is not known.
 func (h cacheHints) prefix(key uint64) cachedPrefix {
-	name := hashKey(key)
-	if current := h.prefixes.Get(name).Value; current.Tokens > 0 {
+	if current := h.prefixes.Get(key).Value; current.Tokens > 0 {
 		return current
 	}
-	return h.superseded.Get(name).Value
+	return h.superseded.Get(key).Value
 }
 
 func (h cacheHints) putPrefix(key uint64, prefix cachedPrefix, now Instant) {
-	h.superseded.Delete(hashKey(key))
-	h.prefixes.Put(hints.Hint[cachedPrefix]{Key: hashKey(key), At: int64(now), Value: prefix})
+	h.superseded.Delete(key)
+	h.prefixes.Put(hints.Hint[uint64, cachedPrefix]{Key: key, At: int64(now), Value: prefix})
 }
 
 func (h cacheHints) supersede(key uint64, prefix cachedPrefix, now Instant) {
-	h.prefixes.Delete(hashKey(key))
-	h.superseded.Put(hints.Hint[cachedPrefix]{Key: hashKey(key), At: int64(now), Value: prefix})
+	h.prefixes.Delete(key)
+	h.superseded.Put(hints.Hint[uint64, cachedPrefix]{Key: key, At: int64(now), Value: prefix})
 }
 
 // prefixMatch is a prefix of a request that has a hint.
@@ -119,11 +113,11 @@ func (h cacheHints) search(prefixes []promptcache.Prefix, scope uint64, at Insta
 }
 
 func (h cacheHints) homeOf(conversation uint64) string {
-	return h.homes.Get(hashKey(conversation)).Value
+	return h.homes.Get(conversation).Value
 }
 
 func (h cacheHints) setHome(conversation uint64, target string, now Instant) {
-	h.homes.Put(hints.Hint[string]{Key: hashKey(conversation), At: int64(now), Value: target})
+	h.homes.Put(hints.Hint[uint64, string]{Key: conversation, At: int64(now), Value: target})
 }
 
 // accuracy is how the predictions of a hit have lately turned out.
@@ -145,7 +139,7 @@ func (a accuracy) afterMiss() accuracy {
 }
 
 // accuracyRecord is an accuracy with the instant of its last change.
-type accuracyRecord hints.Hint[accuracy]
+type accuracyRecord hints.Hint[hints.Key, accuracy]
 
 func (r accuracyRecord) distrusted(now Instant) bool {
 	return r.Value.MissesInRow >= distrustAfter && now.Sub(Instant(r.At)) < distrustTime
@@ -159,5 +153,5 @@ func (h cacheHints) accuracyOf(agent, target string) accuracyRecord {
 
 func (h cacheHints) score(agent, target string, now Instant, change func(accuracy) accuracy) {
 	key := hints.Key{Owner: agent, Name: target}
-	h.accuracies.Put(hints.Hint[accuracy]{Key: key, At: int64(now), Value: change(h.accuracies.Get(key).Value)})
+	h.accuracies.Put(hints.Hint[hints.Key, accuracy]{Key: key, At: int64(now), Value: change(h.accuracies.Get(key).Value)})
 }

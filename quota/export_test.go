@@ -16,3 +16,23 @@ func (l *Ledger) Quoted(batch Batch) Batch {
 	}
 	return batch.withQuotes(quotes, l.basis)
 }
+
+// StoreTurn teaches the hints what a settled turn of a conversation does, without the rest of the call.
+func (l *Ledger) StoreTurn(conversation uint64, turn int) {
+	l.now++
+	before, after := 10_000*int64(turn), 10_000*int64(turn+1)
+	plan := &CachePlan{MayHit: true, NeedsProof: true, Expected: before, Writes: []CacheWrite{{turnKey(conversation, turn), after, Hour}}}
+	if turn > 0 {
+		plan.Hit = turnKey(conversation, turn-1)
+	}
+	c := &call{Cache: plan, Estimate: Estimate{InputTokens: after}, SentAt: l.now, terms: &terms{Target: "claude"}}
+	l.caches.setHome(conversation, c.terms.Target, l.now)
+	l.learnInput(c, Input{InputTokens: after, CachedInputTokens: before, CacheWriteTokens: after - before})
+}
+
+// HasTurn reports whether the hints have the prefix of a turn.
+func (l *Ledger) HasTurn(conversation uint64, turn int) bool {
+	return l.caches.prefix(turnKey(conversation, turn)).Tokens > 0
+}
+
+func turnKey(conversation uint64, turn int) uint64 { return conversation<<8 | uint64(turn) }

@@ -60,9 +60,9 @@ type format1Page struct {
 	Ended  *ids.Page     `msgpack:"ended,omitempty"`
 	Usage  []byte        `msgpack:"usage,omitempty"`
 
-	Sessions     []*hints.Hint[session]     `msgpack:"sessions,omitempty"`
-	Calibrations []*hints.Hint[calibration] `msgpack:"calibrations,omitempty"`
-	Origins      []*hints.Hint[origin]      `msgpack:"origins,omitempty"`
+	Sessions     []*hints.Hint[hints.Key, session]     `msgpack:"sessions,omitempty"`
+	Calibrations []*hints.Hint[hints.Key, calibration] `msgpack:"calibrations,omitempty"`
+	Origins      []*hints.Hint[hints.Key, origin]      `msgpack:"origins,omitempty"`
 }
 
 type format1Calls struct {
@@ -113,21 +113,21 @@ func readFormat1Page(data []byte, now Instant) (p page, err error) {
 }
 
 // hintsOf returns nil for a page of another table.
-func hintsOf[V any](p *hintPage, table int) (rows []*hints.Hint[V]) {
+func hintsOf[V any](p *hintPage, table int) (rows []*hints.Hint[hints.Key, V]) {
 	if p.Table != table {
 		return nil
 	}
-	if err := codec.For[[]*hints.Hint[V]]().Decode(p.Rows, &rows); err != nil {
+	if err := codec.For[[]*hints.Hint[hints.Key, V]]().Decode(p.Rows, &rows); err != nil {
 		panic(fmt.Sprintf("quota: cannot read hints that were just written: %v", err))
 	}
 	return rows
 }
 
-func hintPageOf[V any](rows []*hints.Hint[V], table int) (*hintPage, error) {
+func hintPageOf[V any](rows []*hints.Hint[hints.Key, V], table int) (*hintPage, error) {
 	if slices.Contains(rows, nil) {
 		return nil, errDamagedHints
 	}
-	return &hintPage{Table: table, Rows: codec.For[[]*hints.Hint[V]]().Append(nil, &rows)}, nil
+	return &hintPage{Table: table, Rows: codec.For[[]*hints.Hint[hints.Key, V]]().Append(nil, &rows)}, nil
 }
 
 func (p *callPage) asFormat1(now Instant) *format1Calls {

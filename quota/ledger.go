@@ -44,9 +44,9 @@ type Ledger struct {
 	doubted bool // see Doubt
 
 	grants       uint64 // ever made
-	sessions     *hints.Table[session]
-	calibrations *hints.Table[calibration]
-	origins      *hints.Table[origin]
+	sessions     *hints.Table[hints.Key, session]
+	calibrations *hints.Table[hints.Key, calibration]
+	origins      *hints.Table[hints.Key, origin]
 	caches       cacheHints
 
 	// basis numbers the policy and the pauses in force, for quotes to name. It is 0 while there are no quotes.

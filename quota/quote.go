@@ -115,18 +115,11 @@ func (v view) quoteReserve(r *Request, asked asked, options []option, best *opti
 		return q
 	}
 
-	options = slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.staysAway })
-	byPreference := func(a, b option) int {
-		order, _ := v.compare(&a, &b)
-		return order
-	}
+	options = v.inPreferredOrder(options)
 	if len(options) > v.quotedTargets {
-		slices.SortStableFunc(options, func(a, b option) int {
-			return cmp.Or(cmp.Compare(a.lack.grade, b.lack.grade), byPreference(a, b))
-		})
-		options = options[:v.quotedTargets]
+		slices.SortStableFunc(options, func(a, b option) int { return cmp.Compare(a.lack.grade, b.lack.grade) })
+		options = v.inPreferredOrder(options[:v.quotedTargets])
 	}
-	slices.SortStableFunc(options, byPreference)
 	for _, o := range options {
 		q.Targets = append(q.Targets, o.quote)
 	}

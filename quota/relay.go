@@ -78,7 +78,7 @@ func (l *Ledger) mark(c *call, marks []Mark) {
 		made.Tokens = c.usage.InputTokens + c.usage.OutputTokens
 	}
 	for _, mark := range marks {
-		l.origins.Put(hints.Hint[origin]{Key: mark.key(), At: int64(l.now), Value: made})
+		l.origins.Put(hints.Hint[hints.Key, origin]{Key: mark.key(), At: int64(l.now), Value: made})
 	}
 }
 

@@ -45,7 +45,7 @@ func (v view) route(op Op) (g grant, quote *Quote, refusal *Refusal) {
 		v.outlook.describe(options, best)
 	}
 	if best == nil {
-		return g, quote, nearestRefusal(op, slices.DeleteFunc(options, func(o option) bool { return o.staysAway }))
+		return g, quote, nearestRefusal(op, v.inPreferredOrder(options))
 	}
 	return v.grantOf(who, best), quote, nil
 }

@@ -89,6 +89,8 @@ func (b *rig) run(words []string) string {
 	case "estimate":
 		e := b.Reservation(words[1]).Reservation.Estimate
 		return fmt.Sprintf("in=%d out=%d max=%d", e.InputTokens, e.OutputTokens, e.MaxOutputTokens) + map[bool]string{true: " open"}[e.OpenEnded]
+	case "cache":
+		return b.showCache(words[1])
 	case "calls":
 		return b.calls(must(strconv.Atoi(words[1])), words[2:])
 	case "to":
@@ -184,6 +186,7 @@ func parseOp(words []string) quota.Op {
 			Session: fields["session"], Pin: slices.Contains(words, "pin"),
 		}
 		addRelay(op.Request, fields)
+		addPrompt(&op, fields)
 		if slices.Contains(words, "waited") {
 			op.Waited = 1
 		}
@@ -194,7 +197,10 @@ func parseOp(words []string) quota.Op {
 		}
 		addReply(op.Report, fields)
 	case quota.Extend:
-		op.TTL = quota.Millis(number("ttl"))
+		op.TTL, op.Began = quota.Millis(number("ttl")), slices.Contains(words, "began")
+		if in := optional("in"); in != nil {
+			op.Input = &quota.Input{InputTokens: *in, CachedInputTokens: number("cached"), CacheWriteTokens: number("write")}
+		}
 	case quota.Start:
 		if token := number("spender"); token > 0 {
 			op.Spender = &quota.Spender{Agent: fields["agent"], Format: quota.Format(fields["format"]), Token: uint64(token)}

@@ -13,13 +13,13 @@ import (
 // the table, and which stored values could be true. A table is stored under its position, so the
 // list only grows. Format 1 has the first three.
 var hintTables = []hintTable{
-	newHintTable(func(l *Ledger) *hints.Table[session] { return l.sessions }, validSession),
-	newHintTable(func(l *Ledger) *hints.Table[calibration] { return l.calibrations }, validCalibration),
-	newHintTable(func(l *Ledger) *hints.Table[origin] { return l.origins }, validOrigin),
-	newHintTable(func(l *Ledger) *hints.Table[cachedPrefix] { return l.caches.prefixes }, cachedPrefix.valid),
-	newHintTable(func(l *Ledger) *hints.Table[cachedPrefix] { return l.caches.superseded }, cachedPrefix.valid),
-	newHintTable(func(l *Ledger) *hints.Table[string] { return l.caches.homes }, validHome),
-	newHintTable(func(l *Ledger) *hints.Table[accuracy] { return l.caches.accuracies }, accuracy.valid),
+	newHintTable(func(l *Ledger) *hints.Table[hints.Key, session] { return l.sessions }, validSession),
+	newHintTable(func(l *Ledger) *hints.Table[hints.Key, calibration] { return l.calibrations }, validCalibration),
+	newHintTable(func(l *Ledger) *hints.Table[hints.Key, origin] { return l.origins }, validOrigin),
+	newHintTable(func(l *Ledger) *hints.Table[uint64, cachedPrefix] { return l.caches.prefixes }, cachedPrefix.valid),
+	newHintTable(func(l *Ledger) *hints.Table[uint64, cachedPrefix] { return l.caches.superseded }, cachedPrefix.valid),
+	newHintTable(func(l *Ledger) *hints.Table[uint64, string] { return l.caches.homes }, validHome),
+	newHintTable(func(l *Ledger) *hints.Table[hints.Key, accuracy] { return l.caches.accuracies }, accuracy.valid),
 }
 
 func validSession(s session) bool         { return len(s) <= sessionTargets }
@@ -43,16 +43,16 @@ type hintPage struct {
 
 var errDamagedHints = errors.New("a page of hints is damaged")
 
-func newHintTable[V any](of func(*Ledger) *hints.Table[V], valid func(V) bool) hintTable {
-	list := codec.For[[]*hints.Hint[V]]()
+func newHintTable[K comparable, V any](of func(*Ledger) *hints.Table[K, V], valid func(V) bool) hintTable {
+	list := codec.For[[]*hints.Hint[K, V]]()
 	encode := func(l *Ledger) iter.Seq[[]byte] {
 		frozen := of(l).Freeze()
 		return func(yield func([]byte) bool) {
-			inPages(frozen, func(rows []*hints.Hint[V]) bool { return yield(list.Append(nil, &rows)) })
+			inPages(frozen, func(rows []*hints.Hint[K, V]) bool { return yield(list.Append(nil, &rows)) })
 		}
 	}
 	load := func(l *Ledger, data []byte) error {
-		var rows []*hints.Hint[V]
+		var rows []*hints.Hint[K, V]
 		if err := list.Decode(data, &rows); err != nil {
 			return fmt.Errorf("%w: %w", errDamagedHints, err)
 		}

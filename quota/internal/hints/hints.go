@@ -16,31 +16,37 @@ type Key struct {
 }
 
 // Hint is one row. It is replaced and never changed, so a snapshot can share it.
-type Hint[V any] struct {
-	Key   Key   `codec:"1" msgpack:"k"`
+type Hint[K comparable, V any] struct {
+	Key   K     `codec:"1" msgpack:"k"`
 	At    int64 `codec:"2" msgpack:"t"` // when it was written
 	Value V     `codec:"3" msgpack:"v"`
 }
 
 // Table holds at most so many hints.
-type Table[V any] struct {
+type Table[K comparable, V any] struct {
 	most  int
-	byKey map[Key]*Hint[V]
-	byAge *btree.BTreeG[*Hint[V]]
+	byKey map[K]*Hint[K, V]
+	byAge *btree.BTreeG[*Hint[K, V]]
 }
 
-// New returns an empty table.
-func New[V any](most int) *Table[V] {
-	return &Table[V]{most: most, byKey: map[Key]*Hint[V]{}, byAge: btree.NewG(treeDegree, func(a, b *Hint[V]) bool {
-		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Key.Owner, b.Key.Owner), cmp.Compare(a.Key.Name, b.Key.Name)) < 0
-	})}
+// New returns an empty table of named hints.
+func New[V any](most int) *Table[Key, V] {
+	return newTable[Key, V](most, func(a, b Key) int { return cmp.Or(cmp.Compare(a.Owner, b.Owner), cmp.Compare(a.Name, b.Name)) })
+}
+
+// NewHashed returns an empty table whose keys are hashes, which take half the memory.
+func NewHashed[V any](most int) *Table[uint64, V] { return newTable[uint64, V](most, cmp.Compare) }
+
+func newTable[K comparable, V any](most int, compare func(a, b K) int) *Table[K, V] {
+	older := func(a, b *Hint[K, V]) bool { return a.At < b.At || a.At == b.At && compare(a.Key, b.Key) < 0 }
+	return &Table[K, V]{most: most, byKey: map[K]*Hint[K, V]{}, byAge: btree.NewG(treeDegree, older)}
 }
 
 // Len counts the hints.
-func (t *Table[V]) Len() int { return len(t.byKey) }
+func (t *Table[K, V]) Len() int { return len(t.byKey) }
 
 // Get returns the zero Hint for a key that is not there.
-func (t *Table[V]) Get(key Key) (hint Hint[V]) {
+func (t *Table[K, V]) Get(key K) (hint Hint[K, V]) {
 	if found := t.byKey[key]; found != nil {
 		return *found
 	}
@@ -48,7 +54,7 @@ func (t *Table[V]) Get(key Key) (hint Hint[V]) {
 }
 
 // Put adds a hint, in the place of any with its key.
-func (t *Table[V]) Put(hint Hint[V]) {
+func (t *Table[K, V]) Put(hint Hint[K, V]) {
 	if old := t.byKey[hint.Key]; old != nil {
 		t.byAge.Delete(old)
 	} else if len(t.byKey) >= t.most {
@@ -59,7 +65,7 @@ func (t *Table[V]) Put(hint Hint[V]) {
 }
 
 // Delete drops a hint, if it is there.
-func (t *Table[V]) Delete(key Key) {
+func (t *Table[K, V]) Delete(key K) {
 	if old := t.byKey[key]; old != nil {
 		t.byAge.Delete(old)
 		delete(t.byKey, key)
@@ -67,16 +73,16 @@ func (t *Table[V]) Delete(key Key) {
 }
 
 // Forget drops what was written at or before an instant.
-func (t *Table[V]) Forget(until int64) {
+func (t *Table[K, V]) Forget(until int64) {
 	for oldest, ok := t.byAge.Min(); ok && oldest.At <= until; oldest, ok = t.byAge.Min() {
 		t.dropOldest()
 	}
 }
 
 // Freeze returns the hints, oldest first, in a tree that later changes leave alone.
-func (t *Table[V]) Freeze() *btree.BTreeG[*Hint[V]] { return t.byAge.Clone() }
+func (t *Table[K, V]) Freeze() *btree.BTreeG[*Hint[K, V]] { return t.byAge.Clone() }
 
-func (t *Table[V]) dropOldest() {
+func (t *Table[K, V]) dropOldest() {
 	if oldest, ok := t.byAge.DeleteMin(); ok {
 		delete(t.byKey, oldest.Key)
 	}

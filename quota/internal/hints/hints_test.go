@@ -7,7 +7,7 @@ import (
 
 func TestTheOldestMakesWayAndASnapshotKeepsIt(t *testing.T) {
 	table := New[int](2)
-	put := func(name string, at int64) { table.Put(Hint[int]{Key: Key{Name: name}, At: at, Value: int(at)}) }
+	put := func(name string, at int64) { table.Put(Hint[Key, int]{Key: Key{Name: name}, At: at, Value: int(at)}) }
 	expect := func(want ...int) {
 		t.Helper()
 		var got []int

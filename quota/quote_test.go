@@ -1,0 +1,195 @@
+package quota_test
+
+import (
+	"bytes"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/quota"
+)
+
+const twoTiers = `
+targets: {a: {limits: {tpm: 1000}, price: {input: 1, output: 1}}, b: {limits: {tpm: 1000}, price: {input: 2, output: 2}}}
+routes: {m: {tiers: [[a], [b]]}}`
+
+func batchOf(lines ...string) (batch quota.Batch) {
+	for _, line := range lines {
+		batch.Ops = append(batch.Ops, parseOp(strings.Fields(line)))
+	}
+	return batch
+}
+
+func (b *rig) expectRequote(batch quota.Batch) {
+	b.t.Helper()
+	before := image(b.Ledger)
+	for _, result := range b.Apply(batch) {
+		if codeOf(result) != quota.Requote {
+			b.t.Errorf("got %s, want a new quote", showResult(result))
+		}
+	}
+	if !bytes.Equal(before, image(b.Ledger)) {
+		b.t.Error("a batch that needs new quotes has changed the ledger")
+	}
+}
+
+func TestAQuoteGoesStaleWithThePolicyAndThePauses(t *testing.T) {
+	for name, change := range map[string]func(*rig){
+		"policy": func(r *rig) { r.setPolicy(twoTiers) },
+		"pause":  func(r *rig) { r.run([]string{"pause", "target", "a"}) },
+		"resume": func(r *rig) { r.run([]string{"resume", "agent", "x"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.setPolicy(twoTiers)
+			r.run([]string{"pause", "agent", "x"})
+			r.apply(batchOf("reserve old in=1"))
+			batch := quoted(r.Ledger, batchOf("release old", "reserve new in=10"))
+			change(r)
+			r.expectRequote(batch)
+		})
+	}
+}
+
+func TestApplyChecksRoomWhateverTheQuoteSays(t *testing.T) {
+	r := newRig(t)
+	r.setPolicy(twoTiers)
+	first, second := quoted(r.Ledger, batchOf("reserve one in=600")), quoted(r.Ledger, batchOf("reserve two in=600"))
+	r.Apply(first)
+	r.expectRequote(second) // Its only quoted target is full, but the route has another.
+
+	second.Ops[0].Quote.Targets[0].Claims = nil
+	if got := codeOf(r.Apply(second)[0]); got != quota.Invalid {
+		t.Errorf("a quote without its claims was answered with %q", got)
+	}
+}
+
+func TestApplyRecordsTheQuotedMoney(t *testing.T) {
+	r := newRig(t)
+	r.setPolicy(twoTiers)
+	reserve := quoted(r.Ledger, batchOf("reserve one in=600"))
+	reserve.Ops[0].Quote.Targets[0].Ceiling = 7
+	held := r.Apply(reserve)[0].Reservation.Ceiling
+	settle := quoted(r.Ledger, batchOf("settle one in=600"))
+	settle.Ops[0].Quote.Cost = 5
+	if settled := r.Apply(settle)[0].Reservation; held != 7 || settled.Ceiling != 7 || settled.Usage.Cost != 5 {
+		t.Errorf("held %d, and then %+v", held, settled)
+	}
+}
+
+// Format 1 routes and prices in Apply. Without sessions or predictions, quoting must come to the same.
+func TestQuotedBatchesAreAnsweredAsUnquotedOnes(t *testing.T) {
+	for seed := range seeds / 3 {
+		d, ours, plain := newDice(seed), newRig(t), newRig(t)
+		for step := range stepsPerRun {
+			if step%60 == 0 {
+				text := strings.Replace(d.policy(), "agents:", "  n: {limits: {tpm: 3000}, price: 0}\nroutes: {r: {tiers: [[m], [n]]}}\nagents:", 1)
+				ours.setPolicy(text)
+				plain.setPolicy(text)
+			}
+			pause, batch := d.pause(), d.batch(step)
+			for _, op := range batch.Ops {
+				if op.Request != nil {
+					op.Request.Route = "r"
+				}
+			}
+			ours.wait(pause)
+			plain.wait(pause)
+			got, want := ours.Apply(quoted(ours.Ledger, batch)), plain.Apply(batch)
+			for i := range got {
+				got[i].Fact.Diverted = want[i].Fact.Diverted // An earlier step of the batch may have freed the first choice.
+				if codeOf(got[i]) != codeOf(want[i]) || !reflect.DeepEqual(got[i].Reservation, want[i].Reservation) {
+					t.Fatalf("seed %d, step %d: got %+v, want %+v", seed, step, got[i], want[i])
+				}
+				d.note(batch.Ops[i], got[i])
+			}
+		}
+	}
+}
+
+// predicting adds right and wrong predictions, and early statements of the input, to a batch.
+func (d *dice) predicting(batch quota.Batch) quota.Batch {
+	for i := range batch.Ops {
+		switch op := &batch.Ops[i]; {
+		case op.Request != nil && d.IntN(2) == 0:
+			op.Request.CachedInputTokens = new(d.Int64N(*op.Request.InputTokens + 1))
+		case op.Request != nil:
+			op.Request.Prompt = promptOf(pickOne(d, "a", "b"), []string{"1100", "1300", "6500"}[:1+d.IntN(3)])
+			op.Request.InputTokens = new(op.Request.Prompt.Prefixes[len(op.Request.Prompt.Prefixes)-1].Tokens)
+		case op.Verb == quota.Extend || op.Verb == quota.Release:
+			in := d.Int64N(2000)
+			cached := d.Int64N(in + 1)
+			op.Verb, op.Input = quota.Extend, &quota.Input{InputTokens: in, CachedInputTokens: cached, CacheWriteTokens: in - cached}
+		}
+	}
+	return batch
+}
+
+func TestPredictionsLeaveNothingBehindAndSurviveSnapshots(t *testing.T) {
+	warm := 0
+	for seed := range seeds / 5 {
+		d, r := newDice(seed), newRig(t)
+		twin := restored(t, r.Ledger)
+		for step := range stepsPerRun {
+			if step%60 == 0 {
+				r.setPolicy(strings.Replace(d.policy(), " m: {", " m: {provider: anthropic, ", 1))
+				twin = restored(t, r.Ledger)
+			}
+			r.wait(d.pause())
+			twin.Advance(r.Index(), r.Now(), calendars(r.Policy(), r.Now()))
+			batch := quoted(r.Ledger, d.predicting(d.batch(step)))
+			twin.Apply(batch)
+			for i, result := range r.Apply(batch) {
+				d.note(batch.Ops[i], result)
+				if result.Fact.Granted && result.Reservation.Estimate.CachedInputTokens > 0 {
+					warm++
+				}
+			}
+		}
+		if !bytes.Equal(image(r.Ledger), image(twin)) {
+			t.Fatalf("seed %d: a restored ledger took the same entries to another state", seed)
+		}
+		r.wait(25 * quota.Hour)
+		r.wait(25 * quota.Hour)
+		if left := slices.DeleteFunc(allLimits(r.Ledger), func(l quota.LimitHeadroom) bool { return l.Used+l.Held == 0 }); len(left) > 0 {
+			t.Fatalf("seed %d: two days later, %+v is left", seed, left)
+		}
+	}
+	if warm < 200 {
+		t.Errorf("only %d calls were granted on a prediction", warm)
+	}
+}
+
+func heapBytes() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestCacheHintsAreBounded(t *testing.T) {
+	const conversations, mostBytes = 100_000, 48 << 20
+	l := quota.New()
+	before := heapBytes()
+	for turn := range 3 {
+		for i := range conversations {
+			l.StoreTurn(uint64(i+1), turn)
+		}
+	}
+	atScale := heapBytes() - before
+	for i := range conversations {
+		if !l.HasTurn(uint64(i+1), 2) {
+			t.Fatalf("conversation %d has lost its newest prefix", i)
+		}
+	}
+	for i := range 2 * conversations {
+		l.StoreTurn(uint64(conversations+i+1), 0)
+	}
+	full := heapBytes() - before
+	t.Logf("%d conversations take %d MiB, and full tables %d MiB", conversations, atScale>>20, full>>20)
+	if got := l.Rows(); full > mostBytes || got != 340_001 {
+		t.Errorf("full tables have %d rows and take %d MiB", got, full>>20)
+	}
+}
