@@ -32,7 +32,7 @@ type option struct {
 
 func (o *option) fits() bool { return o.lack.grade == fits && !o.staysAway }
 
-func (o *option) probes() bool { return slices.ContainsFunc(o.gates, (*gate).needsProbe) }
+func (o *option) probes() bool { return slices.ContainsFunc(o.target.gates, (*gate).needsProbe) }
 
 // preferences order the targets that have room, weightiest first.
 var preferences = []Reason{WorseTier, NotCached, NotSession, NotProbe, WouldFill, LowerScore}

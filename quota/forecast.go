@@ -99,9 +99,9 @@ func (l *Ledger) Forecast(batch Batch, at Instant, pending *Pending) ([]Result, 
 	return nil, ticket
 }
 
-// quotedTargets returns how many targets the quote of each reserve may have. One is enough where the whole
-// batch can be quoted again. In any other batch the steps around a reserve take effect, so Apply must
-// decide it for good, over all its targets.
+// quotedTargets returns how many targets the quote of each reserve may have. One, behind those that it would
+// rather have, is enough where the whole batch can be quoted again. In any other batch the steps around a
+// reserve take effect, so Apply must decide it for good, over all its targets.
 func (b Batch) quotedTargets() int {
 	if !b.QuoteAll && (b.Atomic || len(b.Ops) == 1) {
 		return 1

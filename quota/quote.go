@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// maxPassedOver bounds the targets that a quote lists ahead of the leader's choice.
+const maxPassedOver = 7
+
 // Quote is what the leader has worked out for one reserve or settle. The log carries it, and Apply only
 // checks and records it. So prices, cache predictions and routing can change without a new ledger version.
 type Quote struct {
@@ -110,7 +113,7 @@ func (v view) quoteReserve(r *Request, asked asked, options []option, best *opti
 	q := &Quote{Conversation: r.conversationKey(), Augmented: r.Prompt != nil && r.Prompt.Augmented}
 	if v.quotedTargets == 1 {
 		if best != nil {
-			q.Targets, q.Partial = []TargetQuote{best.quote}, len(asked.allowed) > 1
+			q.Targets, q.Partial = append(v.passedOver(options, best), best.quote), len(asked.allowed) > 1
 		}
 		return q
 	}
@@ -124,6 +127,21 @@ func (v view) quoteReserve(r *Request, asked asked, options []option, best *opti
 		q.Targets = append(q.Targets, o.quote)
 	}
 	return q
+}
+
+// passedOver returns the quotes of the targets that a call would rather have than best, but that lack
+// room. A settle that is ahead of it in the log may free one, or end its outage, and Apply then takes that.
+func (v view) passedOver(options []option, best *option) (quotes []TargetQuote) {
+	if !slices.ContainsFunc(options, func(o option) bool { return !o.fits() }) {
+		return nil
+	}
+	for _, o := range v.inPreferredOrder(options) {
+		if o.target == best.target || len(quotes) == maxPassedOver {
+			break
+		}
+		quotes = append(quotes, o.quote)
+	}
+	return quotes
 }
 
 // quoteSettle prices the end of a call.

@@ -66,6 +66,20 @@ func TestApplyChecksRoomWhateverTheQuoteSays(t *testing.T) {
 	}
 }
 
+func TestApplyTakesABetterTierThatHasFreedSinceTheQuote(t *testing.T) {
+	r := newRig(t)
+	r.setPolicy(twoTiers)
+	r.apply(batchOf("reserve one in=600"))
+	second, third := quoted(r.Ledger, batchOf("reserve two in=600")), quoted(r.Ledger, batchOf("reserve three in=600"))
+	r.apply(batchOf("release one"))
+	if got := r.Apply(second)[0]; got.Reservation == nil || got.Reservation.Target != "a" {
+		t.Errorf("with room in the first tier, the call got %s", showResult(got))
+	}
+	if got := r.Apply(third)[0]; got.Reservation == nil || got.Reservation.Target != "b" {
+		t.Errorf("with that room gone again, the next got %s", showResult(got))
+	}
+}
+
 func TestApplyRecordsTheQuotedMoney(t *testing.T) {
 	r := newRig(t)
 	r.setPolicy(twoTiers)
