@@ -158,24 +158,21 @@ func (v view) allowanceKept(m *limit, a *allowance, at Instant) int64 {
 	return max(0, left-max(0, v.stock(s, at)-m.stated[a.Profile].Lendable))
 }
 
-// drawable returns the most that a call of this amount is charged to its profile's allowance.
+// draws reports whether a call of this amount is charged to its profile's allowance.
 //
 // A window's guarantee can be taken all at once, while an allowance accrues over the period. If that
 // left a debt, it would still be owed when the window next frees, and the profile would lose the
 // part of its share that lies beyond the guarantee. So a guaranteed call adds nothing to an overdraft.
-func (v view) drawable(m *limit, who asker, amount int64) int64 {
+func (v view) draws(m *limit, who asker, amount int64) bool {
 	a := m.allowance(who.profile)
 	if a == nil || m.gauge == nil {
-		return 0
+		return false
 	}
-	switch standing := v.standing(m, who, amount, v.at); {
-	case standing == Borrowing:
-		return 0
-	case standing == Guaranteed && m.Meter == MeterSliding && m.pool.NoGuaranteeDebt && v.allowanceLeft(m, a, v.at) < 0:
-		return 0
-	default:
-		return amount
+	standing := v.standing(m, who, amount, v.at)
+	if standing == Guaranteed && m.Meter == MeterSliding && m.pool.NoGuaranteeDebt {
+		return v.allowanceLeft(m, a, v.at) >= 0
 	}
+	return standing != Borrowing
 }
 
 // draw takes an amount from a profile's stock, or with a negative one puts it back.

@@ -124,7 +124,7 @@ func (v view) divide(claims []claim, first int, m *limit, who asker) []claim {
 	if s == nil && len(m.allowances) == 0 {
 		return claims
 	}
-	drawable := v.drawable(m, who, totalOf(claims[first:]))
+	draws := v.draws(m, who, totalOf(claims[first:]))
 	stock := max(0, v.stock(s, v.at))
 	for i, end := first, len(claims); i < end; i++ {
 		part, covered := claims[i], int64(0)
@@ -139,8 +139,9 @@ func (v view) divide(claims []claim, first int, m *limit, who asker) []claim {
 			}
 			claims = append(claims, own)
 		}
-		claims[i].Drawn = min(part.Amount-covered, drawable)
-		drawable -= claims[i].Drawn
+		if draws {
+			claims[i].Drawn = part.Amount - covered
+		}
 	}
 	return claims
 }
