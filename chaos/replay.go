@@ -1,53 +1,105 @@
 package chaos
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/chaos/internal/replay"
+	"github.com/quorate/quorate/internal/agentload"
 )
 
+// virtualDefaults replace those of the flags under --virtual.
+var virtualDefaults = map[string]string{"sessions": "300", "max-think": "1h", "warm-up": "1h", "duration": "2h"}
+
+type replayOptions struct {
+	replay.Config
+	virtual, killLeader bool
+	binary              string
+}
+
 func replayCommand() *cobra.Command {
-	var config replay.Config
-	var virtual bool
+	var o replayOptions
 	cmd := &cobra.Command{
 		Use: "replay", Short: "Replay coding-agent sessions with plain retries and through Quorate", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkReplay(config); err != nil {
-				return err
+			for name, value := range virtualDefaults {
+				if o.virtual && !cmd.Flags().Changed(name) {
+					_ = cmd.Flags().Set(name, value) // each is valid
+				}
 			}
-			fleet, err := config.Fleet()
-			if err != nil {
-				return err
-			}
-			replay.Describe(cmd.OutOrStdout(), config, fleet)
-			comparison, err := replay.Virtual(cmd.Context(), config, fleet)
-			if err != nil {
-				return err
-			}
-			comparison.Print(cmd.OutOrStdout())
-			return nil
+			return o.run(cmd.Context(), cmd.OutOrStdout())
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&config.Trace, "trace", "", "a CSV `file` of recorded calls (default: generate sessions)")
-	flags.BoolVar(&virtual, "virtual", true, "run the admission code in virtual time")
-	flags.IntVar(&config.Sessions, "sessions", 300, "sessions at once")
-	flags.IntVar(&config.Accounts, "accounts", 1, "accounts at the provider")
-	flags.Int64Var(&config.InputTPM, "itpm", 800_000, "input tokens a minute of each account")
-	flags.Int64Var(&config.MaxPrompt, "max-prompt", 200_000, "leave out sessions with a prompt of more `tokens`")
-	flags.DurationVar(&config.MaxThink, "max-think", time.Hour, "cut longer think times to this")
-	flags.DurationVar(&config.WarmUp, "warm-up", time.Hour, "time before the measured part")
-	flags.DurationVar(&config.Duration, "duration", 2*time.Hour, "length of the measured part")
-	flags.Uint64Var(&config.Seed, "seed", 1, "decides the sessions and their order")
-	flags.StringVar(&config.CacheTTL, "cache-ttl", "as_sent", "the targets' cache_ttl: as_sent, 1h or auto")
-	flags.Float64Var(&config.EvictEarly, "evict-early", 0, "the `share` of cache entries that the provider loses, from 0 to 1")
-	flags.BoolVar(&config.AgentEach, "agent-each", false, "give each session an agent name of its own")
+	flags.StringVar(&o.Trace, "trace", "", "a CSV `file` of recorded calls (default: generate sessions)")
+	flags.BoolVar(&o.virtual, "virtual", false, "run the admission code in virtual time, and no processes")
+	flags.StringVar(&o.binary, "binary", "", "the quorate to measure (default: build one)")
+	flags.BoolVar(&o.killLeader, "kill-leader", false, "kill the leader halfway, and measure the recovery")
+	flags.IntVar(&o.Sessions, "sessions", 60, "sessions at once")
+	flags.IntVar(&o.Accounts, "accounts", 1, "accounts at the provider")
+	flags.Int64Var(&o.InputTPM, "itpm", 800_000, "input tokens a minute of each account")
+	flags.Int64Var(&o.MaxPrompt, "max-prompt", 200_000, "leave out sessions with a prompt of more `tokens`")
+	flags.DurationVar(&o.MaxThink, "max-think", time.Second, "cut longer think times to this")
+	flags.DurationVar(&o.WarmUp, "warm-up", 0, "time before the measured part")
+	flags.DurationVar(&o.Duration, "duration", 2*time.Minute, "length of the measured part")
+	flags.Uint64Var(&o.Seed, "seed", 1, "decides the sessions and their order")
+	flags.StringVar(&o.CacheTTL, "cache-ttl", agentload.AsSent, "the targets' cache_ttl: as_sent, 1h or auto")
+	flags.Float64Var(&o.EvictEarly, "evict-early", 0, "the `share` of cache entries that the provider loses, from 0 to 1")
+	flags.BoolVar(&o.AgentEach, "agent-each", false, "give each session an agent name of its own")
+	for name, value := range virtualDefaults {
+		flags.Lookup(name).Usage += "; " + value + " with --virtual"
+	}
 	return cmd
+}
+
+func (o replayOptions) run(ctx context.Context, out io.Writer) error {
+	if err := cmp.Or(checkReplay(o.Config), o.checkMode()); err != nil {
+		return err
+	}
+	fleet, err := o.Fleet()
+	if err != nil {
+		return err
+	}
+	replay.Describe(out, o.Config, fleet)
+	comparison, err := o.compare(ctx, fleet)
+	if err != nil {
+		return err
+	}
+	comparison.Print(out)
+	if !o.killLeader {
+		return nil
+	}
+	return comparison.PrintRecovery(out)
+}
+
+func (o replayOptions) compare(ctx context.Context, fleet agentload.Fleet) (comparison replay.Comparison, err error) {
+	if o.virtual {
+		return replay.Virtual(ctx, o.Config, fleet)
+	}
+	err = withBinary(ctx, &o.binary, nil, func() error {
+		comparison, err = replay.Real(ctx, o.Config, fleet, o.binary, o.killLeader)
+		return err
+	})
+	return comparison, err
+}
+
+func (o replayOptions) checkMode() error {
+	switch {
+	case o.virtual && o.killLeader:
+		return errors.New("--kill-leader needs real processes; leave out --virtual")
+	case o.killLeader && o.Duration < time.Minute:
+		return errors.New("--kill-leader needs a --duration of at least 1m")
+	case !o.virtual && (o.Sessions > 600 || o.WarmUp+o.Duration > 3*time.Hour):
+		return errors.New("real processes take at most 600 --sessions and 3h; for more, add --virtual")
+	}
+	return nil
 }
 
 func checkReplay(config replay.Config) error {
@@ -65,7 +117,7 @@ func checkReplay(config replay.Config) error {
 		return errors.New("--max-think and --warm-up must not be negative")
 	case config.Duration <= 0 || config.Duration > 24*time.Hour-config.WarmUp:
 		return errors.New("--duration must be above 0, and with --warm-up at most 24h")
-	case !slices.Contains([]string{"as_sent", "1h", "auto"}, config.CacheTTL):
+	case !slices.Contains([]string{agentload.AsSent, "1h", "auto"}, config.CacheTTL):
 		return fmt.Errorf("--cache-ttl %q is unknown; choose as_sent, 1h or auto", config.CacheTTL)
 	case !validShare:
 		return errors.New("--evict-early must be from 0 to 1, as in 0.1 for a tenth")

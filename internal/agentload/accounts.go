@@ -10,6 +10,9 @@ import (
 // Model is what every call asks for. In Quorate's policy it is the route over all accounts.
 const Model = "claude-sonnet-4-5"
 
+// AsSent is the default of a target's cache_ttl.
+const AsSent = "as_sent"
+
 const cent = mockprovider.Dollar / 100
 
 // prices are those of Model. Policy states the same.
@@ -51,8 +54,10 @@ func (a Accounts) Policy(baseURLs []string, cacheTTL string) string {
     model: %s
     limits: {itpm: %d}
     price: {input: 3, output: 15, cached_input: 0.30, cache_write: 3.75, cache_write_1h: 6}
-    cache_ttl: %s
-`, names[i], Model, a.InputTPM, cacheTTL)
+`, names[i], Model, a.InputTPM)
+		if cacheTTL != AsSent {
+			fmt.Fprintf(&text, "    cache_ttl: %s\n", cacheTTL)
+		}
 		if baseURLs != nil {
 			fmt.Fprintf(&text, "    base_url: %s\n", baseURLs[i])
 		}

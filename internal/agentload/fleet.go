@@ -1,6 +1,7 @@
 package agentload
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -17,11 +18,14 @@ const (
 	lastBackoff  = 8 * time.Second
 )
 
+// prewarmedTurns is how many of a resumed session's turns are cached. An agent often rewrites its latest message.
+const prewarmedTurns = 3
+
 // Sender takes calls to the accounts. It must be safe for concurrent use.
 type Sender interface {
-	// Send makes one attempt, and returns when its reply has ended or ctx has. Any whole number may be derived
-	// from dice to choose an account or a node.
-	Send(ctx context.Context, call Call, dice uint64) Attempt
+	// Send makes one attempt, and returns when its reply has ended or ctx has. The number is random, for the
+	// choice of an account or a node.
+	Send(ctx context.Context, call Call, random uint64) Attempt
 	// AsReceived returns the call as an account will see it.
 	AsReceived(call Call) mockprovider.Call
 }
@@ -46,6 +50,8 @@ type Fleet struct {
 	Seed     uint64
 	// Resumed starts each slot in the middle of its first session, whose prompt one account has cached.
 	Resumed bool
+	// MaxAttempts is how often a call is tried before its agent gives up and ends. With 0 it never does.
+	MaxAttempts int
 	// WarmUp passes before the Duration that is measured.
 	WarmUp, Duration time.Duration
 }
@@ -110,18 +116,20 @@ func newConversation(slot int, session, id uint64) *conversation {
 	return &conversation{slot: slot, session: session, id: id, random: rand.New(rand.NewPCG(id, 0))}
 }
 
-// resume skips some of a session's turns, caches the last of them on an account, and returns the others.
+// resume skips some of a session's turns, caches the latest of them on an account, and returns the others.
 // The agent is then partway through its think time.
 func (r *Run) resume(c *conversation, session Session) Session {
 	if len(session) == 1 {
 		return session
 	}
 	skipped := 1 + c.random.IntN(len(session)-1)
-	var last Call
-	for _, turn := range session[:skipped] {
-		last = c.next(turn)
+	account := r.accounts.Mocks[c.slot%len(r.accounts.Mocks)]
+	for i, turn := range session[:skipped] {
+		call := c.next(turn)
+		if i >= skipped-prewarmedTurns {
+			account.Prewarm(r.sender.AsReceived(call), 0)
+		}
 	}
-	r.accounts.Mocks[c.slot%len(r.accounts.Mocks)].Prewarm(r.sender.AsReceived(last), 0)
 	first := session[skipped]
 	first.Think = time.Duration(c.random.Float64() * float64(first.Think))
 	return append(Session{first}, session[skipped+1:]...)
@@ -136,7 +144,9 @@ func (r *Run) playAgent(ctx context.Context, c *conversation, session Session) {
 		if !Sleep(ctx, max(turn.Think, time.Millisecond)) {
 			return
 		}
-		r.call(ctx, c.next(turn))
+		if !r.call(ctx, c.next(turn)) {
+			return
+		}
 		for _, subagent := range turn.Subagents {
 			own := newConversation(c.slot, c.session, c.random.Uint64())
 			subagents.Go(func() { r.playAgent(ctx, own, subagent) })
@@ -144,24 +154,26 @@ func (r *Run) playAgent(ctx context.Context, c *conversation, session Session) {
 	}
 }
 
-// call tries until it is answered or ctx ends. It obeys Retry-After, and otherwise backs off.
-func (r *Run) call(ctx context.Context, call Call) {
+// call reports whether the call was answered. After a failure it obeys Retry-After, and otherwise backs off.
+func (r *Run) call(ctx context.Context, call Call) bool {
 	warm := r.accounts.isWarm(r.sender.AsReceived(call))
 	random := rand.New(rand.NewPCG(call.Blocks[len(call.Blocks)-1].ID, 0))
-	arrived := time.Now()
-	attempt := r.sender.Send(ctx, call, random.Uint64())
-	for backoff := firstBackoff; attempt.Failure != "" && ctx.Err() == nil; backoff = min(2*backoff, lastBackoff) {
-		r.recordFailure(attempt.Failure)
-		attempt.Began = time.Time{}
-		pause := attempt.RetryAfter
-		if pause == 0 {
-			pause = backoff - time.Duration(random.Int64N(int64(backoff/4)))
+	arrived, backoff := time.Now(), firstBackoff
+	for attempts := 1; ; attempts++ {
+		attempt := r.sender.Send(ctx, call, random.Uint64())
+		if attempt.Failure == "" || ctx.Err() != nil {
+			r.recordCall(call, warm, arrived, attempt)
+			return attempt.Failure == ""
 		}
-		if Sleep(ctx, pause) {
-			attempt = r.sender.Send(ctx, call, random.Uint64())
+		givesUp := attempts == r.fleet.MaxAttempts
+		r.recordFailure(attempt.Failure, givesUp)
+		pause := cmp.Or(attempt.RetryAfter, backoff-time.Duration(random.Int64N(int64(backoff/4))))
+		if givesUp || !Sleep(ctx, pause) {
+			r.recordCall(call, warm, arrived, Attempt{Failure: attempt.Failure})
+			return false
 		}
+		backoff = min(2*backoff, lastBackoff)
 	}
-	r.recordCall(call, warm, arrived, attempt)
 }
 
 // Sleep reports whether d passed before ctx ended.

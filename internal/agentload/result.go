@@ -21,6 +21,8 @@ type Result struct {
 	WarmWaits, ColdWaits []time.Duration
 	// Failures counts the attempts that the agents had to repeat, by their cause.
 	Failures map[string]int
+	// GivenUp is the calls that ran out of attempts.
+	GivenUp int
 }
 
 // Calls is how many were answered.
@@ -60,6 +62,9 @@ func (r *Run) Wait() Result {
 	return r.result
 }
 
+// Done is closed when the run has ended.
+func (r *Run) Done() <-chan struct{} { return r.done }
+
 // SoFar returns the calls and the accounts' totals up to now, for a display of progress.
 func (r *Run) SoFar() Result {
 	r.mu.Lock()
@@ -89,15 +94,20 @@ func (r *Run) measured(at time.Time) (time.Duration, bool) {
 	return since, since >= 0 && since < r.fleet.Duration
 }
 
-func (r *Run) recordFailure(cause string) {
+func (r *Run) recordFailure(cause string, givesUp bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, counts := r.measured(time.Now()); counts {
+	_, counts := r.measured(time.Now())
+	switch {
+	case !counts:
+	case givesUp:
+		r.result.GivenUp++
+	default:
 		r.result.Failures[cause]++
 	}
 }
 
-// recordCall takes a call that was answered, or that the end of the run cut short.
+// recordCall takes a call that was answered, given up, or cut short by the end of the run.
 func (r *Run) recordCall(call Call, warm bool, arrived time.Time, last Attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

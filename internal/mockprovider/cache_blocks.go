@@ -19,11 +19,24 @@ func (x *exchange) cacheCall(c Call, q question) (Call, error) {
 	if x.provider.cache == nil || q.endpoint.shape.stream == nil || scripted {
 		return c, nil
 	}
+	return q.withBlocks(c, x.request.Model)
+}
+
+// ReadMessages returns the prompt of a request to Anthropic's /v1/messages, for WouldRead and Prewarm.
+func ReadMessages(body []byte) (Call, error) {
+	q, err := anthropicEndpoints["/v1/messages"].read(gjson.ParseBytes(body))
+	if err != nil {
+		return Call{}, err
+	}
+	return q.withBlocks(Call{Input: q.input}, q.body.Get("model").Str)
+}
+
+func (q question) withBlocks(c Call, model string) (Call, error) {
 	fields := q.body.Map()
-	c.cacheRules = cacheRulesOf(q.endpoint.format, x.request.Model)
+	c.cacheRules = cacheRulesOf(q.endpoint.format, model)
 	w := &blockWriter{inSteps: c.cacheRules.automatic}
 	w.hash.SetSeed(blockSeed)
-	w.label(string(q.endpoint.format), x.request.Model)
+	w.label(string(q.endpoint.format), model)
 	switch q.endpoint.format {
 	case Anthropic:
 		if err := writeAnthropic(w, fields); err != nil {

@@ -31,7 +31,11 @@ type Config struct {
 }
 
 // Comparison is the results of the two sides.
-type Comparison struct{ Plain, Quorate agentload.Result }
+type Comparison struct {
+	Plain, Quorate agentload.Result
+	// KilledAt is when the leader was killed, from the end of the warm-up, or 0.
+	KilledAt time.Duration
+}
 
 // Ratio is Quorate's calls for each of those made with plain retries.
 func (c Comparison) Ratio() float64 { return float64(c.Quorate.Calls()) / float64(c.Plain.Calls()) }

@@ -73,9 +73,9 @@ type plainSender struct{ accounts agentload.Accounts }
 
 func (plainSender) AsReceived(call agentload.Call) mockprovider.Call { return call.Call }
 
-func (s plainSender) Send(ctx context.Context, call agentload.Call, dice uint64) agentload.Attempt {
+func (s plainSender) Send(ctx context.Context, call agentload.Call, random uint64) agentload.Attempt {
 	mocks := s.accounts.Mocks
-	attempt, _ := stream(ctx, mocks[dice%uint64(len(mocks))], call.Call, func(mockprovider.Call) {})
+	attempt, _ := stream(ctx, mocks[random%uint64(len(mocks))], call.Call, func(mockprovider.Call) {})
 	return attempt
 }
 
