@@ -23,8 +23,11 @@ func (c *clock) stamp(majority time.Time) quota.Instant {
 	if majority.After(c.at) {
 		c.at = majority
 	}
-	return quota.Instant(c.at.UnixMilli())
+	return c.last()
 }
+
+// last returns the latest stamp.
+func (c *clock) last() quota.Instant { return quota.Instant(c.at.UnixMilli()) }
 
 // until returns how long it takes ledger time to reach t, at its slowest.
 func (c *clock) until(t quota.Instant) time.Duration {

@@ -133,7 +133,9 @@ func (l *Leader) Submit(ctx context.Context, sent Request) (fsm.Outcome, error) 
 func (l *Leader) stopWaiting(r *request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if r.deadline = (time.Time{}); r.waiter != nil {
+	r.deadline = time.Time{}
+	if r.waiter != nil {
+		l.keepRoom(r.waiter, l.clock.last())
 		l.queue.leave(r)
 		l.admitAgain([]*request{r})
 	}
@@ -147,7 +149,7 @@ func (l *Leader) withdraw(r *request) bool {
 		l.queue.leave(r)
 		l.alarm.Reset(0) // Those behind it may fit.
 		if r.keepsPlace {
-			l.keepPlace(r, quota.Instant(l.clock.at.UnixMilli())) // Its client may have timed out, and try again.
+			l.keepPlace(r, l.clock.last()) // Its client may have timed out, and try again.
 		}
 	}
 	return !r.logged

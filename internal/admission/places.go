@@ -62,17 +62,19 @@ func (l *Leader) reclaimPlace(r *request, p quota.Prospect) {
 	r.Since, r.keepsPlace = min(cmp.Or(r.Since, kept.since), kept.since), true
 }
 
+// keepRoom keeps the room that the first cold call of a lane has gathered, as it runs out of time.
+func (l *Leader) keepRoom(w *waiter, now quota.Instant) {
+	ln := w.turn.lane
+	if ln.key.class == quota.Cold && ln.key.writer == nil && ln.head() == w && w.callers[0].Wait >= longWait {
+		l.savings.keepFor(identityOf(w.batch.Ops[0].Request), ln.prospect, now)
+	}
+}
+
 // timeOut keeps the place of a request that is refused after queueing, and tells its caller so.
 func (l *Leader) timeOut(r *request, refusal *quota.Refusal, at moment) {
 	l.keepPlace(r, at.now)
 	if r.Wait < longWait || refusal.Code != quota.RateLimited {
 		return
-	}
-	p := at.Ledger.Prospect(*r.Command.Batch, at.now, &l.pending)
-	ln := l.queue.lanes[laneKeyOf(r.Command.Batch, p, at)]
-	wasHead := ln == nil || ln.calls == 0 || r.Since <= ln.head().since
-	if wasHead && p.Class == quota.Cold {
-		l.savings.keepFor(identityOf(r.Command.Batch.Ops[0].Request), p, at.now)
 	}
 	refusal.PlaceKept, refusal.RetryAfter = true, jittered(quota.Second)
 	refusal.Detail = fmt.Sprintf("the call has waited %s for quota; send it again now, and it keeps its place: %s",

@@ -133,6 +133,9 @@ func (l *Leader) tryHead(ln *lane, at moment) bool {
 		if hopeful && ln.prospect.Path() == ln.key.path {
 			return false
 		}
+		if !hopeful {
+			l.keepRoom(w, at.now)
+		}
 		l.admitAgain(l.queue.remove(w))
 		return true
 	}
