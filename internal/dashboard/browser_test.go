@@ -111,6 +111,34 @@ func figuresOf(o wire.Overview) map[string][]string {
 	return figures
 }
 
+func TestPromptCaches(t *testing.T) {
+	_, watched, _ := startCluster(t, "targets: {claude: {provider: anthropic, limits: {tpd: 10M}}}", "")
+	p := open(t, watched)
+	p.says("#caches-view", "No prompt cache in use")
+
+	// Every fourth call is expected to hit, and misses.
+	for i := range 60 {
+		reserve := wire.ReserveRequest{
+			Agent: "coder", Route: "claude", Session: "chat", Start: true, InputTokens: new(int64(10_000)), CachedInputTokens: new(int64(9600)),
+		}
+		report := wire.SettleRequest{InputTokens: reserve.InputTokens, CachedInputTokens: 9600, CacheWriteTokens: 400}
+		if i%4 == 3 {
+			report.CachedInputTokens, report.CacheWriteTokens = 0, 10_000
+		}
+		must(watched.client.Settle(t.Context(), must(watched.client.Reserve(t.Context(), reserve))(t).ID, report))(t)
+	}
+	p.says("#caches-view", "45 of 60 calls")
+	p.shows("#caches-view data", "72%", "86%")
+	p.says("#caches-view", "cache_ttl: 1h would save up to 86% of the uncached input")
+
+	p.focus(`[name=agent]`)
+	p.press("coder" + kb.Tab + "claude")
+	p.focus(`[name=cached_input_tokens]`)
+	p.press("900" + kb.Enter)
+	p.says("#explanation tbody", "Expects to read 900 tokensLately 72% hits, 75% predicted right")
+	p.fitsAPhone()
+}
+
 func TestKeyboard(t *testing.T) {
 	p, watched := loadedPage(t)
 	p.focus(`.waiters button`)
