@@ -31,7 +31,8 @@ func checkPrefixes(prefixes []promptcache.Prefix) error {
 	var previous int64
 	for i, prefix := range prefixes {
 		if prefix.Tokens < previous || prefix.Tokens > MaxTokens {
-			return fmt.Errorf("prefix %d of the prompt has %d tokens; it must have between %d and %d", i, prefix.Tokens, previous, int64(MaxTokens))
+			return fmt.Errorf("prefix %d of the prompt has %d tokens; it must have between %d and %d",
+				i, prefix.Tokens, previous, int64(MaxTokens))
 		}
 		if prefix.Kind > promptcache.LongBreakpoint {
 			return fmt.Errorf("prefix %d of the prompt is of the unknown kind %d", i, prefix.Kind)

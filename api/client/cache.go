@@ -155,5 +155,7 @@ func statedInput(data []byte) wire.ExtendRequest {
 	if input == 0 {
 		return wire.ExtendRequest{}
 	}
-	return wire.ExtendRequest{InputTokens: &input, CachedInputTokens: u.Reads, CacheWriteTokens: u.Writes, CacheWrite1hTokens: u.Creation.Hour}
+	return wire.ExtendRequest{
+		InputTokens: &input, CachedInputTokens: u.Reads, CacheWriteTokens: u.Writes, CacheWrite1hTokens: u.Creation.Hour,
+	}
 }

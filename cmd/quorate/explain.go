@@ -21,7 +21,7 @@ func (p process) explainCommand() *cobra.Command {
 	flags.StringVar(&req.Agent, "agent", "", "the `name` of the agent that would call")
 	flags.StringVar(&req.Route, "route", "", "the route, target or model `name` that it would ask for")
 	req.InputTokens = flags.Int64("input-tokens", 0, "the call's input `tokens`")
-	cached := flags.Int64("cached-input-tokens", 0, "the part of the input `tokens` that the session's target is expected to have cached")
+	cached := flags.Int64("cached-input-tokens", 0, "the input `tokens` that the session's target should have cached")
 	flags.Int64Var(&req.OutputTokens, "output-tokens", 0, "the output `tokens` expected")
 	ceiling := flags.Int64("max-output-tokens", 0, "the most output `tokens`, if above those expected")
 	flags.StringVar((*string)(&req.Priority), "priority", "", "a `priority` below the agent's own: high, normal or low")

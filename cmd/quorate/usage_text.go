@@ -25,8 +25,8 @@ func usageText(query client.UsageQuery, usage wire.UsageReport) string {
 	for _, dimension := range query.By {
 		headings = append(headings, strings.ToUpper(string(dimension)))
 	}
-	table := human.NewTable(append(headings, ">CALLS", ">FAILED", ">ASSUMED", ">UNPRICED", ">INPUT", ">CACHE READS", ">CACHE WRITES", ">OUTPUT", ">COST",
-		">HIT RATE", ">PREDICTED RIGHT", ">REWRITTEN")...)
+	table := human.NewTable(append(headings, ">CALLS", ">FAILED", ">ASSUMED", ">UNPRICED", ">INPUT", ">CACHE READS",
+		">CACHE WRITES", ">OUTPUT", ">COST", ">HIT RATE", ">PREDICTED RIGHT", ">REWRITTEN")...)
 	for _, row := range usage.Rows {
 		var names []string
 		for _, dimension := range query.By {

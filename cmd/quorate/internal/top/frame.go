@@ -75,10 +75,10 @@ func header(v View, screen Screen) []line {
 		calls = "call"
 	}
 	return append(lines, phrases(screen.Width,
-		plain.of(human.Count(f.Started+f.Reserved) + " open"),
-		warning.when(f.Waiting > 0).of(human.Count(f.Waiting) + " waiting"),
-		warning.when(v.Unknown.Count > 0).of(human.Count(v.Unknown.Count) + " unknown"),
-		plain.of(human.Percent(float64(f.Fallbacks)/float64(max(1, f.Grants))) + " fallback"),
+		plain.of(human.Count(f.Started+f.Reserved)+" open"),
+		warning.when(f.Waiting > 0).of(human.Count(f.Waiting)+" waiting"),
+		warning.when(v.Unknown.Count > 0).of(human.Count(v.Unknown.Count)+" unknown"),
+		plain.of(human.Percent(float64(f.Fallbacks)/float64(max(1, f.Grants)))+" fallback"),
 		plain.of(fmt.Sprintf("%s %s and %s today", compact(f.CallsToday), calls, money(f.SpendToday))),
 	)...)
 }

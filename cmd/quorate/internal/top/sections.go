@@ -51,7 +51,8 @@ func targets(o wire.Overview) table {
 		if target.LatencyMillis > 0 {
 			latency = human.Duration(millis(target.LatencyMillis))
 		}
-		t.add(plain.of(target.Name), state(target.TargetHealth, o.At), plain.of(human.Percent(target.Share)), plain.of(human.Percent(target.FallbackShare)),
+		t.add(plain.of(target.Name), state(target.TargetHealth, o.At),
+			plain.of(human.Percent(target.Share)), plain.of(human.Percent(target.FallbackShare)),
 			plain.of(compact(target.Failed)), plain.of(latency), plain.of(strings.Join(moved, ", ")))
 	}
 	return t
