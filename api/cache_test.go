@@ -1,6 +1,7 @@
 package api
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 )
@@ -24,7 +25,7 @@ func openCacheDoor(t *testing.T) *testDoor {
 	return d
 }
 
-func TestAPredictedCallHoldsItsUncachedInputUntilItIsStated(t *testing.T) {
+func TestAPredictedCallTakesItsUncachedInput(t *testing.T) {
 	d := openCacheDoor(t)
 	tpd := func(pool, want string) {
 		t.Helper()
@@ -33,7 +34,7 @@ func TestAPredictedCallHoldsItsUncachedInputUntilItIsStated(t *testing.T) {
 	const call = `"id": "a", "agent": "coder", "route": "east", "start": true, "input_tokens": 90000`
 	d.post(reservations, `{`+call+`, "cached_input_tokens": 88000}`).want(200, `{"cached_input_tokens": 88000, "usd": 0.09}`)
 	d.post(reservations, `{`+call+`, "cached_input_tokens": 0}`).want(200, `{"cached_input_tokens": 88000}`)
-	tpd("east", "[0, 2000]")
+	tpd("east", "[2000, 0]")
 
 	const stated = `"input_tokens": 89000, "cached_input_tokens": 87500, "cache_write_tokens": 1400`
 	for range 2 {
@@ -51,6 +52,38 @@ func TestAPredictedCallHoldsItsUncachedInputUntilItIsStated(t *testing.T) {
 
 	d.post(reservations, `{"agent": "coder", "route": "counted", "input_tokens": 9000, "cached_input_tokens": 8000}`).want(200, `{}`)
 	tpd("counted", "[0, 9000]")
+}
+
+func TestBandsCountACallByItsUncachedInput(t *testing.T) {
+	d := openCacheDoor(t)
+	wantBands := func(want string) {
+		t.Helper()
+		const bands = `pools.items.0.limits.0.bands.#.[agent,values.@reverse.0]`
+		d.get("/v1/overview?pool=east").want(200, `{"`+bands+`": `+want+`}`)
+	}
+	const warm = `"route": "east", "start": true, "input_tokens": 90000, "cached_input_tokens": 88000, "output_tokens": 100`
+	d.post(reservations, `{"agent": "cold", "route": "east", "start": true, "input_tokens": 200000}`).want(200, `{}`)
+	d.post(reservations, `{"id": "a", "agent": "warm", `+warm+`}`).want(200, `{}`)
+	wantBands(`[["cold", 200000], ["warm", 2100]]`)
+	d.post(reservations+"/a/extend", `{"input_tokens": 90000, "cached_input_tokens": 80000}`).want(200, `{}`)
+	wantBands(`[["cold", 200000], ["warm", 10100]]`)
+	d.post(reservations+"/a/settle", `{"output_tokens": 50}`).want(200, `{}`)
+	wantBands(`[["cold", 200000], ["warm", 10050]]`)
+
+	// A call whose input is never stated stays charged as it was predicted.
+	d.post(reservations, `{"id": "b", "agent": "warm", `+warm+`}`).want(200, `{}`)
+	d.post(reservations+"/b/settle", `{"failure": "cancelled"}`).want(200, `{}`)
+	wantBands(`[["cold", 200000], ["warm", 12150]]`)
+
+	// After a miss, a warm call also holds a part of its hit. That too is its agent's.
+	d.post(reservations, `{"id": "c", "agent": "warm", `+warm+`}`).want(200, `{}`)
+	d.post(reservations+"/c/settle", `{"input_tokens": 90000}`).want(200, `{}`)
+	d.post(reservations, `{"id": "d", "agent": "warm", `+warm+`}`).want(200, `{}`)
+	used := d.get("/v1/headroom?pool=east").at("pools.0.limits.tpd.used").Int()
+	if used <= 200000+12150+90100+2100 {
+		t.Fatalf("the limit counts only %d", used)
+	}
+	wantBands(fmt.Sprintf(`[["cold", 200000], ["warm", %d]]`, used-200000))
 }
 
 func TestExplainExpectsTheHitOnlyOnTheSessionsTarget(t *testing.T) {

@@ -10,13 +10,28 @@ func (r Rules) Charge(kind Kind, e Estimate, ceiling Money, usage *Usage) (amoun
 		if what != Spend {
 			claimed = r.estimated(what, e, nil)
 		}
-		if usage != nil {
-			amount += r.owed(what, claimed, e, usage)
-		} else if what == Slots || !r.lasts(what) {
+		if usage == nil {
 			amount += claimed
+		} else {
+			amount += r.owed(what, claimed, e, usage)
+		}
+		if r.FreeCacheReads && (what == Tokens || what == InputTokens) {
+			amount -= unprovenHit(e, usage)
 		}
 	}
 	return amount
+}
+
+// unprovenHit returns a call's predicted cache hit for as long as no count has replaced it.
+func unprovenHit(e Estimate, usage *Usage) int64 {
+	switch {
+	case usage == nil:
+		return e.CachedInputTokens
+	case usage.Prediction == Unpredicted && usage.CachedInputTokens == 0:
+		return min(e.CachedInputTokens, usage.InputTokens)
+	default:
+		return 0
+	}
 }
 
 // ProfileOf returns the name of the profile that admits an agent, or nothing if none does.
@@ -24,4 +39,22 @@ func (l *Ledger) ProfileOf(agent string) string { return cmp.Or(l.plan.profileOf
 
 func (c *call) charged() bool {
 	return c != nil && (c.State == Started || c.State == Unknown || c.State == Settled)
+}
+
+// countedInput returns the input that limits count for an open call: what an extend has stated, or else
+// the prediction with its allowance for a miss. It returns nil if the plain estimate stands.
+func (c *call) countedInput() *Input {
+	if c == nil {
+		return nil
+	}
+	if c.ProvenInput != nil {
+		return c.ProvenInput
+	}
+	for _, claim := range c.Claims {
+		if claim.Predicted {
+			input := c.Estimate.InputTokens
+			return &Input{InputTokens: input, CachedInputTokens: max(0, input-claim.Amount-claim.Beyond)}
+		}
+	}
+	return nil
 }

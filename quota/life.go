@@ -9,7 +9,7 @@ import (
 
 // carryOut makes a decision real.
 func (l *Ledger) carryOut(s step) Result {
-	wasCharged := s.call.charged()
+	wasCharged, wasCounted := s.call.charged(), s.call.countedInput()
 	switch s.effect {
 	case noEffect:
 		return s.answer()
@@ -38,7 +38,7 @@ func (l *Ledger) carryOut(s step) Result {
 	result, who := s.answer(), s.grant.who
 	result.Fact = Fact{
 		Granted: s.effect == granting, Settled: s.effect == settling, WasCharged: wasCharged, Charged: s.call.charged(),
-		Priority: who.priority, Diverted: s.grant.quote.Diverted,
+		WasCounted: wasCounted, Counted: s.call.countedInput(), Priority: who.priority, Diverted: s.grant.quote.Diverted,
 	}
 	return result
 }

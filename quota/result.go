@@ -13,6 +13,8 @@ type Fact struct {
 	Granted, Settled bool
 	// WasCharged and Charged say whether the call counted as used before it, and does after it.
 	WasCharged, Charged bool
+	// WasCounted and Counted are the input that limits counted before it, and do after it, if not the estimate.
+	WasCounted, Counted *Input
 	// A grant has these. Diverted says that its first choice of target was full or halted.
 	Priority Priority
 	Diverted bool

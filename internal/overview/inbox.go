@@ -37,7 +37,8 @@ func (in *inbox) put(entry fsm.Effects) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for op, result := range entry.Steps() {
-		if fact := result.Fact; fact.Granted || fact.Settled || fact.Charged != fact.WasCharged {
+		fact := result.Fact
+		if fact.Granted || fact.Settled || fact.Charged != fact.WasCharged || op.Input != nil && fact.Charged {
 			in.add(entry.At, fact, result.Reservation, op.Waited)
 		}
 	}
@@ -76,11 +77,22 @@ func (in *inbox) take() []change {
 
 // charge returns what the step added to a limit's used part, which may be less than nothing.
 func (c *change) charge(rules quota.Rules, kind quota.Kind) (amount int64) {
-	if c.fact.Charged {
-		amount += rules.Charge(kind, c.estimate, c.ceiling, c.usage)
+	switch {
+	case c.fact.Charged && c.usage != nil:
+		amount = rules.Charge(kind, c.estimate, c.ceiling, c.usage)
+	case c.fact.Charged:
+		amount = rules.Charge(kind, corrected(c.estimate, c.fact.Counted), c.ceiling, nil)
 	}
 	if c.fact.WasCharged {
-		amount -= rules.Charge(kind, c.estimate, c.ceiling, nil)
+		amount -= rules.Charge(kind, corrected(c.estimate, c.fact.WasCounted), c.ceiling, nil)
 	}
 	return amount
+}
+
+// corrected returns a running call's estimate with the input that limits count instead, if any.
+func corrected(e quota.Estimate, counted *quota.Input) quota.Estimate {
+	if counted != nil {
+		e.InputTokens, e.CachedInputTokens = counted.InputTokens, counted.CachedInputTokens
+	}
+	return e
 }
