@@ -109,11 +109,12 @@ func (o *option) ceiling(e Estimate) Money {
 }
 
 // quoteReserve returns the quote of a reserve whose options have been tried. best is nil if none has room.
-func (v view) quoteReserve(r *Request, asked asked, options []option, best *option) *Quote {
+func (v view) quoteReserve(r *Request, who asker, asked asked, options []option, best *option) *Quote {
 	q := &Quote{Conversation: r.conversationKey(), Augmented: r.Prompt != nil && r.Prompt.Augmented}
 	if v.quotedTargets == 1 {
 		if best != nil {
-			q.Targets, q.Partial = append(v.passedOver(options, best), best.quote), len(asked.allowed) > 1
+			q.Targets = append(v.passedOver(options, best), best.quote)
+			q.Partial = len(asked.allowed) > 1 || r.Pin // A grant that is ahead of it in the log may move the pin.
 		}
 		return q
 	}
@@ -126,7 +127,24 @@ func (v view) quoteReserve(r *Request, asked asked, options []option, best *opti
 	for _, o := range options {
 		q.Targets = append(q.Targets, o.quote)
 	}
+	if asked.pinned && v.originOf(r.Relay).Target == "" {
+		others := v.unpinnedQuotes(r, who, asked)
+		q.Targets = append(q.Targets, others[:min(len(others), v.quotedTargets-len(q.Targets))]...)
+	}
 	return q
+}
+
+// unpinnedQuotes returns the quotes of the targets that only its session's pin keeps from a call.
+// A grant that is ahead of it in the log may move the pin to one of them.
+func (v view) unpinnedQuotes(r *Request, who asker, asked asked) (quotes []TargetQuote) {
+	asked.pinned = false
+	asked.allowed = slices.DeleteFunc(slices.Clone(asked.candidates), func(c candidate) bool {
+		return c.Name == asked.home || asked.rulesOut(c) != ""
+	})
+	for _, o := range v.appendOptions(nil, r, who, asked) {
+		quotes = append(quotes, o.quote)
+	}
+	return quotes
 }
 
 // passedOver returns the quotes of the targets that a call would rather have than best, but that lack

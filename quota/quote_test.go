@@ -80,6 +80,21 @@ func TestApplyTakesABetterTierThatHasFreedSinceTheQuote(t *testing.T) {
 	}
 }
 
+func TestAPinThatMovesSinceTheQuoteRefusesNoCall(t *testing.T) {
+	r := newRig(t)
+	r.setPolicy(twoTiers)
+	r.apply(batchOf("reserve one in=600 session=s"))
+	var nothing quota.Pending
+	_, alone := r.Forecast(batchOf("reserve alone in=10 session=s pin"), r.Now(), &nothing)
+	together := quoted(r.Ledger, batchOf("release one", "reserve together in=10 session=s pin"))
+	r.apply(batchOf("reserve mover in=600 session=s"))
+
+	r.expectRequote(alone.Batch)
+	if got := r.Apply(together)[1]; got.Reservation == nil || got.Reservation.Target != "b" {
+		t.Errorf("a call that cannot be quoted again got %s", showResult(got))
+	}
+}
+
 func TestApplyRecordsTheQuotedMoney(t *testing.T) {
 	r := newRig(t)
 	r.setPolicy(twoTiers)

@@ -39,7 +39,7 @@ func (v view) route(op Op) (g grant, quote *Quote, refusal *Refusal) {
 		best.quote.Diverted = !options[first].fits()
 	}
 	if v.quotedTargets > 0 {
-		quote = v.quoteReserve(r, asked, options, best)
+		quote = v.quoteReserve(r, who, asked, options, best)
 	}
 	if v.outlook != nil {
 		v.outlook.describe(options, best)
