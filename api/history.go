@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/internal/show"
 	"github.com/quorate/quorate/quota"
@@ -90,7 +91,7 @@ func (d *door) rollBackPolicy(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	back.Why = strings.TrimSuffix(fmt.Sprintf("rolled back to version %d: %s", *back.version, back.Why), ": ")
-	return d.applyPolicy(w, r, []byte(past.Source), back.PolicyEdit)
+	return d.applyPolicy(w, r, policy.ParseStored, []byte(past.Source), back.PolicyEdit)
 }
 
 func readVersion(into **uint64, value gjson.Result) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/api/internal/decimal"
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/internal/doors"
 	"github.com/quorate/quorate/internal/show"
 	"github.com/quorate/quorate/quota"
@@ -148,5 +149,5 @@ func (d *door) audit(w http.ResponseWriter, r *http.Request) error {
 }
 
 func showAction(a fsm.Action) wire.Action {
-	return wire.Action{ID: a.ID, Index: a.Index, At: a.At.Time(), By: a.By, What: a.What, Why: a.Why}
+	return wire.Action{ID: a.ID, Index: a.Index, At: a.At.Time(), By: a.By, What: audit.What(a), Why: a.Why}
 }

@@ -53,11 +53,14 @@ func (d *door) putPolicy(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return d.applyPolicy(w, r, body, service.PolicyEdit{Base: base, Why: r.URL.Query().Get("why")})
+	return d.applyPolicy(w, r, policy.Parse, body, service.PolicyEdit{Base: base, Why: r.URL.Query().Get("why")})
 }
 
-func (d *door) applyPolicy(w http.ResponseWriter, r *http.Request, source []byte, edit service.PolicyEdit) error {
-	file, err := d.parsePolicy(source)
+// policyParser is policy.Parse or policy.ParseStored.
+type policyParser func(name string, source []byte) (*policy.File, error)
+
+func (d *door) applyPolicy(w http.ResponseWriter, r *http.Request, parse policyParser, source []byte, edit service.PolicyEdit) error {
+	file, err := d.parsePolicy(parse, source)
 	if err != nil {
 		problem := doors.Problem(wire.Invalid, err.Error())
 		if faults, ok := errors.AsType[*policy.Error](err); ok {
@@ -72,10 +75,10 @@ func (d *door) applyPolicy(w http.ResponseWriter, r *http.Request, source []byte
 	return writeJSON(w, showPolicy(revision, file.Warnings))
 }
 
-func (d *door) parsePolicy(body []byte) (*policy.File, error) {
+func (d *door) parsePolicy(parse policyParser, body []byte) (*policy.File, error) {
 	d.parsing.Lock()
 	defer d.parsing.Unlock()
-	return policy.Parse("policy", body)
+	return parse("policy", body)
 }
 
 func showPolicy(revision fsm.Revision, warnings []policy.Problem) wire.Policy {

@@ -41,21 +41,30 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Reason }
 
+// Changed is a MemberChange that was made.
+type Changed struct {
+	// Done is a clause in the past tense, such as "removed the member n4".
+	Done string `json:"done,omitempty"`
+	// Name is that of the node, however it was named or chosen. A leader of the first release leaves it out.
+	Name string `json:"name,omitempty"`
+	// Deferred marks the Add of a node that does not run. It is let in once it does.
+	Deferred bool `json:"deferred,omitempty"`
+}
+
 // A ruling is the leader's answer to a MemberChange.
 type ruling struct {
-	Done    string   `json:"done,omitempty"`
+	Changed
 	Refusal *Refusal `json:"refusal,omitempty"`
 	// AskAgain says that the leader has only handed over, as the change is about itself.
 	AskAgain bool `json:"ask_again,omitempty"`
 }
 
-// ChangeMembers has the leader make the change, from any node, and rides out a handover. done is a
-// clause in the past tense, such as "removed the member n4". The error is a [*Refusal], or wraps
-// [ErrNotSent] or [ErrOutcomeUnknown]. A change that has been made already succeeds, so it is safe
-// to repeat; only a Transfer that names nobody moves leadership each time.
-func (n *Node) ChangeMembers(ctx context.Context, change MemberChange) (done string, err error) {
+// ChangeMembers has the leader make the change, from any node, and rides out a handover. The error is
+// a [*Refusal], or wraps [ErrNotSent] or [ErrOutcomeUnknown]. A change that has been made already
+// succeeds, so it is safe to repeat; only a Transfer that names nobody moves leadership each time.
+func (n *Node) ChangeMembers(ctx context.Context, change MemberChange) (Changed, error) {
 	if refusal := change.check(); refusal != nil {
-		return "", refusal
+		return Changed{}, refusal
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*n.cfg.peerTimeout())
 	defer cancel()
@@ -66,18 +75,18 @@ func (n *Node) ChangeMembers(ctx context.Context, change MemberChange) (done str
 		switch {
 		case errors.Is(err, ErrOutcomeUnknown):
 			if doubt = err; change.Member == "" {
-				return "", doubt
+				return Changed{}, doubt
 			}
 		case err != nil:
 		case r.AskAgain:
 			err, giveUpAt = fmt.Errorf("%w: %w", ErrNotSent, errLeaderChanged), time.Now().Add(n.cfg.peerTimeout())
 		case r.Refusal != nil:
-			return "", cmp.Or(doubt, error(r.Refusal))
+			return Changed{}, cmp.Or(doubt, error(r.Refusal))
 		default:
-			return r.Done, nil
+			return r.Changed, nil
 		}
 		if n.excluded() != nil || time.Now().After(giveUpAt) || !pause(ctx, redialPause, v.changed) {
-			return "", cmp.Or(doubt, err)
+			return Changed{}, cmp.Or(doubt, err)
 		}
 	}
 }

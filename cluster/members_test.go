@@ -10,7 +10,11 @@ import (
 )
 
 func (n *testNode) change(verb Verb, member string) (string, error) {
-	return n.ChangeMembers(n.cluster.t.Context(), MemberChange{verb, member})
+	changed, err := n.ChangeMembers(n.cluster.t.Context(), MemberChange{verb, member})
+	if err == nil && (changed.Name == "" || !strings.Contains(changed.Done, " "+changed.Name)) {
+		n.cluster.t.Errorf("the change %+v does not name its node", changed)
+	}
+	return changed.Done, err
 }
 
 func (n *testNode) mustChange(verb Verb, member, want string) {

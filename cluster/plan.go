@@ -14,6 +14,8 @@ type plan struct {
 	done     string // a clause in the past tense
 	// stepAside marks a Transfer that only clears the way: the next leader makes the change.
 	stepAside bool
+	// deferred marks an Add that only allows a node to join.
+	deferred bool
 }
 
 // chore returns what the leader should do unasked, if anything. It takes a member's place away only
@@ -110,7 +112,7 @@ func (s survey) planAdd(id string) (plan, *Refusal) {
 	switch why := s.whyNotAdmitted(id); {
 	case s.isMember(id):
 	case !s.contacts[id].connected():
-		p.done = fmt.Sprintf("allowed %s to join again once it runs", s.name(id))
+		p.done, p.deferred = fmt.Sprintf("allowed %s to join again once it runs", s.name(id)), true
 	case why != "":
 		return plan{}, refuse("%s cannot be added: %s.", s.name(id), why)
 	default:
@@ -164,7 +166,7 @@ func (s survey) planTransfer(id string) (plan, *Refusal) {
 	why := s.whyNotTrusted(id)
 	switch {
 	case id == s.self:
-		return plan{done: s.transferTo(id).done}, nil
+		return plan{id: id, done: s.transferTo(id).done}, nil
 	case !s.isVoter(id) || s.mustNotVote(id):
 		why = "it is not a voter"
 	case why == "" && !s.inLeaderRegion(id) && slices.ContainsFunc(s.voters(), s.atHome):

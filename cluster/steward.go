@@ -53,7 +53,7 @@ func (st *steward) decide(ctx context.Context, change MemberChange) (ruling, err
 	if err := st.carryOut(p, epoch); err != nil {
 		return ruling{}, fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 	}
-	return ruling{Done: p.done, AskAgain: p.stepAside}, nil
+	return ruling{Changed: Changed{Done: p.done, Name: s.name(p.id), Deferred: p.deferred}, AskAgain: p.stepAside}, nil
 }
 
 func (st *steward) doChore() {

@@ -1,7 +1,13 @@
 package fsm
 
 import (
+	"bytes"
+	"fmt"
+	"strconv"
+
 	"github.com/quorate/quorate/internal/format1"
+	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/quota"
 )
 
 // This file holds all that the machine needs only while the ledger's version is 1, and to read what
@@ -16,9 +22,13 @@ func format1Entry(r *format1.Row, e *Entry) {
 // Format1Command lays out a command, in an entry and in a forwarded message alike.
 func Format1Command(r *format1.Row, c *Command) {
 	format1.Maybe(r, &c.Batch, format1.Batch)
-	if c.Batch == nil {
-		format1.Packed(r, c)
+	if c.Batch != nil {
+		return
 	}
+	if c.Reallocation != nil { // It is being written.
+		c = &Command{Reallocation: c.Reallocation.asFormat1()}
+	}
+	format1.Packed(r, c)
 }
 
 // AsFormat1 returns the command without what format 1 lacks. It leaves c as it is.
@@ -28,7 +38,92 @@ func (c Command) AsFormat1() Command {
 	}
 	if c.Policy != nil {
 		c.Policy = new(*c.Policy)
-		c.Policy.Policy = c.Policy.Policy.AsFormat1()
+		c.Policy.Policy, c.Policy.ResolvedFor, c.Policy.Again = c.Policy.Policy.AsFormat1(), 0, false
 	}
 	return c
+}
+
+// packFormat1 also reports whether format 1 has every field that the order sets.
+func (o *Order) packFormat1() (packed []byte, whole bool) {
+	packed = pack.Append(nil, o)
+	var read Order
+	err := pack.Decode(packed, &read)
+	return packed, err == nil && bytes.Equal(orderCodec.Append(nil, &read), orderCodec.Append(nil, o))
+}
+
+// The sentences below are stored and hashed. To change what people read, change package audit.
+
+func (r Reallocation) asFormat1() *Reallocation {
+	switch r.Trigger.Kind {
+	case DemandChanged:
+		r.Reason = "demand changed"
+	case BeganToWait:
+		r.Reason = r.Trigger.Profile + " began to wait"
+	case NoneKeptOut:
+		r.Reason = "no call is kept out any more"
+	case SoleDemand:
+		r.Reason = "only one profile has demand"
+	}
+	return &r
+}
+
+func (a Action) asFormat1() Action {
+	if a.Detail != nil {
+		a.What, a.Detail = a.Detail.format1Sentence(), nil
+	}
+	return a
+}
+
+// format1Sentence covers what the machine itself does at version 1. A note brings its own sentence.
+func (d *Detail) format1Sentence() string {
+	switch {
+	case d.Paused != nil && d.Paused.For > 0:
+		return "paused " + format1Scope(d.Paused.Scope) + " for " + d.Paused.For.Duration().String()
+	case d.Paused != nil:
+		return "paused " + format1Scope(d.Paused.Scope)
+	case d.Resumed != nil:
+		sentence := "resumed " + format1Scope(d.Resumed.Scope)
+		for _, cause := range d.Resumed.Lifted {
+			sentence += ", lifted " + string(cause)
+		}
+		return sentence
+	case d.Adjusted != nil:
+		a := d.Adjusted
+		return "adjusted the " + string(a.Kind) + " of pool " + a.Pool +
+			" from " + format1Amount(a.From, a.Money) + " to " + format1Amount(a.To, a.Money) + " used"
+	case d.CreatedKey != nil:
+		return "created " + format1Key(d.CreatedKey)
+	case d.RevokedKey != nil:
+		return "revoked " + format1Key(d.RevokedKey)
+	case d.RaisedVersion != 0:
+		return fmt.Sprintf("raised the ledger's version to %d", d.RaisedVersion)
+	case d.Rescued != nil && d.Rescued.FromSurvivor:
+		return fmt.Sprintf("recovered from a lost quorum, as of index %d", d.Rescued.Index)
+	case d.Rescued != nil:
+		return fmt.Sprintf("restored a backup, as of index %d", d.Rescued.Index)
+	default:
+		return fmt.Sprintf("applied version %d of the policy", d.AppliedPolicy)
+	}
+}
+
+func format1Scope(scope quota.Scope) string {
+	if scope.Kind == quota.Everything {
+		return "everything"
+	}
+	return string(scope.Kind) + " " + strconv.Quote(scope.Name)
+}
+
+func format1Amount(amount int64, money bool) string {
+	if money {
+		return "$" + quota.Money(amount).String()
+	}
+	return strconv.FormatInt(amount, 10)
+}
+
+func format1Key(key *KeyLabel) string {
+	text := "the " + string(key.Role) + " key " + key.ID
+	if key.Owner != "" {
+		text += " for " + strconv.Quote(key.Owner)
+	}
+	return text
 }

@@ -37,12 +37,8 @@ type Key struct {
 	RevokedAt quota.Instant `codec:"8" msgpack:"revoked_at,omitempty"`
 }
 
-func (k Key) String() string {
-	text := fmt.Sprintf("the %s key %s", k.Role, k.ID)
-	if owner := cmp.Or(k.Agent, k.Name); owner != "" {
-		text += fmt.Sprintf(" for %q", owner)
-	}
-	return text
+func (k Key) label() *KeyLabel {
+	return &KeyLabel{ID: k.ID, Role: k.Role, Owner: cmp.Or(k.Agent, k.Name)}
 }
 
 // Keys returns them all, by id. The slice never changes.

@@ -6,16 +6,12 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/quorate/quorate/internal/pack"
+	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/quota"
 )
 
-const (
-	// maxActions bounds the audit log, which is also the memory of orders' ids.
-	maxActions = 1000
-	// MaxNoteBytes bounds an order's By, Why and Note.
-	MaxNoteBytes = 512
-)
+// MaxNoteBytes bounds an order's By, Why and Note.
+const MaxNoteBytes = 512
 
 // Order is an operator's command. Exactly one of the fields after Why is set.
 type Order struct {
@@ -31,30 +27,13 @@ type Order struct {
 	RevokeKey string            `codec:"8" msgpack:"revoke_key,omitempty"`
 	// Version raises the ledger's, by giving the order's entry that format.
 	Version int `codec:"9" msgpack:"version,omitempty"`
-	// Note only records what was done outside the machine, such as a change of members.
-	Note string `codec:"10" msgpack:"note,omitempty"`
+	// Note only records what was done outside the machine, such as a change of members. It is the
+	// sentence that format 1 stores. NoteDetail comes with it, and is stored instead wherever it arrives.
+	Note       string  `codec:"10" msgpack:"note,omitempty"`
+	NoteDetail *Detail `codec:"11" msgpack:"-"`
 }
 
-// Action is an order or a change of policy that took effect.
-type Action struct {
-	ID     string        `codec:"1" msgpack:"id"`
-	Digest uint64        `codec:"2,fixed" msgpack:"digest,omitempty"` // of its order
-	Index  uint64        `codec:"3" msgpack:"index"`
-	At     quota.Instant `codec:"4" msgpack:"at"`
-	By     string        `codec:"5" msgpack:"by"`
-	// What is a sentence without its subject, such as: paused agent "a".
-	What string `codec:"6" msgpack:"what"`
-	Why  string `codec:"7" msgpack:"why,omitempty"`
-}
-
-// Actions returns the audit log, oldest first. The slice never changes.
-func (s *State) Actions() []Action { return s.actions }
-
-func (s *State) record(action Action) *Action {
-	action.Index, action.At = s.Ledger.Index(), s.Ledger.Now()
-	s.actions = appendKeeping(maxActions, s.actions, action)
-	return &action
-}
+var orderCodec = codec.For[Order]()
 
 func (s *State) obey(o *Order) (*Action, *quota.Refusal) {
 	if i := slices.IndexFunc(s.actions, func(a Action) bool { return a.ID == o.ID }); i >= 0 {
@@ -63,46 +42,48 @@ func (s *State) obey(o *Order) (*Action, *quota.Refusal) {
 		}
 		return new(s.actions[i]), nil
 	}
-	what, refusal := s.carryOut(o)
+	detail, refusal := s.carryOut(o)
 	if refusal != nil {
 		return nil, refusal
 	}
-	return s.record(Action{ID: o.ID, Digest: o.digest(), By: o.By, What: what, Why: o.Why}), nil
+	action := Action{ID: o.ID, Digest: o.digest(), By: o.By, Why: o.Why, Detail: detail}
+	if detail == nil {
+		action.What = o.Note
+	}
+	return s.record(action), nil
 }
 
-// digest tells a repeat from another order under the same id.
+// digest tells a repeat from another order under the same id. An order may be repeated after the
+// version has risen, so one that format 1 can hold keeps the digest that it has there.
 func (o Order) digest() uint64 {
-	o.By = ""
-	return xxhash.Sum64(pack.Append(nil, &o))
+	o.By, o.NoteDetail = "", nil
+	if packed, whole := o.packFormat1(); whole {
+		return xxhash.Sum64(packed)
+	}
+	return xxhash.Sum64(orderCodec.Append(nil, &o))
 }
 
-func (s *State) carryOut(o *Order) (what string, refusal *quota.Refusal) {
+// carryOut returns no detail for a note that came in format 1.
+func (s *State) carryOut(o *Order) (*Detail, *quota.Refusal) {
 	switch {
 	case o.Pause != nil:
 		pause := *o.Pause
 		pause.By, pause.Why = o.By, o.Why
-		if what = "paused " + pause.Scope.String(); pause.For > 0 {
-			what += " for " + pause.For.Duration().String()
-		}
-		return what, s.Ledger.Pause(pause)
+		return &Detail{Paused: &Paused{Scope: pause.Scope, For: pause.For}}, s.Ledger.Pause(pause)
 	case o.Resume != nil:
 		lifted, refusal := s.Ledger.Resume(*o.Resume)
-		what = "resumed " + o.Resume.String()
-		for _, cause := range lifted {
-			what += ", lifted " + string(cause)
-		}
-		return what, refusal
+		return &Detail{Resumed: &Resumed{Scope: *o.Resume, Lifted: lifted}}, refusal
 	case o.Adjust != nil:
-		what, refusal = s.Ledger.Adjust(*o.Adjust)
-		return "adjusted " + what, refusal
+		adjusted, refusal := s.Ledger.Adjust(*o.Adjust)
+		return &Detail{Adjusted: adjusted}, refusal
 	case o.AddKey != nil:
-		return "created " + o.AddKey.String(), s.addKey(*o.AddKey, o.By)
+		return &Detail{CreatedKey: o.AddKey.label()}, s.addKey(*o.AddKey, o.By)
 	case o.RevokeKey != "":
 		key, refusal := s.revokeKey(o.RevokeKey)
-		return "revoked " + key.String(), refusal
+		return &Detail{RevokedKey: key.label()}, refusal
 	case o.Version > 0:
-		return fmt.Sprintf("raised the ledger's version to %d", s.Ledger.Version()), nil
+		return &Detail{RaisedVersion: s.Ledger.Version()}, nil
 	default:
-		return o.Note, nil
+		return o.NoteDetail, nil
 	}
 }

@@ -34,7 +34,7 @@ func TestKeysTheAuditLogAndPausesPassThroughASnapshot(t *testing.T) {
 	}
 	for _, replica := range []*Machine{m, restored} {
 		got := apply(t, replica, pause, reserve("early"))
-		if *got[0].Action != *first[0].Action || got[1].Results[0].Refusal.Code != quota.Paused {
+		if !reflect.DeepEqual(got[0].Action, first[0].Action) || got[1].Results[0].Refusal.Code != quota.Paused {
 			t.Errorf("a repeat got %+v, and a reserve %+v", got[0].Action, got[1].Results[0])
 		}
 		apply(t, replica)
@@ -53,7 +53,7 @@ func TestTheAuditLogAndThePolicysHistoryAreBounded(t *testing.T) {
 		apply(t, m, policyChange(fmt.Sprint(i), int64(1000+i)))
 	}
 	actions, versions := m.state.Actions(), m.state.Versions()
-	if len(actions) != maxActions || actions[0].What != "applied version 6 of the policy" {
+	if len(actions) != maxActions || actions[0].Detail.AppliedPolicy != 6 {
 		t.Errorf("%d actions are kept, from %+v", len(actions), actions[0])
 	}
 	if len(versions) != maxHistory+1 || versions[0].Edition.Version != maxActions+5-maxHistory || versions[0].Source == "" {

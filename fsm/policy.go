@@ -28,6 +28,12 @@ type PolicyChange struct {
 	Why    string       `codec:"5" msgpack:"why,omitempty"`
 	Source string       `codec:"6" msgpack:"source"`
 	Policy quota.Policy `codec:"7" msgpack:"policy"`
+	// ResolvedFor is the ledger version whose defaults and keys Policy has. Format 1 has no place for
+	// it, nor for those, so a change that travelled in format 1 has 0.
+	ResolvedFor int `codec:"8" msgpack:"-"`
+	// Again marks the file in force, resolved for a newer ledger version. It needs a Base, and makes
+	// no new version of the policy.
+	Again bool `codec:"9" msgpack:"-"`
 }
 
 // Edition says when a policy took effect. Versions count from 1.
@@ -53,6 +59,8 @@ type Revision struct {
 	By, Why        string
 	Source         string
 	Policy         quota.Policy
+	// ResolvedFor is the ledger version whose defaults Policy has. Only State.Revision sets it.
+	ResolvedFor int
 }
 
 // policies is what the machine knows of the policy beyond what the ledger does.
@@ -60,6 +68,8 @@ type policies struct {
 	Source  string   `codec:"1" msgpack:"source"`
 	History []change `codec:"2" msgpack:"history,omitempty"` // oldest first; replaced, never changed in place
 	Earlier []Past   `codec:"3" msgpack:"earlier,omitempty"` // likewise
+	// ResolvedFor is that of the change in force.
+	ResolvedFor int `codec:"4" msgpack:"-"`
 }
 
 type change struct {
@@ -72,7 +82,9 @@ func (s *State) HasPolicy() bool { return len(s.policies.History) > 0 }
 
 // Revision returns the policy in force. Its Version is 0 if there is none.
 func (s *State) Revision() Revision {
-	return s.policies.current().Of(s.policies.Source, s.Ledger.Policy())
+	revision := s.policies.current().Of(s.policies.Source, s.Ledger.Policy())
+	revision.ResolvedFor = max(s.policies.ResolvedFor, quota.FirstVersion)
+	return revision
 }
 
 // Versions returns those that are remembered, oldest first, and last the one in force.
@@ -103,6 +115,9 @@ func (p *policies) current() Edition {
 }
 
 func (s *State) changePolicy(c *PolicyChange, calendars []quota.Calendar) (*Edition, *quota.Refusal) {
+	if c.Again {
+		return s.resolveAgain(c, calendars)
+	}
 	history, current := s.policies.History, s.policies.current()
 	if i := slices.IndexFunc(history, func(past change) bool { return past.ID == c.ID }); i >= 0 {
 		return new(history[i].Edition), nil
@@ -118,17 +133,46 @@ func (s *State) changePolicy(c *PolicyChange, calendars []quota.Calendar) (*Edit
 			return nil, &quota.Refusal{Code: quota.PolicyChanged, Detail: fmt.Sprintf(
 				"the policy is at version %d, and this change was made for version %d; see what differs with quorate policy diff", current.Version, *c.Base)}
 		}
-		if err := s.Ledger.SetPolicy(c.Policy, calendars); err != nil {
-			return nil, &quota.Refusal{Code: quota.Invalid, Detail: "the policy cannot be applied: " + err.Error()}
+		if refusal := s.setPolicy(c.Policy, calendars); refusal != nil {
+			return nil, refusal
 		}
 		earlier = trimmed(s.Versions())
 		current = Edition{Version: current.Version + 1, Index: s.Ledger.Index(), At: s.Ledger.Now(), By: c.By, Why: c.Why}
 		if !c.Seed {
-			s.record(Action{By: c.By, What: fmt.Sprintf("applied version %d of the policy", current.Version), Why: c.Why})
+			s.record(Action{By: c.By, Detail: &Detail{AppliedPolicy: current.Version}, Why: c.Why})
 		}
 	}
-	s.policies = policies{Source: c.Source, Earlier: earlier, History: appendKeeping(maxHistory, history, change{ID: c.ID, Edition: current})}
+	s.policies = policies{
+		Source: c.Source, ResolvedFor: min(c.ResolvedFor, s.Ledger.Version()),
+		Earlier: earlier, History: appendKeeping(maxHistory, history, change{ID: c.ID, Edition: current}),
+	}
 	return &current, nil
+}
+
+// resolveAgain never undoes a change that came after its file was read. A repeat does nothing.
+func (s *State) resolveAgain(c *PolicyChange, calendars []quota.Calendar) (*Edition, *quota.Refusal) {
+	current, resolvedFor := s.policies.current(), min(c.ResolvedFor, s.Ledger.Version())
+	if !s.HasPolicy() || c.Base == nil || *c.Base != current.Version || c.Source != s.policies.Source {
+		return nil, &quota.Refusal{Code: quota.PolicyChanged, Detail: "the policy has changed since it was read"}
+	}
+	if resolvedFor <= s.policies.ResolvedFor {
+		return &current, nil
+	}
+	if !s.Revision().Enforces(c.Policy) {
+		if refusal := s.setPolicy(c.Policy, calendars); refusal != nil {
+			return nil, refusal
+		}
+		s.record(Action{By: c.By, Detail: &Detail{ResolvedPolicy: current.Version}})
+	}
+	s.policies.ResolvedFor = resolvedFor
+	return &current, nil
+}
+
+func (s *State) setPolicy(policy quota.Policy, calendars []quota.Calendar) *quota.Refusal {
+	if err := s.Ledger.SetPolicy(policy, calendars); err != nil {
+		return &quota.Refusal{Code: quota.Invalid, Detail: "the policy cannot be applied: " + err.Error()}
+	}
+	return nil
 }
 
 // trimmed returns a copy within the bounds on versions and on their files.

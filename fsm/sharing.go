@@ -15,20 +15,42 @@ const maxDecisions = 100
 type Reallocation struct {
 	Limit quota.LimitID `codec:"1" msgpack:"limit"`
 	// Term is that of the leader that decided it.
-	Term   uint64 `codec:"2" msgpack:"term"`
+	Term uint64 `codec:"2" msgpack:"term"`
+	// Reason is the sentence that format 1 has in place of a Trigger.
 	Reason string `codec:"3" msgpack:"reason"`
 	// Allowances is empty once the limit is no longer contended. Demands has an item for each.
 	Allowances []quota.Allowance `codec:"4" msgpack:"allowances,omitempty"`
 	Demands    []int64           `codec:"5" msgpack:"demands,omitempty"`
+	Trigger    Trigger           `codec:"6" msgpack:"-"`
 }
+
+// Trigger is what led to a reallocation. Package audit puts it into words.
+type Trigger struct {
+	Kind TriggerKind `codec:"1"`
+	// Profile goes with BeganToWait.
+	Profile string `codec:"2"`
+}
+
+// TriggerKind is a kind of Trigger, or 0 for none.
+type TriggerKind uint8
+
+// The kinds. Their numbers are stored, so the list only grows.
+const (
+	DemandChanged TriggerKind = iota + 1
+	BeganToWait
+	NoneKeptOut // no call is kept out any more
+	SoleDemand  // only one profile has demand
+)
 
 // Decision is a Reallocation that took effect.
 type Decision struct {
-	Index  uint64        `codec:"1" msgpack:"index"`
-	At     quota.Instant `codec:"2" msgpack:"at"`
-	Term   uint64        `codec:"3" msgpack:"term"`
-	Limit  quota.LimitID `codec:"4" msgpack:"limit"`
-	Reason string        `codec:"5" msgpack:"reason"`
+	Index uint64        `codec:"1" msgpack:"index"`
+	At    quota.Instant `codec:"2" msgpack:"at"`
+	Term  uint64        `codec:"3" msgpack:"term"`
+	Limit quota.LimitID `codec:"4" msgpack:"limit"`
+	// Reason and Trigger are those of the Reallocation.
+	Reason  string  `codec:"5" msgpack:"reason"`
+	Trigger Trigger `codec:"7" msgpack:"-"`
 	// Changes has each profile that had an allowance before or has one after, by name.
 	Changes []Change `codec:"6" msgpack:"changes,omitempty"`
 }
@@ -67,7 +89,7 @@ func (s *State) reallocate(r *Reallocation) *Decision {
 	if len(r.Demands) != len(r.Allowances) || !s.Ledger.Allot(r.Limit, r.Allowances) {
 		return nil
 	}
-	d := Decision{Index: s.Ledger.Index(), At: s.Ledger.Now(), Term: r.Term, Limit: r.Limit, Reason: r.Reason}
+	d := Decision{Index: s.Ledger.Index(), At: s.Ledger.Now(), Term: r.Term, Limit: r.Limit, Reason: r.Reason, Trigger: r.Trigger}
 	for i, a := range r.Allowances {
 		d.Changes = append(d.Changes, Change{Profile: a.Profile, To: a.Amount, Demand: r.Demands[i]})
 	}

@@ -10,28 +10,37 @@ type Adjustment struct {
 	By int64 `codec:"3" msgpack:"by"`
 }
 
-// Adjust returns a sentence on what it did. It takes off nothing that an open call has charged,
-// since that call's settle will correct it.
-func (l *Ledger) Adjust(a Adjustment) (done string, refusal *Refusal) {
+// Adjusted is what an Adjustment did to the amount that a limit counts as used.
+type Adjusted struct {
+	Pool string `codec:"1"`
+	Kind Kind   `codec:"2"`
+	// From and To are in nano-dollars if Money is set.
+	From  int64 `codec:"3"`
+	To    int64 `codec:"4"`
+	Money bool  `codec:"5"`
+}
+
+// Adjust takes off nothing that an open call has charged, since that call's settle will correct it.
+func (l *Ledger) Adjust(a Adjustment) (*Adjusted, *Refusal) {
 	m := l.plan.byID[LimitID{Pool: a.Pool, Kind: a.Kind}]
 	switch {
 	case m == nil:
-		return "", refuse(NotFound, "", "pool %.128q has no limit %.32q; quorate headroom lists them", a.Pool, a.Kind)
+		return nil, refuse(NotFound, "", "pool %.128q has no limit %.32q; quorate headroom lists them", a.Pool, a.Kind)
 	case m.gauge == nil:
-		return "", refuse(Invalid, "", "slots cannot be adjusted; settle or release the calls that hold them")
+		return nil, refuse(Invalid, "", "slots cannot be adjusted; settle or release the calls that hold them")
 	case a.By == 0 || a.By > int64(MaxMoney) || a.By < -int64(MaxMoney):
-		return "", refuse(Invalid, "", "by is 0, or larger than any limit")
+		return nil, refuse(Invalid, "", "by is 0, or larger than any limit")
 	}
 	before := m.level(l.now)
 	if settled := max(0, m.metered(l.now)-m.unsettled); -a.By > settled {
-		return "", refuse(Invalid, "", "pool %q counts only %s of settled calls towards its %s; take off no more than that", a.Pool, m.show(settled), a.Kind)
+		return nil, refuse(Invalid, "", "pool %q counts only %s of settled calls towards its %s; take off no more than that", a.Pool, m.show(settled), a.Kind)
 	}
 	if a.By > 0 {
 		m.gauge.Charge(int64(l.now), 0, min(a.By, meter.Ceiling-m.metered(l.now)))
 	} else {
 		m.gauge.Forgive(int64(l.now), -a.By)
 	}
-	return "the " + string(a.Kind) + " of pool " + a.Pool + " from " + m.show(before) + " to " + m.show(m.level(l.now)) + " used", nil
+	return &Adjusted{Pool: a.Pool, Kind: a.Kind, From: before, To: m.level(l.now), Money: m.resource == Spend}, nil
 }
 
 // Doubt tells a ledger that calls may have been granted since its last entry, which it will never

@@ -37,7 +37,7 @@ func (p process) diffCommand() *cobra.Command {
 			return err
 		}
 		// A policy that this release cannot read is not one that it has just read from the file.
-		stored, unread := policy.Parse("", []byte(current.Source))
+		stored, unread := policy.ParseStored("", []byte(current.Source))
 		d := difference{
 			Base:     current.Version,
 			Diff:     udiff.Unified(fmt.Sprintf("version %d", current.Version), human.Safe(file.Name), current.Source, file.Source),

@@ -30,11 +30,15 @@ func (p process) readPolicy(path string) (name string, data []byte, err error) {
 }
 
 func (p process) loadPolicy(path string) (*policy.File, error) {
+	return p.loadPolicyWith(policy.Parse, path)
+}
+
+func (p process) loadPolicyWith(parse func(string, []byte) (*policy.File, error), path string) (*policy.File, error) {
 	name, data, err := p.readPolicy(path)
 	if err != nil {
 		return nil, err
 	}
-	file, err := policy.Parse(name, data)
+	file, err := parse(name, data)
 	if faults, ok := errors.AsType[*policy.Error](err); ok {
 		return nil, refusedPolicy{name, &wire.Problem{
 			Title: http.StatusText(http.StatusBadRequest), Status: http.StatusBadRequest,

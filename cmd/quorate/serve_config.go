@@ -39,7 +39,7 @@ func (p process) configure(flags serveFlags, expectGiven bool) (service.Config, 
 		node.BootstrapExpect = 1
 	}
 
-	seed, err := p.seed(flags.policy)
+	seed, err := p.seed(flags.policy, node.DataDir)
 	if err != nil {
 		return service.Config{}, err
 	}
@@ -72,8 +72,13 @@ func (s *serveFlags) checkNumbers() error {
 }
 
 // seed loads the policy at path or, without one, the default file. It is nil if there is neither.
-func (p process) seed(path string) (*policy.File, error) {
-	file, err := p.loadPolicy(cmp.Or(path, defaultPolicyFile))
+// A node that has run before must start with its old file, even if this release checks more.
+func (p process) seed(path, dataDir string) (*policy.File, error) {
+	parse := policy.ParseStored
+	if isUnused(dataDir) {
+		parse = policy.Parse
+	}
+	file, err := p.loadPolicyWith(parse, cmp.Or(path, defaultPolicyFile))
 	if path == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/internal/format1"
 )
 
@@ -27,4 +28,15 @@ func format1Outcome(r *format1.Row, o *fsm.Outcome) {
 	format1.Maybe(r, &o.Action, format1.Packed)
 	format1.Maybe(r, &o.Edition, format1.Packed)
 	format1.Maybe(r, &o.Refusal, format1.Refusal)
+}
+
+// format1Action gives an action the sentence that format 1 has in place of its detail. A node that
+// has yet to learn of version 2 asks in format 1.
+func format1Action(action *fsm.Action) *fsm.Action {
+	if action == nil {
+		return nil
+	}
+	worded := *action
+	worded.What, worded.Detail = audit.What(*action), nil
+	return &worded
 }

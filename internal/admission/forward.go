@@ -128,6 +128,9 @@ func (l *Leader) Serve(ctx context.Context, data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if format == quota.FirstVersion {
+		outcome.Action = format1Action(outcome.Action)
+	}
 	return outcomeReply.append(make([]byte, 0, typicalBytes*len(outcome.Results)), &outcome, format), nil
 }
 

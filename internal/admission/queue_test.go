@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -291,7 +292,7 @@ func TestAllowancesAreLoggedOnlyWhenTheyChange(t *testing.T) {
 		decisions := func() (all []string) {
 			r.machine.Read(func(s *fsm.State) {
 				for _, d := range s.Decisions() {
-					all = append(all, fmt.Sprint(d.Reason, d.Changes))
+					all = append(all, fmt.Sprint(audit.Reason(d), d.Changes))
 				}
 			})
 			return all

@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -46,17 +45,17 @@ func (l *Leader) reallocate(at moment) (commands []fsm.Command) {
 func (l *Leader) decide(c *contention, ticks bool, at moment) *fsm.Reallocation {
 	backlogs := l.queue.backlogs(c.id)
 	division, divisible := at.Ledger.Division(c.id)
-	decision := &fsm.Reallocation{Limit: c.id, Term: l.Term(), Reason: "demand changed"}
+	decision := &fsm.Reallocation{Limit: c.id, Term: l.Term(), Trigger: fsm.Trigger{Kind: fsm.DemandChanged}}
 	if c.newcomer != "" {
-		decision.Reason = fmt.Sprintf("%s began to wait", c.newcomer)
+		decision.Trigger = fsm.Trigger{Kind: fsm.BeganToWait, Profile: c.newcomer}
 	}
 	c.measure(division, backlogs, ticks)
 	l.queue.lookout.touch(c.id.Pool) // Arrears have moved, and they order lanes.
 	if calm := time.Since(c.shortAt) > calmTime; calm {
 		delete(l.demands.limits, c.id)
-		decision.Reason = "no call is kept out any more"
+		decision.Trigger = fsm.Trigger{Kind: fsm.NoneKeptOut}
 	} else if !divisible || !c.divide(decision, division, backlogs, at.Ledger) {
-		decision.Reason = "only one profile has demand"
+		decision.Trigger = fsm.Trigger{Kind: fsm.SoleDemand}
 	}
 	if !differ(division, decision.Allowances) {
 		return nil

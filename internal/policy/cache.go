@@ -15,7 +15,7 @@ func (r *reader) cacheTTL(d *definition, target quota.Target) quota.CacheTTL {
 	at := d.fields["cache_ttl"].Value
 	providerIsFaulty := target.Provider == "" && d.fields.has("provider") // which has an error of its own
 	if target.Upstream.Format != quota.Anthropic && !providerIsFaulty {
-		r.fault(at, "cache_ttl: %s needs a target that the gateway reaches in Anthropic's format, "+
+		r.laterFault(at, "cache_ttl: %s needs a target that the gateway reaches in Anthropic's format, "+
 			"but target %q does not have provider: anthropic; remove the key, or write as_sent", ttl, d.name)
 	}
 	if target.Price != nil && lacksHourRate(*target.Price) {

@@ -19,10 +19,21 @@ type File struct {
 	Policy quota.Policy
 	// Warnings are about what is allowed but probably not meant.
 	Warnings []Problem
+	// Waived are the faults that only ParseStored lets pass. They are among the Warnings too.
+	Waived []Problem
 }
 
 // Parse reads a policy in YAML or JSON. Its error is always an [*Error].
-func Parse(name string, data []byte) (*File, error) {
+func Parse(name string, data []byte) (*File, error) { return parse(report{file: name}, data) }
+
+// ParseStored is Parse for a file that a cluster may have accepted under an earlier release. It
+// waives the checks that were added since the first, so that such a file still loads.
+func ParseStored(name string, data []byte) (*File, error) {
+	return parse(report{file: name, stored: true}, data)
+}
+
+func parse(blank report, data []byte) (*File, error) {
+	name := blank.file
 	if len(data) > MaxBytes {
 		return nil, refuse(name, 0, fmt.Sprintf("the file is larger than %d MiB; shorten it with extends and agent patterns", MaxBytes>>20))
 	}
@@ -35,13 +46,15 @@ func Parse(name string, data []byte) (*File, error) {
 		return nil, refuse(name, fault.Line, fault.Message)
 	}
 
-	r := reader{report: report{file: name}, zones: map[string]string{}}
+	r := reader{report: blank, zones: map[string]string{}}
 	resolved := r.policy(root)
 	if r.failed() {
 		return nil, &Error{Problems: r.faults.sorted(name)}
 	}
 	r.advise(resolved)
-	return &File{Name: name, Source: source, Policy: resolved, Warnings: r.warnings.sorted(name)}, nil
+	return &File{
+		Name: name, Source: source, Policy: resolved, Warnings: r.warnings.sorted(name), Waived: r.waived.sorted(name),
+	}, nil
 }
 
 func refuse(file string, line int, message string) error {

@@ -44,13 +44,25 @@ func (e *Error) Error() string {
 
 // report gathers what is wrong with one file.
 type report struct {
-	file             string
-	faults, warnings findings
-	suggestions      int
+	file                     string
+	stored                   bool // see ParseStored
+	faults, warnings, waived findings
+	suggestions              int
 }
 
 func (r *report) fault(at *tree.Node, format string, args ...any) {
 	r.faults.add(r.file, at, format, args...)
+}
+
+// laterFault is fault for a check that the first release did not make. A stored file may fail it, so
+// the caller must go on to resolve the file as if the check had passed.
+func (r *report) laterFault(at *tree.Node, format string, args ...any) {
+	if !r.stored {
+		r.fault(at, format, args...)
+		return
+	}
+	r.waived.add(r.file, at, format, args...)
+	r.warn(at, format, args...)
 }
 
 func (r *report) warn(at *tree.Node, format string, args ...any) {

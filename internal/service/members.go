@@ -3,15 +3,11 @@ package service
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/quota"
 )
-
-// versionCheck is how often a leader asks whether every member has been upgraded.
-const versionCheck = time.Second
 
 // ChangeMembers returns a sentence on what was done.
 func (s *Service) ChangeMembers(ctx context.Context, change cluster.MemberChange) (done string, err error) {
@@ -23,11 +19,11 @@ func (s *Service) ChangeMembers(ctx context.Context, change cluster.MemberChange
 	}
 	// The change may go through even if no answer does.
 	s.log.Info("operator request", "by", CallerOf(ctx).String(), "verb", change.Verb, "member", change.Member)
-	done, err = s.node.ChangeMembers(ctx, change)
+	changed, err := s.node.ChangeMembers(ctx, change)
 	switch refusal, refused := errors.AsType[*cluster.Refusal](err); {
 	case err == nil:
-		s.note(ctx, done)
-		return done, nil
+		s.noteMembers(ctx, change.Verb, changed)
+		return changed.Done, nil
 	case refused && refusal.Unknown:
 		return "", &quota.Refusal{Code: quota.NotFound, Detail: refusal.Reason}
 	case refused:
@@ -39,30 +35,10 @@ func (s *Service) ChangeMembers(ctx context.Context, change cluster.MemberChange
 	}
 }
 
-// raiseVersion switches on newer behaviour once every member has it.
-func (s *Service) raiseVersion() {
-	for {
-		select {
-		case <-time.After(versionCheck):
-		case <-s.life.Done():
-			return
-		}
-		if s.leader.Load() == nil || s.machine.Version() == quota.NewestVersion {
-			continue
-		}
-		if common := commonVersion(s.node.Status().Members); common > s.machine.Version() {
-			_, _ = s.Order(s.life, fsm.Order{Version: common}) // If it fails, the next check tries again.
-		}
+func (s *Service) noteMembers(ctx context.Context, verb cluster.Verb, changed cluster.Changed) {
+	var detail *fsm.Detail
+	if changed.Name != "" {
+		detail = &fsm.Detail{Members: &fsm.MemberChange{Verb: string(verb), Member: changed.Name, Deferred: changed.Deferred}}
 	}
-}
-
-// commonVersion counts a member that does not answer as supporting nothing: it may come back older.
-func commonVersion(members []cluster.Member) int {
-	common := quota.NewestVersion
-	for _, m := range members {
-		if common = min(common, m.Supports); !m.Healthy {
-			return 0
-		}
-	}
-	return common
+	s.note(ctx, changed.Done, detail)
 }

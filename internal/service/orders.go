@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -29,7 +30,7 @@ func (s *Service) Order(ctx context.Context, order fsm.Order) (fsm.Action, error
 }
 
 func (s *Service) logAction(a fsm.Action) {
-	s.log.Info("operator action", "by", a.By, "what", a.What, "why", a.Why, "index", a.Index)
+	s.log.Info("operator action", "by", a.By, "what", audit.What(a), "why", a.Why, "index", a.Index)
 }
 
 // Actions returns the audit log, oldest first.
@@ -46,20 +47,18 @@ func (s *Service) noteEndings(ctx context.Context, ops []quota.Op, results []quo
 			ended = append(ended, op.ID)
 		}
 	}
-	switch len(ended) {
-	case 0:
-	case 1:
-		s.note(ctx, fmt.Sprintf("ended the reservation %s", ended[0]))
-	default:
-		s.note(ctx, fmt.Sprintf("ended %d reservations, from %s to %s", len(ended), ended[0], ended[len(ended)-1]))
+	if len(ended) > 0 {
+		detail := &fsm.Detail{Ended: &fsm.EndedCalls{Count: len(ended), First: ended[0], Last: ended[len(ended)-1]}}
+		s.note(ctx, audit.What(fsm.Action{Detail: detail}), detail)
 	}
 }
 
 // note records what has already happened, so a failure only keeps it out of the replicated log.
-func (s *Service) note(ctx context.Context, what string) {
-	what = strings.ToValidUTF8(what[:min(len(what), fsm.MaxNoteBytes)], "")
-	if _, err := s.Order(context.WithoutCancel(ctx), fsm.Order{Note: what}); err != nil {
-		s.logAction(fsm.Action{By: CallerOf(ctx).String(), What: what})
+// The sentence is stored only where the detail cannot be, as at version 1.
+func (s *Service) note(ctx context.Context, sentence string, detail *fsm.Detail) {
+	sentence = strings.ToValidUTF8(sentence[:min(len(sentence), fsm.MaxNoteBytes)], "")
+	if _, err := s.Order(context.WithoutCancel(ctx), fsm.Order{Note: sentence, NoteDetail: detail}); err != nil {
+		s.logAction(fsm.Action{By: CallerOf(ctx).String(), What: sentence})
 	}
 }
 

@@ -11,7 +11,7 @@ func (s *Service) resendDecision(term uint64) {
 	var last *fsm.Reallocation
 	s.machine.Read(func(state *fsm.State) {
 		for _, d := range state.Decisions() {
-			last = &fsm.Reallocation{Limit: d.Limit, Term: term, Reason: d.Reason}
+			last = &fsm.Reallocation{Limit: d.Limit, Term: term, Reason: d.Reason, Trigger: d.Trigger}
 		}
 	})
 	if last != nil {

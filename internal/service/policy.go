@@ -40,7 +40,7 @@ func (s *Service) SetPolicy(ctx context.Context, file *policy.File, edit PolicyE
 		return fsm.Revision{}, err
 	}
 	e := outcome.Edition
-	s.logAction(fsm.Action{Index: e.Index, By: change.By, What: fmt.Sprintf("applied version %d of the policy", e.Version), Why: edit.Why})
+	s.logAction(fsm.Action{Index: e.Index, By: change.By, Detail: &fsm.Detail{AppliedPolicy: e.Version}, Why: edit.Why})
 	return e.Of(file.Source, file.Policy), nil
 }
 
@@ -51,7 +51,7 @@ func (s *Service) PolicyVersions(ctx context.Context) (versions []fsm.Past, err 
 }
 
 func newChange(file *policy.File) (*fsm.PolicyChange, error) {
-	change := &fsm.PolicyChange{ID: rand.Text(), Source: file.Source, Policy: file.Policy}
+	change := &fsm.PolicyChange{ID: rand.Text(), Source: file.Source, Policy: file.Policy, ResolvedFor: quota.NewestVersion}
 	if size := len(pack.Append(nil, change)); size > maxChangeBytes {
 		return nil, &quota.Refusal{Code: quota.Invalid, Detail: fmt.Sprintf(
 			"the policy takes %d bytes with its defaults filled in, and the limit is %d; use patterns for agents", size, maxChangeBytes)}
@@ -84,11 +84,23 @@ func (s *Service) seed(file *policy.File) {
 	})
 	switch {
 	case !reached:
-	case stored.Enforces(file.Policy):
+	case meansTheSame(stored, file):
 		s.log.Info("policy in force", "version", stored.Version, "file", file.Name)
 	default:
 		s.log.Warn("THE POLICY FILE IS NOT IN FORCE: it differs from the policy that the cluster has stored",
 			"file", file.Name, "stored_version", stored.Version,
 			"to_see_the_stored_one", "quorate policy show", "to_apply_the_file", "quorate policy apply "+file.Name)
 	}
+}
+
+// meansTheSame reports whether a file says what the stored one does. The stored file is read afresh,
+// since the policy in force lacks this release's defaults until the ledger's version has risen.
+func meansTheSame(stored fsm.Revision, file *policy.File) bool {
+	if stored.Source == file.Source {
+		return true
+	}
+	if reread, err := policy.ParseStored("policy", []byte(stored.Source)); err == nil {
+		stored.Policy = reread.Policy
+	}
+	return stored.Enforces(file.Policy)
 }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
@@ -72,10 +71,6 @@ func salvageOf(machine *fsm.Machine) *Salvage {
 // Found makes dir the data folder of a new cluster of one node, which others then join. For a backup
 // it must be unused. For a survivor it is its own folder, and kept is where the old files have gone.
 func (s *Salvage) Found(dir, by string) (kept string, err error) {
-	what := "restored a backup"
-	if s.Survivor != nil {
-		what = "recovered from a lost quorum"
-	}
-	s.machine.Rescue(by, fmt.Sprintf("%s, as of index %d", what, s.Index))
+	s.machine.Rescue(by, fsm.Rescued{Index: s.Index, FromSurvivor: s.Survivor != nil})
 	return cluster.Refound(dir, s.Survivor, s.Index, s.machine.Backup().Write)
 }

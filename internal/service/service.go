@@ -36,7 +36,8 @@ type Service struct {
 	secrets   func() []string                  // the cluster's, or nil
 	leader    atomic.Pointer[admission.Leader] // nil unless this node leads
 
-	watchers atomic.Pointer[[]Watcher]
+	watchers    atomic.Pointer[[]Watcher]
+	policyAlarm atomic.Pointer[string] // nil or empty while there is none
 
 	// life ends at Close, and with it the chores.
 	life    context.Context
@@ -78,7 +79,7 @@ func Open(cfg Config) (*Service, error) {
 	s.open, s.drain = context.WithCancel(s.life)
 	s.chores.Go(s.releaseOrphans)
 	s.chores.Go(s.warnOperator)
-	s.chores.Go(s.raiseVersion)
+	s.chores.Go(s.followUpgrades)
 	if cfg.Seed != nil {
 		s.chores.Go(func() { s.seed(cfg.Seed) })
 	}
@@ -103,7 +104,13 @@ func (s *Service) Done() <-chan struct{} { return s.node.Done() }
 func (s *Service) Err() error { return s.node.Err() }
 
 // Cluster returns this node's view of the cluster, without asking any other.
-func (s *Service) Cluster() cluster.Status { return s.node.Status() }
+func (s *Service) Cluster() cluster.Status {
+	status := s.node.Status()
+	if alarm := s.policyAlarm.Load(); alarm != nil && *alarm != "" {
+		status.Alarms = append(status.Alarms, *alarm)
+	}
+	return status
+}
 
 func (s *Service) lead(term *cluster.Term) cluster.Leader {
 	leader := admission.Lead(term, s.machine)

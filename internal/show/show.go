@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/internal/admission"
 	"github.com/quorate/quorate/quota"
 )
@@ -75,7 +76,7 @@ func member(m cluster.Member) wire.Member {
 // Decision sorts the profiles into those that gave, gained and kept.
 func Decision(d fsm.Decision) wire.Decision {
 	shown := wire.Decision{
-		Index: d.Index, Term: d.Term, At: d.At.Time(), Pool: d.Limit.Pool, Limit: string(d.Limit.Kind), Reason: d.Reason,
+		Index: d.Index, Term: d.Term, At: d.At.Time(), Pool: d.Limit.Pool, Limit: string(d.Limit.Kind), Reason: audit.Reason(d),
 		Gave: []wire.Change{}, Gained: []wire.Change{}, Kept: []wire.Change{}, // never null
 	}
 	for _, c := range d.Changes {

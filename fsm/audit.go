@@ -1,0 +1,93 @@
+package fsm
+
+import "github.com/quorate/quorate/quota"
+
+// maxActions bounds the audit log, which is also the memory of orders' ids.
+const maxActions = 1000
+
+// Action is one record of the audit log: an order or a change of policy that took effect.
+type Action struct {
+	ID     string        `codec:"1" msgpack:"id"`
+	Digest uint64        `codec:"2,fixed" msgpack:"digest,omitempty"` // of its order
+	Index  uint64        `codec:"3" msgpack:"index"`
+	At     quota.Instant `codec:"4" msgpack:"at"`
+	By     string        `codec:"5" msgpack:"by"`
+	// What is the sentence that a record of format 1 has in place of a Detail.
+	What   string  `codec:"6" msgpack:"what"`
+	Why    string  `codec:"7" msgpack:"why,omitempty"`
+	Detail *Detail `codec:"8" msgpack:"-"`
+}
+
+// Detail says what an Action did. Exactly one field is set. Package audit puts it into words, so
+// the words can change without a new ledger version.
+type Detail struct {
+	Paused     *Paused         `codec:"1"`
+	Resumed    *Resumed        `codec:"2"`
+	Adjusted   *quota.Adjusted `codec:"3"`
+	CreatedKey *KeyLabel       `codec:"4"`
+	RevokedKey *KeyLabel       `codec:"5"`
+	// RaisedVersion is the ledger's new version.
+	RaisedVersion int `codec:"6"`
+	// AppliedPolicy is a new version of the policy, and ResolvedPolicy one that was resolved again.
+	AppliedPolicy  uint64 `codec:"7"`
+	ResolvedPolicy uint64 `codec:"8"`
+
+	Members *MemberChange `codec:"9"`
+	Ended   *EndedCalls   `codec:"10"`
+	Rescued *Rescued      `codec:"11"`
+}
+
+// Paused is an operator's pause. For is 0 if only a resume ends it.
+type Paused struct {
+	Scope quota.Scope  `codec:"1"`
+	For   quota.Millis `codec:"2"`
+}
+
+// Resumed is the end of a pause, and of the provider's blocks that it lifted.
+type Resumed struct {
+	Scope  quota.Scope   `codec:"1"`
+	Lifted []quota.Cause `codec:"2"`
+}
+
+// KeyLabel is what people know a key by. Owner is its agent, or else its name.
+type KeyLabel struct {
+	ID    string `codec:"1"`
+	Role  Role   `codec:"2"`
+	Owner string `codec:"3"`
+}
+
+// MemberChange is an operator's change to the cluster's members.
+type MemberChange struct {
+	// Verb is add, remove, promote, demote or transfer.
+	Verb   string `codec:"1"`
+	Member string `codec:"2"`
+	// Deferred marks the add of a node that does not run. It is let in once it does.
+	Deferred bool `codec:"3"`
+}
+
+// EndedCalls are the reservations that an operator ended by hand, in one batch.
+type EndedCalls struct {
+	Count int    `codec:"1"`
+	First string `codec:"2"`
+	Last  string `codec:"3"`
+}
+
+// Rescued is the start of a new cluster from an old one's state.
+type Rescued struct {
+	// Index is that of the state's last entry.
+	Index uint64 `codec:"1"`
+	// FromSurvivor says that the state came from a data folder, and not from a backup.
+	FromSurvivor bool `codec:"2"`
+}
+
+// Actions returns the audit log, oldest first. The slice never changes.
+func (s *State) Actions() []Action { return s.actions }
+
+func (s *State) record(action Action) *Action {
+	action.Index, action.At = s.Ledger.Index(), s.Ledger.Now()
+	if s.Ledger.Version() == quota.FirstVersion {
+		action = action.asFormat1()
+	}
+	s.actions = appendKeeping(maxActions, s.actions, action)
+	return &action
+}
