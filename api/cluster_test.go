@@ -95,7 +95,7 @@ func TestEachChangeOfMembersReachesTheBackend(t *testing.T) {
 func TestARemovedNodeSendsAClientOnToTheNext(t *testing.T) {
 	c := openCluster(t, 3, testPolicy, service.Config{AdminKey: adminKey})
 	admin, leaving := c.doors[1], c.doors[2]
-	name := leaving.get("/v1/cluster").want(200, `{"ledger_version": 1, "outside": []}`).at("node").Str
+	name := leaving.get("/v1/cluster").want(200, `{"ledger_version": 2, "outside": []}`).at("node").Str
 	admin.post("/v1/cluster/members/nobody/remove", "").want(404, `{"code": "not_found"}`)
 	admin.post("/v1/cluster/members/"+name+"/remove", "").want(200, `{}`)
 	c.doors[0].get("/v1/cluster").want(200, `{"members.#": 2, "spare": 0, "outside.#.name": ["`+name+`"]}`)

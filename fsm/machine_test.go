@@ -40,9 +40,15 @@ func settle(id string) Command {
 // apply logs the commands as one entry, a second after the last.
 func apply(t testing.TB, m *Machine, commands ...Command) []Outcome {
 	t.Helper()
+	return applyAt(t, m, quota.NewestVersion, commands...)
+}
+
+// applyAt is apply for a leader that knows of this version.
+func applyAt(t testing.TB, m *Machine, version int, commands ...Command) []Outcome {
+	t.Helper()
 	index := m.state.Ledger.Index() + 1
 	entry := Entry{Now: epoch.Add(quota.Millis(index) * quota.Second), Commands: commands}
-	response := m.Apply(&raft.Log{Index: index, Data: entry.Encode(quota.NewestVersion)})
+	response := m.Apply(&raft.Log{Index: index, Data: entry.Encode(version)})
 	applied, ok := response.(*Applied)
 	if !ok {
 		t.Fatal(response)
@@ -188,8 +194,10 @@ func FuzzEntry(f *testing.F) {
 	hour := quota.Period{From: epoch, Until: epoch.Add(quota.Hour)}
 	for _, command := range []Command{reserve("x"), settle("open"), policyChange("p", 5), {}} {
 		entry := Entry{Now: epoch.Add(quota.Minute), Calendars: []quota.Calendar{{Zone: "UTC", Hour: hour}}, Commands: []Command{command}}
-		data := entry.Encode(quota.NewestVersion)
-		f.Add(data[:len(data)-checksumBytes])
+		for _, version := range []int{quota.FirstVersion, quota.NewestVersion} {
+			data := entry.Encode(version)
+			f.Add(data[:len(data)-checksumBytes])
+		}
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		m := busyMachine(t)

@@ -9,8 +9,8 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
-	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/audit"
 	"github.com/quorate/quorate/quota"
 )
 
