@@ -19,10 +19,10 @@ import (
 
 // AsFormat1 returns the batch without what format 1 lacks. It leaves b as it is.
 func (b Batch) AsFormat1() Batch {
-	b.Ops = slices.Clone(b.Ops)
+	b.Ops, b.Basis = slices.Clone(b.Ops), 0
 	for i := range b.Ops {
 		op := &b.Ops[i]
-		op.Input, op.Began = nil, false
+		op.Input, op.Began, op.Quote = nil, false, nil
 		if op.Request != nil {
 			op.Request = new(op.Request.AsFormat1())
 		}

@@ -38,11 +38,12 @@ func TestANewCheckRefusesOnlyANewPolicyFile(t *testing.T) {
 
 	n := startNode(t, "--data-dir", folderWithOutdatedPolicy(t), "--policy", file)
 	n.awaitLog("policy in force")
-	n.eventually("Version 1 "+alarm, "status")
+	n.eventually("Version 1 "+alarm, "members", "list", "--json")
+	wantText(t, n.exits(1, "status").stdout, "ALARM Version 1", fault)
 	wantText(t, n.complains("policy", "apply", file), fault)
 
 	n.prints("policy", "apply", writeFile(t, strings.Replace(outdatedPolicy, "openai", "anthropic", 1)))
 	n.eventually(`"alarms": []`, "members", "list", "--json")
 	wantText(t, n.prints("policy", "rollback"), "version 3 is in force", fault)
-	n.eventually("Version 3 "+alarm, "status")
+	n.eventually("Version 3 "+alarm, "members", "list", "--json")
 }

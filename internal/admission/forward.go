@@ -87,9 +87,6 @@ type Report struct {
 // Forward is Submit from a node that does not lead, for the leader of the given term. The version
 // is that of this node's ledger, which every member supports.
 func Forward(ctx context.Context, node *cluster.Node, version int, term uint64, request Request) (fsm.Outcome, error) {
-	if version == quota.FirstVersion {
-		request.Command = request.Command.AsFormat1()
-	}
 	return exchange(ctx, node, version, &message{Term: term, Request: request}, outcomeReply)
 }
 

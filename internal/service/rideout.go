@@ -66,6 +66,9 @@ func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (f
 		s.waiters.Add(1)
 		defer s.waiters.Add(-1)
 	}
+	if command.Batch != nil && s.machine.Version() == quota.FirstVersion {
+		command = command.AsFormat1() // Every attempt must be the same request, also if the version rises between two.
+	}
 	request := admission.Request{Command: command, Since: w.since, Key: CallerOf(ctx).Key.ID}
 	outcome, err := deliver(ctx, w, s.node.Changed, func(ctx context.Context) (outcome fsm.Outcome, term uint64, err error) {
 		if request.Resumed && w.left() > 0 {
