@@ -78,14 +78,15 @@ type Config struct {
 	// slog.Default.
 	Logger *slog.Logger
 
+	// WallClock is used only for [Term.MajorityTime]. The default is time.Now.
+	WallClock func() time.Time
+
 	// settle is how long a node must have been well before the leader relies on it unasked.
 	settle time.Duration
 	// trailingBytes is how much log is kept before a snapshot for slow followers, by default 16 MiB.
 	trailingBytes int64
 	// gossipProbe is shortened by a test that must outwait gossip.
 	gossipProbe time.Duration
-	// wallClock is used only for [Term.MajorityTime]. The default is time.Now.
-	wallClock func() time.Time
 }
 
 func (c Config) withDefaults() Config {
@@ -99,8 +100,8 @@ func (c Config) withDefaults() Config {
 	}
 	c.trailingBytes = cmp.Or(c.trailingBytes, defaultTrailingBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.wallClock == nil {
-		c.wallClock = time.Now
+	if c.WallClock == nil {
+		c.WallClock = time.Now
 	}
 	return c
 }

@@ -91,7 +91,7 @@ func (c *testCluster) add(name string, expect int, edits ...func(*Config)) *test
 		ElectionTimeout: 600 * time.Millisecond, // long enough for a busy test machine
 		settle:          400 * time.Millisecond,
 		Logger:          slog.New(slog.NewTextHandler(&n.logs, nil)),
-		wallClock:       func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
+		WallClock:       func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
 	}
 	if len(c.nodes) > 0 {
 		n.cfg.Join = []string{c.nodes[0].self.GossipAddr}

@@ -13,7 +13,7 @@ const hookedTrailingBytes = 4 << 10
 
 func openWithHooks(cfg Config, m Machine, lead func(*Term) Leader) (*Node, error) {
 	hooks := hooked.New(cfg.Name, cfg.DataDir)
-	cfg.wallClock, cfg.trailingBytes = hooks.WallClock, hookedTrailingBytes
+	cfg.WallClock, cfg.trailingBytes = hooks.WallClock, hookedTrailingBytes
 	s := realSeams()
 	s.dial, s.stores = hooks.Announce(s.dial), hooks.Stores()
 	n, err := open(cfg, m, lead, s)

@@ -66,7 +66,7 @@ func (n *Node) ownState() report {
 		Profile:   n.self,
 		Standing:  n.store.Identity().Standing,
 		Expect:    n.cfg.BootstrapExpect,
-		WallNanos: n.cfg.wallClock().UnixNano(),
+		WallNanos: n.cfg.WallClock().UnixNano(),
 		Applied:   n.applier.index.Load(),
 		Hashes:    n.applier.machine.Hashes(),
 		Excluded:  n.whyExcluded() != "",

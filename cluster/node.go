@@ -78,7 +78,7 @@ func open(cfg Config, m Machine, lead func(*Term) Leader, s seams) (*Node, error
 		lead:          lead,
 		openedAt:      time.Now(),
 		standingSince: time.Now(),
-		clock:         majorityClock{wall: cfg.wallClock},
+		clock:         majorityClock{wall: cfg.WallClock},
 		news:          newSignal(),
 		leaderHungUp:  newSignal(),
 		office:        make(chan struct{}, 1),

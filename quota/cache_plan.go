@@ -70,6 +70,15 @@ func (c *call) judge(in Input) (outcome Prediction, rewritten int64) {
 	}
 }
 
+// expired returns the part of a call's rewritten input that was no longer expected to be cached.
+func (c *call) expired(in Input, rewritten int64) int64 {
+	if rewritten == 0 {
+		return 0
+	}
+	evicted := max(0, c.Cache.Expected-in.CachedInputTokens)
+	return max(0, rewritten-evicted)
+}
+
 // learnInput updates the hints from the first statement of a call's input.
 func (l *Ledger) learnInput(c *call, in Input) {
 	plan := c.Cache

@@ -145,8 +145,10 @@ func (l *Ledger) settleAsReported(c *call, op Op) *call {
 	switch {
 	case c.ProvenInput != nil:
 		usage.Prediction, usage.RewrittenTokens = c.judge(*c.ProvenInput)
+		usage.ExpiredTokens = c.expired(*c.ProvenInput, usage.RewrittenTokens)
 	case inputKnown:
 		usage.Prediction, usage.RewrittenTokens = c.judge(usage.input())
+		usage.ExpiredTokens = c.expired(usage.input(), usage.RewrittenTokens)
 		l.learnInput(c, usage.input())
 	case report.Reply != nil && report.Reply.Class == ClassRateLimited:
 		l.learnRateLimit(c, report.Reply)

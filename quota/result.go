@@ -88,6 +88,8 @@ type Usage struct {
 	Prediction Prediction `codec:"9" msgpack:"-"`
 	// RewrittenTokens is input that the target had cached before, and had to be sent again.
 	RewrittenTokens int64 `codec:"10" msgpack:"-"`
+	// ExpiredTokens is the part of RewrittenTokens whose lifetime had passed. The rest was evicted early.
+	ExpiredTokens int64 `codec:"11" msgpack:"-"`
 	// Counted is what the call cost the token limits of its pools. Only its own settle's result has it.
 	Counted int64 `codec:"-" msgpack:"-"`
 }

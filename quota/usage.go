@@ -45,14 +45,15 @@ type Totals struct {
 	RightPredictions int64 `codec:"11"`
 	RewrittenTokens  int64 `codec:"12"`
 	// HourWriteTokens is the one-hour writes of the calls that had a prediction. Calls of ledger version 1
-	// have none, so its rows, which lack these four counts, lose nothing in a snapshot.
+	// have none, so its rows, which lack these five counts, lose nothing in a snapshot.
 	HourWriteTokens int64 `codec:"13"`
+	ExpiredTokens   int64 `codec:"14"`
 }
 
-func (t *Totals) counts() [13]*int64 {
+func (t *Totals) counts() [14]*int64 {
 	return [...]*int64{
 		&t.Calls, &t.Failed, &t.Assumed, &t.Unpriced, &t.InputTokens, &t.OutputTokens, &t.CachedInputTokens, &t.CacheWriteTokens, (*int64)(&t.Cost),
-		&t.Predictions, &t.RightPredictions, &t.RewrittenTokens, &t.HourWriteTokens,
+		&t.Predictions, &t.RightPredictions, &t.RewrittenTokens, &t.HourWriteTokens, &t.ExpiredTokens,
 	}
 }
 
@@ -73,7 +74,8 @@ func (u *Usage) Totals() Totals {
 		InputTokens: u.InputTokens, OutputTokens: u.OutputTokens,
 		CachedInputTokens: u.CachedInputTokens, CacheWriteTokens: u.CacheWriteTokens,
 		Predictions: predicted, RightPredictions: bit(u.Prediction == RightWarm || u.Prediction == RightCold),
-		RewrittenTokens: u.RewrittenTokens, HourWriteTokens: predicted * u.CacheWrite1hTokens,
+		RewrittenTokens: u.RewrittenTokens, ExpiredTokens: u.ExpiredTokens,
+		HourWriteTokens: predicted * u.CacheWrite1hTokens,
 	}
 }
 

@@ -21,7 +21,7 @@ type RecentCache struct {
 	Hint *CacheHint `json:"hint,omitempty"`
 }
 
-// CacheHint says what a target's cache_ttl would have saved, if an hour had kept every rewritten prompt.
+// CacheHint says what a target's cache_ttl would have saved, if an hour had kept every prompt that expired.
 type CacheHint struct {
 	Target string `json:"target"`
 	// CacheTTL is the value to set: "1h" if that also saves money, and otherwise "auto".

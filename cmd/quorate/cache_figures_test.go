@@ -3,16 +3,23 @@ package main
 import (
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
-	"github.com/quorate/quorate/api/client"
 	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/cmd/quorate/internal/human"
+	"github.com/quorate/quorate/internal/gateway"
 	"github.com/quorate/quorate/internal/mockprovider"
+	"github.com/quorate/quorate/internal/policy"
+	"github.com/quorate/quorate/internal/server"
+	"github.com/quorate/quorate/internal/service"
 )
 
 func (n *node) fetch(method, path, body string) string {
@@ -31,70 +38,142 @@ func (n *node) fetch(method, path, body string) string {
 	return string(text)
 }
 
-// converse sends the turns of one conversation through the gateway, each with a breakpoint at its end.
-func (n *node) converse(topic, turns int) {
-	earlier, text := "", fmt.Sprint("Topic ", topic, strings.Repeat(" and so on", 4000))
-	for turn := range turns {
-		question := `{"role": "user", "content": [{"type": "text", "text": "` + text + `"`
-		n.fetch(http.MethodPost, "/anthropic/v1/messages", `{"model": "claude", "max_tokens": 50, "stream": true, "messages": [`+
-			earlier+question+`, "cache_control": {"type": "ephemeral"}}]}]}`)
-		earlier += question + `}]}, {"role": "assistant", "content": "Go on."}, `
-		text = fmt.Sprint("Turn ", turn, strings.Repeat(" and so on", 40))
+// turn sends a conversation through the gateway, up to a breakpoint at the end of its last question.
+// The opening has 10,000 tokens, and each later turn about 100.
+func (n *node) turn(topic, number int) {
+	question := func(text, more string) string {
+		return `{"role": "user", "content": [{"type": "text", "text": "` + text + `"` + more + `}]}`
 	}
+	earlier, text := "", fmt.Sprint("Topic ", topic, strings.Repeat(" and so on", 4000))
+	for i := range number {
+		earlier += question(text, "") + `, {"role": "assistant", "content": "Go on."}, `
+		text = fmt.Sprint("Turn ", i, strings.Repeat(" and so on", 40))
+	}
+	n.fetch(http.MethodPost, "/anthropic/v1/messages", `{"model": "claude", "max_tokens": 50, "stream": true, "messages": [`+
+		earlier+question(text, `, "cache_control": {"type": "ephemeral"}`)+`]}`)
 }
 
-// sumOfCalls adds up the reservations one by one, apart from the sums that the node keeps.
-func (n *node) sumOfCalls() (outcomes map[wire.Prediction]int64, rewritten int64) {
-	page, err := n.client.Reservations(n.t.Context(), client.ReservationQuery{})
-	must(n.t, err)
-	outcomes = map[wire.Prediction]int64{}
-	for _, call := range page.Reservations {
-		outcomes[call.Usage.Prediction]++
-		rewritten += call.Usage.RewrittenTokens
+// cachingProvider is a mock whose cache can be emptied.
+type cachingProvider struct {
+	mu    sync.Mutex
+	mocks []*mockprovider.Provider
+}
+
+func (p *cachingProvider) forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.mocks = append(p.mocks, mockprovider.New(mockprovider.Config{Dialect: mockprovider.Anthropic, Caching: &mockprovider.Caching{}}))
+}
+
+func (p *cachingProvider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	latest := p.mocks[len(p.mocks)-1]
+	p.mu.Unlock()
+	mockprovider.Handler(latest).ServeHTTP(w, r)
+}
+
+func (p *cachingProvider) bill() (sum mockprovider.Bill) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, mock := range p.mocks {
+		bill := mock.Bill()
+		sum.Input, sum.Output = sum.Input+bill.Input, sum.Output+bill.Output
+		sum.Cached, sum.CacheWrite = sum.Cached+bill.Cached, sum.CacheWrite+bill.CacheWrite
+	}
+	return sum
+}
+
+// startNodeWithClock returns a node whose ledger time begins at a noon, and moves on by skip. Its log is its decision log.
+func startNodeWithClock(t *testing.T, source string) (n *node, skip func(time.Duration)) {
+	var ahead atomic.Int64
+	ahead.Store(int64(time.Until(time.Now().Truncate(24 * time.Hour).Add(36 * time.Hour))))
+	seed, err := policy.Parse("", []byte(source))
+	must(t, err)
+	backend, err := service.Open(service.Config{Seed: seed, Logger: slog.New(slog.DiscardHandler), Cluster: cluster.Config{
+		Name: "n1", DataDir: t.TempDir(), BootstrapExpect: 1,
+		WallClock: func() time.Time { return time.Now().Round(0).Add(time.Duration(ahead.Load())) },
+	}})
+	must(t, err)
+	n = &node{shell: newShell(t), logged: make(chan struct{}, 1)}
+	front := server.New(backend, server.Config{DecisionLog: n, Gateway: gateway.Config{Getenv: func(string) string { return "mock" }}})
+	listener := httptest.NewServer(front.Handler)
+	n.env["QUORATE_ADDR"] = listener.URL
+	t.Cleanup(func() {
+		listener.Close()
+		front.Close(0)
+		must(t, backend.Close())
+	})
+	n.eventually("claude", "headroom")
+	return n, func(d time.Duration) { ahead.Add(int64(d)) }
+}
+
+// sumOfCalls waits until the decision log has so many ends, and adds them up apart from the node's own sums.
+func (n *node) sumOfCalls(calls int) (outcomes, rewritten map[wire.Prediction]int64) {
+	for strings.Count(strings.Join(n.lines(), ""), `"event":"end"`) < calls {
+		select {
+		case <-n.logged:
+		case <-time.After(30 * time.Second):
+			n.t.Fatalf("the decision log lacks some of %d ends", calls)
+		}
+	}
+	outcomes, rewritten = map[wire.Prediction]int64{}, map[wire.Prediction]int64{}
+	for line := range strings.Lines(strings.Join(n.lines(), "")) {
+		usage := decode[wire.Usage](n.t, line) // The log gives these two fields the same names.
+		outcomes[usage.Prediction]++
+		rewritten[usage.Prediction] += usage.RewrittenTokens
 	}
 	return outcomes, rewritten
 }
 
 func TestEveryViewShowsWhatTheProvidersCacheDid(t *testing.T) {
 	const conversations, turns, calls = 4, 15, 60
-	mock := mockprovider.New(mockprovider.Config{
-		Dialect: mockprovider.Anthropic, Caching: &mockprovider.Caching{EvictEarly: 0.2, Seed: 1},
-	})
-	provider := httptest.NewServer(mockprovider.Handler(mock))
+	mock := new(cachingProvider)
+	mock.forget()
+	provider := httptest.NewServer(mock)
 	defer provider.Close()
-	policy := strings.Replace(cachePolicy, "itpm: 10M", "tpd: 10M", 1) + "    api_key_env: KEY\n    base_url: " + provider.URL
-	decisions := filepath.Join(t.TempDir(), "decisions")
-	n := startNodeWith(t, map[string]string{"KEY": "mock"},
-		"--data-dir", t.TempDir(), "--policy", writeFile(t, policy), "--decision-log", decisions)
-	n.awaitLog("policy in force")
-	for topic := range conversations {
-		n.converse(topic, turns)
-	}
-	n.eventually(fmt.Sprint("TOTAL ", calls), "usage")
+	source := strings.Replace(cachePolicy, "itpm: 10M", "tpd: 10M", 1) + "    api_key_env: KEY\n    base_url: " + provider.URL
+	n, skip := startNodeWithClock(t, source)
 
-	bill := mock.Bill()
-	outcomes, rewritten := n.sumOfCalls()
-	right := outcomes[wire.RightWarm] + outcomes[wire.RightCold]
-	// All writes are rewrites, but for each conversation's opening and each turn's own hundred tokens.
-	if most := bill.CacheWrite - conversations*10_000; rewritten < most*8/10 || rewritten > most || outcomes[wire.WrongWarm] == 0 {
-		t.Fatalf("the calls have %v and %d rewritten tokens, and the bill is %+v", outcomes, rewritten, bill)
+	// The provider evicts its cache before turn 3. Before turns 6 and 9 it expires.
+	for number := range turns {
+		if number == 3 || number == 6 || number == 9 {
+			mock.forget()
+		}
+		if number == 6 || number == 9 {
+			skip(6 * time.Minute)
+		}
+		for topic := range conversations {
+			n.turn(topic, number)
+		}
+		n.eventually(fmt.Sprint("TOTAL ", (number+1)*conversations, " "), "usage")
 	}
-	hitRate, rewriteShare := float64(bill.Cached)/float64(bill.Input), float64(rewritten)/float64(bill.Input-bill.Cached)
+
+	bill := mock.bill()
+	outcomes, rewritten := n.sumOfCalls(calls)
+	right := outcomes[wire.RightWarm] + outcomes[wire.RightCold]
+	expired := rewritten[wire.RightCold]
+	lost := expired + rewritten[wire.WrongWarm]
+	// Turns 3, 6 and 9 each rewrite the opening and the turns before.
+	if outcomes[wire.WrongWarm] != conversations || expired/1000 != 85 || lost/1000 != 126 {
+		t.Fatalf("the calls have %v, with the rewrites %v, and the bill is %+v", outcomes, rewritten, bill)
+	}
+	hitRate, rewriteShare := float64(bill.Cached)/float64(bill.Input), float64(lost)/float64(bill.Input-bill.Cached)
 	rates := human.Percent(hitRate) + " " + human.Percent(float64(right)/calls)
-	figures := fmt.Sprintf("%s %s (%s)", rates, human.Count(rewritten), human.Percent(rewriteShare))
-	saving := "cache_ttl: 1h would save up to " + human.Percent(rewriteShare)
+	figures := fmt.Sprintf("%s %s (%s)", rates, human.Count(lost), human.Percent(rewriteShare))
+	savedShare := float64(expired) / float64(bill.Input-bill.Cached)
+	saving := "cache_ttl: 1h would save up to " + human.Percent(savedShare)
 
 	wantText(t, n.prints("usage"), figures, "Hint for target claude: "+saving)
-	wantText(t, n.prints("usage", "--csv"), fmt.Sprintf(",%.4f,%d,%d,%d,%.4f", hitRate, calls, right, rewritten, rewriteShare))
+	wantText(t, n.prints("usage", "--csv"), fmt.Sprintf(",%.4f,%d,%d,%d,%.4f", hitRate, calls, right, lost, rewriteShare))
 	wantText(t, n.prints("top", "--once"), "claude "+rates+" "+human.Percent(rewriteShare)+" "+saving)
 	wantText(t, n.prints("explain", "--agent", "a", "--route", "claude", "--input-tokens", "9000", "--cached-input-tokens", "8000"),
 		"claude 8,000 "+figures, "Hint for target claude: "+saving, "claude tpd 1,000")
 	wantText(t, n.fetch(http.MethodGet, "/metrics", ""),
 		fmt.Sprintf(`quorate_cache_read_tokens_total{target="claude"} %v`, float64(bill.Cached)),
 		fmt.Sprintf(`quorate_cache_write_tokens_total{target="claude"} %v`, float64(bill.CacheWrite)),
-		fmt.Sprintf(`quorate_cache_rewritten_tokens_total{target="claude"} %v`, float64(rewritten)),
+		fmt.Sprintf(`quorate_cache_rewritten_tokens_total{target="claude"} %v`, float64(lost)),
 		fmt.Sprintf(`quorate_cache_predictions_total{outcome="wrong_warm",target="claude"} %d`, outcomes[wire.WrongWarm]),
-		fmt.Sprintf(`quorate_cache_ttl_saving_ratio{target="claude"} %v`, rewriteShare))
+		fmt.Sprintf(`quorate_cache_ttl_saving_ratio{target="claude"} %v`, savedShare))
 
 	// The agent's band is all that the limit has counted, which leaves the cache reads out.
 	bands := decode[wire.Overview](t, n.prints("top", "--json")).Pools.Items[0].Limits[0].Bands
@@ -102,10 +181,9 @@ func TestEveryViewShowsWhatTheProvidersCacheDid(t *testing.T) {
 		t.Errorf("the bands are %+v; want one that ends at %v", bands, want)
 	}
 
-	n.prints("policy", "apply", writeFile(t, policy+"\n    cache_ttl: 1h"))
+	n.prints("policy", "apply", writeFile(t, source+"\n    cache_ttl: 1h"))
 	if text := n.prints("usage") + n.prints("top", "--once"); strings.Contains(text, "cache_ttl") {
 		t.Errorf("the hint outlasts its advice:\n%s", text)
 	}
-	n.stop()
-	wantText(t, readFile(t, decisions), `"expected_cached_tokens":`, `"cached_input_tokens":`, `"rewritten_tokens":`, `"prediction":"wrong_warm"`)
+	wantText(t, strings.Join(n.lines(), ""), `"expected_cached_tokens":10`, `"cached_input_tokens":10`, `"cache_write_tokens":10`)
 }

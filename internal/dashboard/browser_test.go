@@ -10,11 +10,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/internal/promptcache"
+	"github.com/quorate/quorate/quota"
 )
 
 // Nothing here refills within a test, so the figures stand still. A thousand tokens cost a dollar.
@@ -112,30 +115,44 @@ func figuresOf(o wire.Overview) map[string][]string {
 }
 
 func TestPromptCaches(t *testing.T) {
+	t.Cleanup(func() { clockAhead.Store(0) })
 	_, watched, _ := startCluster(t, "targets: {claude: {provider: anthropic, limits: {tpd: 10M}}}", "")
 	p := open(t, watched)
 	p.says("#caches-view", "No prompt cache in use")
 
-	// Every fourth call is expected to hit, and misses.
-	for i := range 60 {
-		reserve := wire.ReserveRequest{
-			Agent: "coder", Route: "claude", Session: "chat", Start: true, InputTokens: new(int64(10_000)), CachedInputTokens: new(int64(9600)),
+	// Four conversations take turns, as through the gateway. Their caches expire before turns 5 and 10.
+	for turn := range int64(15) {
+		if turn == 5 || turn == 10 {
+			clockAhead.Add(int64(6 * time.Minute))
+			eventually(t, func() error {
+				if behind := time.Until(watched.overview(t).At) - time.Duration(clockAhead.Load()); behind < -time.Minute {
+					return fmt.Errorf("the ledger is %v behind the clocks", -behind)
+				}
+				return nil
+			})
 		}
-		report := wire.SettleRequest{InputTokens: reserve.InputTokens, CachedInputTokens: 9600, CacheWriteTokens: 400}
-		if i%4 == 3 {
+		report := quota.Report{InputTokens: new(int64(10_000)), CachedInputTokens: 10_000}
+		if turn%5 == 0 {
 			report.CachedInputTokens, report.CacheWriteTokens = 0, 10_000
 		}
-		must(watched.client.Settle(t.Context(), must(watched.client.Reserve(t.Context(), reserve))(t).ID, report))(t)
+		for topic := range uint64(4) {
+			id := fmt.Sprint(turn, "-", topic)
+			prompt := promptcache.Prompt{Prefixes: []promptcache.Prefix{{Hash: topic, Tokens: 10_000, Kind: promptcache.Breakpoint}}}
+			request := quota.Request{Agent: "coder", Route: "claude", Start: true, InputTokens: report.InputTokens, Prompt: &prompt}
+			for _, op := range []quota.Op{{Verb: quota.Reserve, ID: id, Request: &request}, {Verb: quota.Settle, ID: id, Report: &report}} {
+				must(watched.Submit(t.Context(), quota.Batch{Ops: []quota.Op{op}}))(t)
+			}
+		}
 	}
-	p.says("#caches-view", "45 of 60 calls")
-	p.shows("#caches-view data", "72%", "86%")
-	p.says("#caches-view", "cache_ttl: 1h would save up to 86% of the uncached input")
+	p.says("#caches-view", "60 of 60 calls")
+	p.shows("#caches-view data", "80%", "67%")
+	p.says("#caches-view", "cache_ttl: 1h would save up to 67% of the uncached input")
 
 	p.focus(`[name=agent]`)
 	p.press("coder" + kb.Tab + "claude")
 	p.focus(`[name=cached_input_tokens]`)
 	p.press("900" + kb.Enter)
-	p.says("#explanation tbody", "Expects to read 900 tokensLately 72% hits, 75% predicted right")
+	p.says("#explanation tbody", "Expects to read 900 tokensLately 80% hits, 100% predicted right")
 	p.fitsAPhone()
 }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 )
 
 const patience = 30 * time.Second
+
+// clockAhead is how far the wall clocks of all nodes are set forward.
+var clockAhead atomic.Int64
 
 type node struct {
 	*service.Service
@@ -40,6 +44,7 @@ func startCluster(t *testing.T, source, adminKey string) (leader, watched, third
 		config.Cluster = cluster.Config{
 			Name: fmt.Sprintf("n%d", i+1), Region: region, DataDir: t.TempDir(), BootstrapExpect: 3, Join: join,
 			ElectionTimeout: time.Second, // Chromium's start must not depose the leader
+			WallClock:       func() time.Time { return time.Now().Round(0).Add(time.Duration(clockAhead.Load())) },
 		}
 		nodes = append(nodes, startNode(t, config))
 		if join == nil {

@@ -17,7 +17,8 @@ const (
 )
 
 const (
-	// A hint needs minHintCalls, and rewrites as large as minRewrittenPrompts of their average prompt.
+	// A hint needs minHintCalls, and rewrites of expired prompts as large as
+	// minRewrittenPrompts of their average prompt.
 	minHintCalls        = 50
 	minRewrittenPrompts = 3
 	// An hour pays if it saves one of these parts: of the input quota, or of the input's cost.
@@ -32,9 +33,9 @@ func CacheHint(policy quota.Policy, target quota.Target, t quota.Totals) *wire.C
 	if target.Upstream.Format != quota.Anthropic || target.CacheTTL != quota.CacheAsSent || t.Calls < minHintCalls {
 		return nil
 	}
-	// Callers may ask for an hour themselves. What they rewrite all the same, the key would not save.
+	// An hour saves no prompt that was evicted early, and none for which its caller asked for an hour already.
 	shortWrites := t.CacheWriteTokens - t.HourWriteTokens
-	saved := int64(float64(min(t.RewrittenTokens, t.CacheWriteTokens)) * share(shortWrites, t.CacheWriteTokens))
+	saved := int64(float64(min(t.ExpiredTokens, t.CacheWriteTokens)) * share(shortWrites, t.CacheWriteTokens))
 	if saved == 0 || saved/minRewrittenPrompts < t.InputTokens/t.Calls {
 		return nil
 	}

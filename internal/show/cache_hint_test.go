@@ -11,11 +11,13 @@ func TestWhenAnHourWouldPay(t *testing.T) {
 	const limited = "provider: anthropic, limits: {itpm: 1M}"
 	// Of 10M tokens of input, 8M were read and 2M written. That costs as much as 3.3M of plain input.
 	rewrote := func(tokens int64) quota.Totals {
-		return quota.Totals{Calls: 100, InputTokens: 10e6, CachedInputTokens: 8e6, CacheWriteTokens: 2e6, RewrittenTokens: tokens}
+		return quota.Totals{Calls: 100, InputTokens: 10e6, CachedInputTokens: 8e6, CacheWriteTokens: 2e6, ExpiredTokens: tokens}
 	}
 	fewCalls, ownHour := rewrote(1.5e6), rewrote(1.5e6)
 	fewCalls.Calls, ownHour.HourWriteTokens = 49, 2e6
-	oneRewrite := quota.Totals{Calls: 100, InputTokens: 10e6, CachedInputTokens: 9.89e6, CacheWriteTokens: 110e3, RewrittenTokens: 100e3}
+	evicted := rewrote(0)
+	evicted.RewrittenTokens = 1.5e6
+	oneRewrite := quota.Totals{Calls: 100, InputTokens: 10e6, CachedInputTokens: 9.89e6, CacheWriteTokens: 110e3, ExpiredTokens: 100e3}
 	for name, c := range map[string]struct {
 		target string
 		totals quota.Totals
@@ -35,6 +37,7 @@ func TestWhenAnHourWouldPay(t *testing.T) {
 		"reads count":             {limited + ", rules: plain", rewrote(0.5e6), ""},
 		"few rewrites":            {limited, rewrote(0.39e6), ""},
 		"one rewrite":             {limited, oneRewrite, ""},
+		"evicted early":           {limited, evicted, ""},
 		"few calls":               {limited, fewCalls, ""},
 		"no calls":                {limited, quota.Totals{}, ""},
 		"callers ask for an hour": {limited, ownHour, ""},

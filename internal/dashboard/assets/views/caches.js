@@ -12,7 +12,7 @@ export function cachesView({ targets }) {
     { title: "Target", cell: ({ name }) => named(name) },
     { title: "Input read from cache", kind: "wide", cell: hits },
     { title: "Predicted right", cell: predictions },
-    { title: "Spent on rewrites", cell: rewrites },
+    { title: "Rewrites, of uncached input", cell: rewrites },
     { title: "Hint", kind: "wide", cell: ({ hint }) => hint ? h("span.warn", {}, hint.text) : none("None") },
   ], rows, (row) => row.name);
 }
@@ -34,7 +34,7 @@ function predictions({ predictions: all, right_predictions: right, distrusts_hin
 
 /** @param {wire.RecentCache} cache */
 function rewrites({ rewrite_share: share, rewritten_tokens: tokens }) {
-  return [figure("rewrite_share", share, percent), note(`of uncached input: ${plural(tokens, "token")}`)];
+  return [figure("rewrite_share", share, percent), note(plural(tokens, "token"))];
 }
 
 /**
