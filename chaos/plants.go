@@ -28,6 +28,8 @@ var plants = []planted{
 	{plant.LeaseRefund, []string{"dropped_replies"}},
 	{plant.LeaderClock, []string{"clock_forward"}},
 	{plant.DeposedReallocation, []string{"isolate_leader", "transfer"}},
+	{plant.DoubleCorrection, []string{"dropped_replies"}},
+	{plant.RefillingHold, []string{"delay"}},
 }
 
 func plantNames() (names []string) {

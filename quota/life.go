@@ -93,6 +93,9 @@ func (l *Ledger) started(draft *call) *call {
 	for m, claim := range l.plan.claims(draft) {
 		m.start(claim, l.now)
 	}
+	if plant.Bug == plant.RefillingHold {
+		l.chargePredictions(draft)
+	}
 	draft.State, draft.SentAt = Started, l.now
 	draft.renew(l.now)
 	return draft
@@ -108,7 +111,7 @@ func (l *Ledger) extend(c *call, op Op) *call {
 		}
 	}
 	switch {
-	case c.ProvenInput != nil:
+	case c.ProvenInput != nil && plant.Bug != plant.DoubleCorrection:
 	case op.Input != nil:
 		l.stateInput(next, *op.Input)
 	case op.Began:

@@ -19,4 +19,8 @@ const (
 	LeaderClock = "leader_clock"
 	// DeposedReallocation has a leader that has lost its term send a last decision to the next.
 	DeposedReallocation = "deposed_reallocation"
+	// DoubleCorrection has every extend that states a call's input correct its limits, and not only the first.
+	DoubleCorrection = "double_correction"
+	// RefillingHold charges predicted input at the start, so that it refills before it is proven.
+	RefillingHold = "refilling_hold"
 )

@@ -70,10 +70,14 @@ func unanswered(e *evidence, op *history.Op, steps []history.Step) (event timedE
 	until := never
 	for _, step := range steps {
 		t := e.byID[step.ID]
-		if step.Verb == history.Get || extends(step.Request) || t.firstSeen(blocked) != never && !releases(step.Request) {
+		onlyRenews := extends(step.Request) && !step.CorrectsInput()
+		if step.Verb == history.Get || onlyRenews || t.firstSeen(blocked) != never && !releases(step.Request) {
 			return timedEvent{}, false
 		}
 		until = min(until, t.firstSeen(beyondReachOf(step.Request)))
+		if step.CorrectsInput() {
+			until = min(until, t.firstCorrected())
+		}
 		seenOn := ""
 		if s, ok := t.sighting(granted); ok {
 			seenOn = s.Target
@@ -88,7 +92,7 @@ func beyondReachOf(r history.Request) func(*wire.Reservation) bool {
 	switch {
 	case reserves(r):
 		return exists
-	case notSent(r):
+	case notSent(r), extends(r):
 		return ended
 	case settles(r):
 		return settled

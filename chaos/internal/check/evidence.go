@@ -128,6 +128,17 @@ func (t *trail) firstSeen(is func(*wire.Reservation) bool) history.Time {
 	return never
 }
 
+// firstCorrected returns when a client first knew that an extend had stated the call's input.
+func (t *trail) firstCorrected() history.Time {
+	first := never
+	for _, a := range t.attempts {
+		if a.CorrectsInput() && a.Reservation != nil {
+			first = min(first, a.op.Return)
+		}
+	}
+	return first
+}
+
 func (t *trail) sighting(is func(*wire.Reservation) bool) (sighting, bool) {
 	for _, s := range t.sightings {
 		if is(s.Reservation) {
@@ -135,6 +146,19 @@ func (t *trail) sighting(is func(*wire.Reservation) bool) (sighting, bool) {
 		}
 	}
 	return sighting{}, false
+}
+
+// possibleUsages returns what a settle can have charged: after any extend that stated the input, after
+// none, or after the call had ended and lost its prediction.
+func (t *trail) possibleUsages(settle history.Request) []model.Usage {
+	var none history.Request
+	usages := []model.Usage{model.UsageOf(t.reserve, none, settle), model.UsageOf(t.reserve.WithoutPrediction(), none, settle)}
+	for _, a := range t.attempts {
+		if a.CorrectsInput() && a.mayHaveLanded() {
+			usages = append(usages, model.UsageOf(t.reserve, a.Request, settle))
+		}
+	}
+	return usages
 }
 
 func reserves(r history.Request) bool { return r.Verb == wire.Reserve }
@@ -151,10 +175,3 @@ func running(r *wire.Reservation) bool { return r.State == wire.Started || r.Sta
 func expired(r *wire.Reservation) bool { return r.State == wire.Expired }
 func settled(r *wire.Reservation) bool { return r.State == wire.Settled }
 func ended(r *wire.Reservation) bool   { return r.State == wire.Released || expired(r) || settled(r) }
-
-func usageOf(r *wire.Reservation) model.Usage {
-	if r.Usage == nil {
-		return model.Usage{}
-	}
-	return model.Usage{Input: r.Usage.InputTokens, Output: r.Usage.OutputTokens}
-}

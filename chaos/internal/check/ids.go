@@ -77,13 +77,13 @@ func nothingTwice(e *evidence) (string, error) {
 				return "", fmt.Errorf("%s was bound twice: %v saw it on %q since %v, and %v on %q since %v",
 					t.id, first.op, first.Target, first.GrantedAt, s.op, s.Target, s.GrantedAt)
 			}
-			if settled(s.Reservation) && (s.Index != firstSettled.Index || usageOf(s.Reservation) != usageOf(firstSettled.Reservation)) {
+			if settled(s.Reservation) && (s.Index != firstSettled.Index || model.UsageIn(s.Reservation) != model.UsageIn(firstSettled.Reservation)) {
 				return "", fmt.Errorf("%s was settled twice: %v saw %v at index %d, and %v saw %v at index %d", t.id,
-					firstSettled.op, usageOf(firstSettled.Reservation), firstSettled.Index, s.op, usageOf(s.Reservation), s.Index)
+					firstSettled.op, model.UsageIn(firstSettled.Reservation), firstSettled.Index, s.op, model.UsageIn(s.Reservation), s.Index)
 			}
 		}
 		for i, a := range t.attempts {
-			if reserves(a.Request) && a.Reservation != nil && a.Request != t.reserve {
+			if reserves(a.Request) && a.Reservation != nil && a.WithoutPrediction() != t.reserve.WithoutPrediction() {
 				return "", fmt.Errorf("%v was granted under the id of another request: %v", a.op, a.Step)
 			}
 			if slices.ContainsFunc(t.attempts[:i], func(b attempt) bool { return b.Request == a.Request }) {
@@ -120,7 +120,7 @@ func (t *trail) missingCause(s sighting) string {
 		return reserves(r) && r.Input == s.InputTokens && r.Output == s.OutputTokens
 	}
 	charges := func(r history.Request) bool {
-		return settles(r) && model.UsageOf(t.reserve, r) == usageOf(s.Reservation)
+		return settles(r) && slices.Contains(t.possibleUsages(r), model.UsageIn(s.Reservation))
 	}
 	switch {
 	case granted(s.Reservation) && lacks(estimates):

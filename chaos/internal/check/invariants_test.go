@@ -156,7 +156,7 @@ func TestEnoughTraffic(t *testing.T) {
 	var busy script
 	for _, lane := range []string{
 		history.SteadyLane, model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane, model.RefundLane, model.LeaseLane, model.RepeatLane,
-		model.SharesLane, model.ContestLane, model.RouteLane,
+		model.SharesLane, model.ContestLane, model.RouteLane, model.CacheLane, model.HoldLane,
 	} {
 		grant, refusal := heldCall.grant(), heldCall.full(0)
 		grant.Lane, refusal.Lane = lane, lane
@@ -170,6 +170,8 @@ func TestEnoughTraffic(t *testing.T) {
 		busy = append(busy, halted(at, trio[0], ward.Cause), direct(at+10, trio[0]), routed(at+20, ward.Lane, trio[2]))
 	}
 	busy = busy.and(lives(500, "pause-1", waitOf(100))...).and(routed(600, model.RouteLane, "route-3"), pinned(direct(610, "pause-1")))
+	missing := warm(cacheTargets[0], "missing", 700)
+	busy = busy.and(missing.grant(), missing.correct(710, 0), missing.settle(720, 0))
 	asks := func(is func(history.Request) bool) func(history.Op) bool {
 		return func(op history.Op) bool { return len(op.Steps) > 0 && is(op.Steps[0].Request) }
 	}
@@ -196,6 +198,8 @@ func TestEnoughTraffic(t *testing.T) {
 		without("probes", func(op history.Op) bool {
 			return op.Lane == model.KeyLane && op.Outcome == history.OK && op.Steps[0].Route == "key-1"
 		}),
+		without("early corrections", asks(history.Request.CorrectsInput)),
+		without("missed hits", asks(func(r history.Request) bool { return r.ID == missing.ID && settles(r) })),
 		without("the audit", func(op history.Op) bool { return op.Page != nil }),
 	)
 	long := busy.evidence(t)

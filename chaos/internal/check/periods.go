@@ -33,7 +33,7 @@ func metersOf(policy *model.Policy) (meters []meter) {
 		if pool.Limits.RPS > 0 {
 			meters = append(meters, meter{name, pool.Limits.RPS, time.Second, pool.Window == model.Bucket, false})
 		}
-		if pool.Limits.TPM > 0 {
+		if pool.Limits.TPM > 0 && name != model.HoldLane { // holdsLastUntilProven judges that one.
 			meters = append(meters, meter{name, pool.Limits.TPM, time.Minute, pool.Window == model.Bucket, true})
 		}
 	}

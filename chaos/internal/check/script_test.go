@@ -35,6 +35,7 @@ func scriptPolicy(slots int64) string {
 		p.Targets[name] = model.Target{Pools: [1]string{name}}
 	}
 	addWards(&p)
+	addCaching(&p)
 	return p.Source()
 }
 

@@ -22,14 +22,15 @@ func exactly(tokens int64) bounds { return bounds{tokens, tokens} }
 // settlements returns what the call counts if it is settled.
 func (t *trail) settlements() bounds {
 	if s, ok := t.sighting(settled); ok {
-		usage := usageOf(s.Reservation)
+		usage := model.UsageIn(s.Reservation)
 		return exactly(usage.Input + usage.Output)
 	}
 	possible := noBounds
 	for _, a := range t.attempts {
 		if settles(a.Request) && a.mayHaveLanded() {
-			usage := model.UsageOf(t.reserve, a.Request)
-			possible = possible.or(exactly(usage.Input + usage.Output))
+			for _, usage := range t.possibleUsages(a.Request) {
+				possible = possible.or(exactly(usage.Input + usage.Output))
+			}
 		}
 	}
 	return possible

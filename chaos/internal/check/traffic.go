@@ -29,13 +29,20 @@ const (
 	decisions    = "reallocation decisions"
 	pauses       = "pauses"
 	sessionCalls = "grants to sessions"
+	believedHits = "grants that believed a cache hit"
+	missedHits   = "predicted hits that missed"
+	corrections  = "early corrections"
 	// shortestWait tells a call that waited from one that was granted at once.
 	shortestWait = 50 * time.Millisecond
 )
 
-func quotas() []quota {
+func quotas(run history.Run) []quota {
 	all := []quota{{waitsGranted, 5 * time.Second}, {waitsRunOut, 10 * time.Second}, {decisions, 3 * time.Second}}
 	all = append(all, quota{pauses, 10 * time.Second}, quota{sessionCalls, 5 * time.Second}, quota{fallbacksIn(model.RouteLane), 10 * time.Second})
+	if !history.HasReleasedNodes(run.Drill) {
+		all = append(all, quota{believedHits, 3 * time.Second}, quota{corrections, 3 * time.Second}, quota{missedHits, 15 * time.Second})
+		all = append(all, quota{refusalsIn(model.CacheLane), 10 * time.Second}, quota{grantsIn(model.HoldLane), 3 * time.Second})
+	}
 	for _, ward := range model.Wards() {
 		all = append(all, quota{refusalsIn(ward.Lane), 10 * time.Second}, quota{fallbacksIn(ward.Lane), 15 * time.Second})
 		if ward.Cause != wire.ProviderWait {
@@ -62,6 +69,7 @@ func enoughTraffic(e *evidence) Finding {
 	f := Finding{Check: "enough traffic", Result: Undecided}
 	counts := map[string]int{decisions: len(e.decisions)}
 	countRouting(e, counts)
+	countCaching(e, counts)
 	outcomes := make(map[history.Outcome]int)
 	for _, op := range e.Ops {
 		outcomes[op.Outcome]++
@@ -85,7 +93,7 @@ func enoughTraffic(e *evidence) Finding {
 			}
 		}
 	}
-	for _, q := range quotas() {
+	for _, q := range quotas(e.Run) {
 		if want := max(1, int(e.Run.Ended/q.every)); counts[q.what] < want {
 			f.Detail = fmt.Sprintf("%d %s, where a run of %.0f s needs %d", counts[q.what], q.what, e.Run.Ended.Seconds(), want)
 			return f
@@ -130,6 +138,25 @@ func countRouting(e *evidence, counts map[string]int) {
 			case r.Target == trio[2] && step.Session == "":
 				halted[trio[0]] = true
 			}
+		}
+	}
+}
+
+// countCaching counts the calls of the lane cache whose hit was believed, that were corrected early, and that missed.
+func countCaching(e *evidence, counts map[string]int) {
+	for _, t := range e.trails {
+		grant, ok := t.sighting(granted)
+		if !ok || grant.op.Lane != model.CacheLane {
+			continue
+		}
+		if grant.CachedInputTokens > 0 {
+			counts[believedHits]++
+		}
+		if t.firstCorrected() != never {
+			counts[corrections]++
+		}
+		if end, ok := t.sighting(settled); ok && model.UsageIn(end.Reservation).Cached < grant.CachedInputTokens {
+			counts[missedHits]++
 		}
 	}
 }

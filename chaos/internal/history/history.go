@@ -43,6 +43,9 @@ type Run struct {
 	Incidents []string `json:"incidents,omitempty"`
 }
 
+// HasReleasedNodes reports whether some nodes of a drill run the last release, which knows no cache predictions.
+func HasReleasedNodes(drill string) bool { return drill == "upgrade" }
+
 // Fault is one fault, from its injection to its heal. Faults may overlap.
 type Fault struct {
 	Kind  string   `json:"kind"`

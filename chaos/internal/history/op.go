@@ -66,11 +66,28 @@ type Request struct {
 	Session   string       `json:"session,omitempty"`
 	Pin       bool         `json:"pin,omitempty"`
 	Failure   wire.Failure `json:"failure,omitempty"`
+	// Cached is the part of Input that a reserve expects from the provider's cache, or that an extend
+	// or a settle states was read from it. Written is the part that they state was written to it.
+	Cached  int64 `json:"cached,omitempty"`
+	Written int64 `json:"written,omitempty"`
+	// Predicts says that a reserve sends Cached, even if that is 0.
+	Predicts bool `json:"predicts,omitempty"`
 	// Reply is the kind of provider's reply that a settle passes on. One that is ok has the counts
 	// in its body, and one that is rate_limited asks for a wait of PauseMillis.
 	Reply       wire.Class `json:"reply,omitempty"`
 	PauseMillis int64      `json:"pause_ms,omitempty"`
 }
+
+// WithoutPrediction returns what is compared when a reserve's id is sent again.
+func (r Request) WithoutPrediction() Request {
+	if r.Verb == wire.Reserve {
+		r.Cached, r.Predicts = 0, false
+	}
+	return r
+}
+
+// CorrectsInput reports whether the request is an extend that states the call's input.
+func (r Request) CorrectsInput() bool { return r.Verb == wire.Extend && r.Input > 0 }
 
 // Erred reports whether a settle passes on an error.
 func (r Request) Erred() bool { return r.Reply != "" && r.Reply != wire.ClassOK }
@@ -107,6 +124,9 @@ func (r Request) String() string {
 	}
 	if r.Input+r.Output > 0 {
 		words = append(words, fmt.Sprintf("%d+%d", r.Input, r.Output))
+	}
+	if r.Predicts || r.Cached > 0 {
+		words = append(words, fmt.Sprintf("(%d cached)", r.Cached))
 	}
 	if r.Session != "" {
 		words = append(words, "in", r.Session)

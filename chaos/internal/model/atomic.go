@@ -21,7 +21,8 @@ func (l Ledger) refusesFrom(steps []history.Step, next, atFault int) bool {
 		return false
 	}
 	request, problem := steps[next].Request, steps[atFault].Problem
-	return slices.ContainsFunc(l.policy.candidates(request.Route), func(target string) bool {
+	// No target stands for a step that a shortage which the model cannot see has kept out.
+	return slices.ContainsFunc(append(l.policy.candidates(request.Route), ""), func(target string) bool {
 		switch a := l.decide(request, true, target); {
 		case a.refusal == "":
 			return l.with(a.call).refusesFrom(steps, next+1, atFault)

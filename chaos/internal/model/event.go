@@ -143,7 +143,7 @@ func (e Headroom) Apply(l Ledger) (Ledger, bool) {
 		}
 		for limit, figure := range l.policy.Pools[pool].Limits.amounts() {
 			got, t := e[at].Limits[limitNames[limit]], l.tallies[i]
-			agrees := got.Used == t.used[limit] && got.Held == t.held[limit] && (got.Limit == figure || l.blind)
+			agrees := t.allows(limit, got.Used, got.Held) && (got.Limit == figure || l.blind)
 			if figure > 0 && (!agrees || got.Available != max(0, got.Limit-got.Used-got.Held)) {
 				return l, false
 			}

@@ -13,6 +13,10 @@ const (
 	SharesLane = "shares"
 	// RouteLane has sessions that contend for the slots of a route's targets.
 	RouteLane = "route"
+	// CacheLane predicts cache hits, rightly and wrongly, on a route whose hourly tokens leave them out.
+	CacheLane = "cache"
+	// HoldLane predicts cache hits on a bucket that refills so fast that only holds show in it.
+	HoldLane = "hold"
 	// PauseLane passes on its provider's waits.
 	PauseLane = "pause"
 	// BreakerLane passes on its provider's failures.
@@ -39,7 +43,7 @@ const (
 	ProbeLane = "probe"
 	// GoClientLane calls through the Go client, with its retries, during a drill.
 	GoClientLane = "go-client"
-	// PolicyLane moves the limits of SlotsLane, BudgetLane, SharesLane and RouteLane.
+	// PolicyLane moves the limits of SlotsLane, BudgetLane, SharesLane, RouteLane and CacheLane.
 	PolicyLane = "policy"
 	// AuditLane reads everything once the faults are over.
 	AuditLane = "audit"
@@ -51,7 +55,7 @@ const (
 	Small = "small"
 )
 
-// Trio is the targets of RouteLane or of a Ward. The route that has the lane's name has the first
+// Trio is the targets of RouteLane, of CacheLane or of a Ward. The route that has the lane's name has the first
 // two as its best tier, and the third as its fallback.
 type Trio [3]string
 
@@ -77,11 +81,12 @@ type Partition struct {
 
 // Partitions returns the lanes that are held to linearizability.
 func Partitions() []Partition {
-	routed := TrioOf(RouteLane)
+	routed, cached := TrioOf(RouteLane), TrioOf(CacheLane)
 	return []Partition{
 		{SlotsLane, []string{SlotsLane}},
 		{BudgetLane, []string{Large, Small, BudgetLane}},
 		{SharesLane, []string{SharesLane}},
 		{RouteLane, routed[:]},
+		{CacheLane, append(cached[:], CacheLane)},
 	}
 }

@@ -25,9 +25,14 @@ type amounts [len(limitNames)]int64
 func (l Limits) amounts() amounts { return amounts{l.Concurrency, l.TPH, int64(l.USDPerMonth)} }
 
 // tally is what calls count on a pool. Spent is the part of used that no open call can return.
-type tally struct{ held, used, spent amounts }
+type tally struct {
+	held, used, spent amounts
+	// unsure is the most tokens that distrusted predictions can count beyond held and used.
+	unsure int64
+}
 
 func (t *tally) add(u tally, sign int64) {
+	t.unsure += sign * u.unsure
 	for limit := range limitNames {
 		t.held[limit] += sign * u.held[limit]
 		t.used[limit] += sign * u.used[limit]
@@ -46,20 +51,22 @@ type call struct {
 	slotless bool
 	usage    Usage
 	failure  wire.Failure
+	cache    cacheUse
 }
 
 func (c call) tally(price Price) (t tally) {
-	estimate := amounts{1, c.reserve.Input + c.reserve.Output, price.of(c.reserve.Input, c.reserve.MaxOutput)}
+	input, unsure := c.claimedInput()
+	estimate := amounts{1, input + c.reserve.Output, price.of(c.reserve.Input, c.reserve.MaxOutput)}
 	switch c.state {
 	case wire.Reserved:
-		t.held = estimate
+		t.held, t.unsure = estimate, unsure
 		if c.slotless {
 			t.held[slots] = 0
 		}
 	case wire.Started:
-		t.used = estimate
+		t.used, t.unsure = estimate, unsure
 	case wire.Settled:
-		t.used = amounts{0, c.usage.Input + c.usage.Output, price.of(c.usage.Input, c.usage.Output)}
+		t.used = amounts{0, c.cache.settledInput + c.usage.Output, price.ofUsage(c.usage)}
 		t.spent = t.used
 	}
 	return t
@@ -73,7 +80,9 @@ type Ledger struct {
 	calls   *table
 	// homes holds the target that each session last had.
 	homes map[string]string
-	hash  uint64 // of calls
+	// mistaken holds the agents that have predicted a hit on a target, and missed. It follows from calls.
+	mistaken map[predictor]bool
+	hash     uint64 // of calls
 
 	// policy is the newest that is known. Versions differ only in their figures.
 	policy  *Policy
@@ -138,6 +147,12 @@ func (l Ledger) with(c call) Ledger {
 		homes := map[string]string{}
 		maps.Copy(homes, l.homes)
 		homes[session], l.homes = c.target, homes
+	}
+
+	if who := c.predictor(); c.cache.missed && !l.mistaken[who] {
+		mistaken := map[predictor]bool{who: true}
+		maps.Copy(mistaken, l.mistaken)
+		l.mistaken = mistaken
 	}
 
 	price := l.policy.Targets[c.target].Price

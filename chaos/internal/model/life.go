@@ -42,10 +42,13 @@ func (l Ledger) place(r history.Request, atomic bool, seenOn string) answer {
 	for _, rank := range l.ranks(r) {
 		for _, target := range rank {
 			c := call{reserve: r, target: target, state: wire.Reserved, slotless: atomic && !r.Start}
+			c.cache = l.predict(r, target)
 			need := c.tally(l.policy.Targets[target].Price).held
-			short := l.shortages(c, need)
-			a.short = append(a.short, short...)
-			fits := l.blind && target == seenOn || !l.blind && len(short) == 0
+			short, mayBeShort := l.shortages(c, need), l.hiddenShortages(c, need)
+			a.short = slices.Concat(a.short, short, mayBeShort)
+			mayFit := l.blind || len(short) == 0
+			mustFit := !l.blind && len(short)+len(mayBeShort) == 0
+			fits := mustFit || mayFit && target == seenOn
 			if fits && (a.refusal != "" || target == seenOn) {
 				if r.Start {
 					c.state = wire.Started
@@ -60,15 +63,18 @@ func (l Ledger) place(r history.Request, atomic bool, seenOn string) answer {
 	return a
 }
 
-// ranks returns the tiers of a call's route, after its session's target. A pin leaves only that.
+// ranks returns the tiers of a call's route, with its session's target just before its own tier.
+// A pin leaves only that target.
 func (l Ledger) ranks(r history.Request) [][]string {
+	tiers := l.policy.tiers(r.Route)
 	switch home, ok := l.homes[r.Session]; {
 	case !ok:
-		return l.policy.tiers(r.Route)
+		return tiers
 	case r.Pin:
 		return [][]string{{home}}
 	default:
-		return append([][]string{{home}}, l.policy.tiers(r.Route)...)
+		own := slices.IndexFunc(tiers, func(tier []string) bool { return slices.Contains(tier, home) })
+		return slices.Insert(slices.Clone(tiers), own, []string{home})
 	}
 }
 
@@ -78,7 +84,7 @@ func (l Ledger) move(c call, r history.Request) answer {
 	blocked := c.target == ""
 	allowed := true
 	switch {
-	case r.Verb == wire.Reserve && !blocked && r != c.reserve:
+	case r.Verb == wire.Reserve && !blocked && r.WithoutPrediction() != c.reserve.WithoutPrediction():
 		return refuse(wire.IDConflict)
 	case r.Verb == wire.Start && c.state == wire.Reserved:
 		return l.start(c)
@@ -86,6 +92,7 @@ func (l Ledger) move(c call, r history.Request) answer {
 		allowed = open
 	case r.Verb == wire.Extend:
 		allowed = c.state == wire.Started
+		c = c.corrected(r)
 	case r.Verb == wire.Release:
 		allowed = c.state == wire.Reserved || c.state == wire.Released
 		c.state = wire.Released
@@ -95,10 +102,7 @@ func (l Ledger) move(c call, r history.Request) answer {
 		}
 	case r.Verb == wire.Settle && c.state != wire.Settled:
 		allowed = !blocked
-		c.state, c.usage, c.failure = wire.Settled, UsageOf(c.reserve, r), r.Failure
-		if r.Erred() {
-			c.failure = wire.ErrorReply
-		}
+		c = c.settled(r)
 	}
 	if !allowed {
 		return refuse(wire.WrongState)
@@ -130,16 +134,15 @@ func (a answer) explains(p *wire.Problem) bool {
 // shows reports whether r is a true account of c.
 func (l Ledger) shows(r *wire.Reservation, c call) bool {
 	price := l.policy.Targets[c.target].Price
-	costs := func(usd *wire.USD, input, output int64) bool {
-		return c.target == "" || usd != nil && int64(*usd) == price.of(input, output)
-	}
+	costs := func(usd *wire.USD, amount int64) bool { return c.target == "" || usd != nil && int64(*usd) == amount }
 	if r.State != c.state || r.Target != c.target || (r.Usage != nil) != (c.state == wire.Settled) {
 		return false
 	}
 	if u := r.Usage; u != nil {
-		if (Usage{u.InputTokens, u.OutputTokens}) != c.usage || u.Failure != c.failure || !costs(u.USD, u.InputTokens, u.OutputTokens) {
+		if UsageIn(r) != c.usage || u.Failure != c.failure || !costs(u.USD, price.ofUsage(c.usage)) {
 			return false
 		}
 	}
-	return r.InputTokens == c.reserve.Input && r.OutputTokens == c.reserve.Output && costs(r.USD, r.InputTokens, c.reserve.MaxOutput)
+	estimated := r.InputTokens == c.reserve.Input && r.OutputTokens == c.reserve.Output && c.mayBelieve(r.CachedInputTokens)
+	return estimated && costs(r.USD, price.of(r.InputTokens, c.reserve.MaxOutput))
 }

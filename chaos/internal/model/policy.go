@@ -9,10 +9,9 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/api/wire"
-	"github.com/quorate/quorate/chaos/internal/history"
 )
 
-// Policy is a policy file in its JSON form. Every pool counts by the plain rules.
+// Policy is a policy file in its JSON form.
 type Policy struct {
 	Pools   map[string]Pool   `json:"pools"`
 	Targets map[string]Target `json:"targets"`
@@ -24,13 +23,20 @@ type Policy struct {
 type Pool struct {
 	Parent   string `json:"parent,omitempty"`
 	Limits   Limits `json:"limits"`
+	Rules    string `json:"rules,omitempty"`
 	Window   string `json:"window,omitempty"`
 	Slack    string `json:"slack,omitempty"`
 	Timezone string `json:"timezone,omitempty"`
 }
 
-// Bucket is the Window of a pool that refills continuously.
-const Bucket = "bucket"
+// The values of a pool's Window.
+const (
+	Bucket  = "bucket"
+	Sliding = "sliding"
+)
+
+// Anthropic is the Rules of a pool that leaves cache reads out. Every other pool has the plain rules.
+const Anthropic = "anthropic"
 
 // Limits are a pool's figures. 0 is no limit.
 type Limits struct {
@@ -78,6 +84,8 @@ func (d *Duration) UnmarshalText(text []byte) error {
 type Price struct {
 	Input  int64 `json:"input"`
 	Output int64 `json:"output"`
+	// CachedInput is the price of a cache read. With 0 it is that of Input.
+	CachedInput int64 `json:"cached_input,omitempty"`
 }
 
 // Route is tiers of targets, best first. The score that chooses within a tier is not modelled.
@@ -120,20 +128,10 @@ func (p *Policy) charged(target string) (pools []string) {
 	return pools
 }
 
-func (p Price) of(input, output int64) int64 {
-	return (input*p.Input + output*p.Output) * int64(wire.Dollar) / 1_000_000
-}
+// of returns the price of counts of which nothing is cached.
+func (p Price) of(input, output int64) int64 { return p.ofUsage(Usage{Input: input, Output: output}) }
 
-// Usage is the counts that a settled call is charged.
-type Usage struct{ Input, Output int64 }
-
-// UsageOf returns what a settle makes of a reserve's estimate.
-func UsageOf(reserve, settle history.Request) Usage {
-	if settle.Erred() {
-		return Usage{}
-	}
-	if settle.Failure != "" {
-		return Usage{max(settle.Input, reserve.Input), max(settle.Output, reserve.Output)}
-	}
-	return Usage{cmp.Or(settle.Input, reserve.Input), cmp.Or(settle.Output, reserve.Output)}
+func (p Price) ofUsage(u Usage) int64 {
+	dollars := (u.Input-u.Cached)*p.Input + u.Cached*cmp.Or(p.CachedInput, p.Input) + u.Output*p.Output
+	return dollars * int64(wire.Dollar) / 1_000_000
 }

@@ -13,7 +13,7 @@ func routedLedger(t *testing.T) Ledger {
 	p := &Policy{Pools: map[string]Pool{}, Targets: map[string]Target{}, Routes: map[string]Route{"r": {[][]string{{"a", "b"}, {"c"}}}}}
 	for name, slots := range map[string]int64{"a": 1, "b": 1, "c": 2} {
 		p.Pools[name] = Pool{Limits: Limits{Concurrency: slots}}
-		p.Targets[name] = Target{Pools: [1]string{name}, Price: Price{1, 1}}
+		p.Targets[name] = Target{Pools: [1]string{name}, Price: Price{Input: 1, Output: 1}}
 	}
 	return New(p, []string{"a", "b", "c"})
 }
@@ -38,18 +38,27 @@ func TestRoutesAndSessions(t *testing.T) {
 			{reserve("2", "r"), at("a"), at("b")},
 			{reserve("3", "r"), at("c"), full("a")},
 		},
-		"a session stays while it can, in any tier": {
+		"a session stays while it can, but not on a worse tier": {
 			{inSession("1", false), at("b"), at("c")},
 			free("1", "b"),
 			{inSession("2", false), at("b"), at("a")},
 			{inSession("3", false), at("a"), at("c")},
 			{inSession("4", false), at("c"), full("a")},
+			{inSession("5", false), at("c"), full("c")},
+			free("4", "c"),
 			free("2", "b"),
-			{inSession("5", false), at("c"), at("b")},
+			{inSession("6", false), at("b"), at("c")},
 		},
 		"a pinned one takes no other": {
 			{inSession("1", true), at("b"), at("c")},
 			{inSession("2", true), full("b"), at("a")},
+		},
+		"and stays on a worse tier": {
+			{reserve("1", "a"), at("a"), at("c")},
+			{reserve("2", "b"), at("b"), at("c")},
+			{inSession("3", true), at("c"), at("a")},
+			free("1", "a"),
+			{inSession("4", true), at("c"), at("a")},
 		},
 		"an error reply costs nothing": {
 			{reserve("1", "r"), at("a"), at("c")},

@@ -43,7 +43,7 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	load := workload.New(cfg.Seed, time.Now())
+	load := workload.New(cfg.Seed, time.Now(), cfg.Drill)
 	rig, err := faults.Assemble(nodes.Config{Binary: cfg.Binary, Dir: cfg.Dir, Size: cfg.Nodes, Policy: load.Policy()}, cfg.Seed)
 	if err != nil {
 		return nil, err

@@ -46,7 +46,7 @@ func (c *caller) run(ctx context.Context) {
 
 // newCalls returns calls of the agent whose key it holds.
 func (c *caller) newCalls(count int64) (calls []call) {
-	for range count {
+	for place := range count {
 		output := c.within(c.habit.estimate)
 		if c.chance(c.habit.giants) {
 			output = c.within(giant)
@@ -57,7 +57,10 @@ func (c *caller) newCalls(count int64) (calls []call) {
 			TTLMillis: c.within(c.habit.ttlMillis), Start: c.chance(c.habit.starts),
 		}
 		if c.chance(c.habit.sessions) {
-			reserve.Session, reserve.Pin = c.anySession(), c.chance(30)
+			reserve.Session, reserve.Pin = c.anySession(), c.chance(30) || c.released
+		}
+		if c.habit.caches {
+			reserve = c.withPrompt(reserve, place)
 		}
 		calls = append(calls, call{reserve: reserve})
 	}
@@ -141,8 +144,12 @@ func (c *caller) advance(ctx context.Context, d *door, calls []call, atomic bool
 
 // giveUp ends a call or blocks its id, after which an attempt that is still on its way is harmless.
 func (c *caller) giveUp(ctx context.Context, k call) {
+	last := notSent(k.reserve.ID)
+	if c.habit.caches && k.state == wire.Started {
+		last = c.request(k.reserve, fail) // It may have stated its input, so the provider has seen it.
+	}
 	for ctx.Err() == nil {
-		if op, _ := c.insist(ctx, c.anyDoor(), opOf(notSent(k.reserve.ID))); op.Outcome == history.OK {
+		if op, _ := c.insist(ctx, c.anyDoor(), opOf(last)); op.Outcome == history.OK {
 			c.past = append(c.past, k.reserve)
 			return
 		}

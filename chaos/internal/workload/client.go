@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/chaos/internal/history"
@@ -94,6 +95,10 @@ func (c *client) insist(ctx context.Context, first *door, request history.Op) (o
 			break
 		}
 		patience = ample
+		request.Steps = slices.Clone(request.Steps)
+		for i := range request.Steps {
+			request.Steps[i].Request = c.predictAgain(request.Steps[i].Request)
+		}
 		op = c.send(ctx, c.anyDoor(), request, patience)
 	}
 	return op, inDoubt

@@ -42,6 +42,8 @@ func encode(op history.Op) request {
 		return post("/v1/reservations", step.Reserve)
 	case step.Verb == wire.Start && op.WaitMillis > 0:
 		return post(path+"/start", wire.StartRequest{WaitMillis: &op.WaitMillis})
+	case op.Steps[0].CorrectsInput():
+		return post(path+"/extend", step.Extend)
 	case step.Verb == wire.Settle:
 		return post(path+"/settle", step.Settle)
 	default:
@@ -49,7 +51,7 @@ func encode(op history.Op) request {
 	}
 }
 
-func post[Body wire.BatchRequest | wire.ReserveRequest | wire.StartRequest | wire.SettleRequest](path string, body Body) request {
+func post[Body wire.BatchRequest | wire.ReserveRequest | wire.StartRequest | wire.ExtendRequest | wire.SettleRequest](path string, body Body) request {
 	data, _ := json.Marshal(body) // holds only strings, integers and booleans
 	return request{http.MethodPost, path, data}
 }
@@ -62,22 +64,30 @@ func unlessZero(count int64) *int64 {
 }
 
 func wireOp(r history.Request) wire.Op {
-	return wire.Op{
+	op := wire.Op{
 		Verb: r.Verb,
 		ID:   r.ID,
 		Reserve: wire.ReserveRequest{
 			ID: r.ID, Agent: cmp.Or(r.Agent, anybody), Route: r.Route, TTLMillis: r.TTLMillis, Start: r.Start, Session: r.Session, Pin: r.Pin,
 			InputTokens: unlessZero(r.Input), OutputTokens: r.Output, MaxOutputTokens: unlessZero(r.MaxOutput),
 		},
+		Extend: wire.ExtendRequest{InputTokens: unlessZero(r.Input), CachedInputTokens: r.Cached, CacheWriteTokens: r.Written},
 		Settle: wireSettle(r),
 	}
+	if r.Predicts {
+		op.Reserve.CachedInputTokens = &r.Cached
+	}
+	return op
 }
 
 func wireSettle(r history.Request) wire.SettleRequest {
 	if r.Reply != "" {
 		return wire.SettleRequest{Response: responseOf(r)}
 	}
-	return wire.SettleRequest{InputTokens: unlessZero(r.Input), OutputTokens: unlessZero(r.Output), Failure: r.Failure}
+	return wire.SettleRequest{
+		InputTokens: unlessZero(r.Input), CachedInputTokens: r.Cached, CacheWriteTokens: r.Written,
+		OutputTokens: unlessZero(r.Output), Failure: r.Failure,
+	}
 }
 
 // decode fills in op's answer and outcome. Whether the answer is allowed is for the checkers.

@@ -36,6 +36,8 @@ type habit struct {
 	waits, fanOuts, giants int
 	// In percent: calls that belong to a session, and settles that pass on a provider's reply.
 	sessions, replies int
+	// caches says that its prompts are mostly cached, and that it predicts and states how much.
+	caches bool
 }
 
 func habits() []habit {

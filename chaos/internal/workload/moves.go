@@ -27,6 +27,7 @@ type odds [moveCount]int
 var (
 	movesOfReserved = odds{repeat: 7, conflict: 3, get: 5, start: 52, extend: 2, release: 20, settle: 7, fail: 1, giveUp: 3}
 	movesOfStarted  = odds{repeat: 7, conflict: 3, get: 5, start: 2, extend: 12, release: 2, settle: 52, fail: 10, giveUp: 7}
+	movesOfCaching  = odds{repeat: 10, conflict: 2, get: 3, start: 1, extend: 45, release: 1, settle: 30, fail: 8}
 	movesOfPast     = odds{repeat: 35, conflict: 15, get: 15, start: 5, extend: 5, release: 5, settle: 15, giveUp: 5}
 )
 
@@ -45,18 +46,25 @@ func (c *caller) nextStep(k call, inBatch bool) history.Request {
 		m = c.pick(movesOfReserved)
 	case wire.Started, wire.Unknown:
 		m = c.pick(movesOfStarted)
+		if c.habit.caches {
+			m = c.pick(movesOfCaching)
+		}
 	}
 	if m == get && inBatch {
 		m = repeat // a batch takes no reads
 	}
-	return c.request(k.reserve, m)
+	step := c.request(k.reserve, m)
+	if c.habit.caches && m == extend && k.state != wire.Reserved && c.chance(80) {
+		step = c.withStatedInput(step, k.reserve)
+	}
+	return step
 }
 
 func (c *caller) request(reserve history.Request, m move) history.Request {
 	r := history.Request{ID: reserve.ID}
 	switch m {
 	case repeat:
-		return reserve
+		return c.predictAgain(reserve)
 	case conflict:
 		return differing(reserve)
 	case giveUp:
@@ -82,6 +90,9 @@ func (c *caller) request(reserve history.Request, m move) history.Request {
 		} else if c.chance(c.habit.replies) {
 			return c.passOn(reserve, oneOf(c.client, wire.ClassOK, wire.ClassOK, wire.ClassInvalid, wire.ClassServerError))
 		}
+	}
+	if c.habit.caches && r.Verb == wire.Settle {
+		r = c.withStatedInput(r, reserve)
 	}
 	return r
 }

@@ -48,6 +48,7 @@ func foundingPolicy(timezone string) *model.Policy {
 		}
 	}
 	addRouteLane(p)
+	addCachingLanes(p, timezone)
 	for _, ward := range model.Wards() {
 		addWard(p, ward)
 	}
@@ -80,12 +81,15 @@ func (c *client) moveLimits(ctx context.Context, policy *model.Policy) {
 	}
 }
 
-// moveLimitsOf leaves more room than the largest call needs, so that each fits when alone.
+// moveLimitsOf never sets a limit below the largest call.
 func (c *client) moveLimitsOf(level wire.PoolHeadroom, policy *model.Policy) {
-	pool, routed := policy.Pools[level.Name], model.TrioOf(model.RouteLane)
+	pool, routed, cached := policy.Pools[level.Name], model.TrioOf(model.RouteLane), model.TrioOf(model.CacheLane)
 	switch level.Name {
 	case routed[0], routed[1], routed[2]:
 		pool.Limits.Concurrency = c.between(1, 2)
+	case cached[0], cached[1], cached[2]:
+		// Often a warm call has room here and a cold one has not.
+		pool.Limits.TPH = max(cacheLimit, level.Limits["tph"].Used+c.between(150, 1500))
 	case model.SlotsLane:
 		pool.Limits.Concurrency = c.between(2, 5)
 	case model.Large, model.Small:

@@ -18,17 +18,20 @@ import (
 
 // Workload is the clients of one run.
 type Workload struct {
-	seed      uint64
-	timezone  string
+	seed     uint64
+	timezone string
+	// released says that some nodes run the last release. That takes no cache predictions, and keeps
+	// a session on a worse tier, so the lanes that cache are left out and every session is pinned.
+	released  bool
 	spending  *spending
 	doors     atomic.Pointer[[]*door]
 	adminKey  string
 	agentKeys map[string]string
 }
 
-// New returns the workload of a seed, for a run that begins at about the given time.
-func New(seed uint64, began time.Time) *Workload {
-	return &Workload{seed: seed, timezone: zoneWithoutNewMonth(began), spending: newSpending()}
+// New returns the workload of a seed, for a run that begins at about the given time. drill is its name, if it is one.
+func New(seed uint64, began time.Time, drill string) *Workload {
+	return &Workload{seed: seed, released: history.HasReleasedNodes(drill), timezone: zoneWithoutNewMonth(began), spending: newSpending()}
 }
 
 // Policy returns the file to found the cluster with.
@@ -53,7 +56,12 @@ func (w *Workload) Run(ctx context.Context, rec *history.Recorder) {
 	for range maxDoors {
 		launch(model.ProbeLane, probePace, (*client).probe)
 	}
-	for _, h := range habits() {
+	lanes := habits()
+	if !w.released {
+		lanes = append(lanes, cachingHabits()...)
+		launch(model.HoldLane, longCallPace, (*client).makeLongCalls)
+	}
+	for _, h := range lanes {
 		for range callersPerLane {
 			launch(h.lane, h.pace, func(c *client, ctx context.Context) { (&caller{client: c, habit: h}).run(ctx) })
 		}

@@ -1,0 +1,147 @@
+package check
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+const (
+	// holdTime is how long after its start a plain extend turns a call's hold into a charge.
+	holdTime = 5 * time.Second
+	// refillTime is ample for the bucket of the lane hold to refill every charge, its slack included.
+	refillTime = time.Second
+)
+
+// hold is what one call can count on a bucket that refills any charge within refillTime.
+// All its instants are in ledger time, unless they say otherwise.
+type hold struct {
+	// asked and seen are when, in real time, it can first have been granted and certainly had been.
+	asked, seen history.Time
+	// claim is the least input that it holds. It certainly does until mayEnd, in real time, or its leaseEnd.
+	claim            int64
+	mayEnd, leaseEnd history.Time
+	// most bounds all that it is ever charged. Its input is a charge by chargedBy, and its output by endedBy.
+	most, output       int64
+	chargedBy, endedBy history.Time
+	// late holds the steps that can charge it more, from their sending to their latest effect.
+	late []change
+}
+
+func holdOf(e *evidence, t *trail) hold {
+	h := hold{
+		asked: t.firstAsked(reserves), seen: t.firstSeen(running), mayEnd: never,
+		most: t.reserve.Input + t.reserve.Output, output: t.reserve.Output,
+		chargedBy: never, endedBy: t.firstSeen(ended) + maxLead,
+	}
+	grant, isGranted := t.sighting(granted)
+	if !isGranted {
+		if e.listedAt != never {
+			h.asked = max(h.asked, e.listedAt)
+		}
+		return h
+	}
+	startedAt := e.onRunClock(grant.GrantedAt)
+	if t.reserve.Predicts && t.reserve.Start {
+		h.claim, h.leaseEnd = grant.InputTokens-grant.CachedInputTokens, startedAt+ttlOf(t)
+	}
+	for _, s := range t.sightings {
+		if s.State == wire.Unknown {
+			h.chargedBy = min(h.chargedBy, e.onRunClock(s.ExpiresAt))
+		}
+	}
+	for _, a := range t.attempts {
+		if a.mayHaveLanded() {
+			h.note(e, t, a, startedAt)
+		}
+	}
+	return h
+}
+
+// note takes account of a step that may have had an effect.
+func (h *hold) note(e *evidence, t *trail, a attempt, startedAt history.Time) {
+	switch {
+	case settles(a.Request):
+		h.most += max(a.Input, t.reserve.Input) + max(a.Output, t.reserve.Output)
+		h.mayEnd = min(h.mayEnd, a.op.Call)
+		h.late = append(h.late, change{a.op.Call, t.firstSeen(settled) + maxLead})
+	case releases(a.Request):
+		h.mayEnd = min(h.mayEnd, a.op.Call)
+	case a.CorrectsInput():
+		h.most += a.Input
+		h.mayEnd = min(h.mayEnd, a.op.Call)
+		h.chargedBy = min(h.chargedBy, t.firstCorrected()+maxLead)
+		h.late = append(h.late, change{a.op.Call, min(t.firstCorrected(), t.firstSeen(ended)) + maxLead})
+	case extends(a.Request) && a.Reservation == nil:
+		h.mayEnd = min(h.mayEnd, max(a.op.Call, startedAt+holdTime-maxLead))
+	case extends(a.Request):
+		// The new lease dates the extend.
+		age := e.onRunClock(a.Reservation.ExpiresAt) - ttlOf(t) - startedAt
+		if age >= holdTime-rounding {
+			h.mayEnd = min(h.mayEnd, a.op.Call)
+		}
+		if age >= holdTime+rounding {
+			h.chargedBy = min(h.chargedBy, startedAt+age)
+		}
+	}
+}
+
+// during returns what the call can count for a read whose ledger time is at.
+func (h *hold) during(read *history.Op, at history.Time) (b bounds) {
+	if h.seen < read.Call && read.Return < h.mayEnd && at < h.leaseEnd-rounding {
+		b.least = h.claim
+	}
+	switch {
+	case h.asked > read.Return:
+	case h.mayBeRefilling(read, at):
+		b.most = h.most
+	case at > h.endedBy+refillTime:
+	case at > h.chargedBy+refillTime:
+		b.most = h.output
+	default:
+		b.most = h.most
+	}
+	return b
+}
+
+func (h *hold) mayBeRefilling(read *history.Op, at history.Time) bool {
+	for _, step := range h.late {
+		if step.may <= read.Return && at <= step.sure+refillTime {
+			return true
+		}
+	}
+	return false
+}
+
+// holdsLastUntilProven holds each read of the lane hold between two sums. It counts at least the
+// predicted input that nothing has proven, since a hold does not refill. And it counts no input that
+// became a charge over a second ago: by a statement, a settle, a lapsed lease or a late extend.
+func holdsLastUntilProven(e *evidence) (string, error) {
+	var holds []hold
+	for _, t := range e.trails {
+		if t.reserve.Route == model.HoldLane {
+			holds = append(holds, holdOf(e, t))
+		}
+	}
+	withHolds := 0
+	for _, read := range e.reads {
+		var sum bounds
+		at := e.onRunClock(read.Headroom.At)
+		for i := range holds {
+			b := holds[i].during(read, at)
+			sum = bounds{sum.least + b.least, sum.most + b.most}
+		}
+		if sum.least > 0 {
+			withHolds++
+		}
+		level := levelOf(read, model.HoldLane, "tpm")
+		if counted := level.Used + level.Held; counted < sum.least || counted > sum.most {
+			return "", fmt.Errorf("%v saw pool %s count %d tokens, where unproven input holds %d, and at most %d cannot have refilled",
+				read, model.HoldLane, counted, sum.least, sum.most)
+		}
+	}
+	return fmt.Sprintf("%d calls, against %d reads that had to show a hold", len(holds), withHolds), nil
+}

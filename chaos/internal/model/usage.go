@@ -1,0 +1,44 @@
+package model
+
+import (
+	"cmp"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+)
+
+// Usage is the counts that a settled call is charged. Input includes Cached.
+type Usage struct{ Input, Cached, Output int64 }
+
+// UsageOf returns what a settle makes of a reserve's estimate. correction is the extend that stated
+// the call's input, if one did. It stands for the counts that the settle leaves out.
+func UsageOf(reserve, correction, settle history.Request) Usage {
+	if settle.Erred() {
+		return Usage{}
+	}
+	u := Usage{
+		Input:  cmp.Or(settle.Input, correction.Input, reserve.Input),
+		Cached: settle.Cached,
+		Output: cmp.Or(settle.Output, reserve.Output),
+	}
+	if settle.Cached+settle.Written == 0 && correction.Cached+correction.Written <= u.Input {
+		u.Cached = correction.Cached
+	}
+	if settle.Failure == "" {
+		return u
+	}
+	// A call that broke off costs at least its estimate. Where a cache is in play, stated input is believed.
+	u.Output = max(u.Output, reserve.Output)
+	if !reserve.Predicts && !correction.CorrectsInput() {
+		u.Input = max(u.Input, reserve.Input)
+	}
+	return u
+}
+
+// UsageIn returns the counts that a reservation shows as charged.
+func UsageIn(r *wire.Reservation) Usage {
+	if r.Usage == nil {
+		return Usage{}
+	}
+	return Usage{Input: r.Usage.InputTokens, Cached: r.Usage.CachedInputTokens, Output: r.Usage.OutputTokens}
+}
