@@ -96,7 +96,7 @@ func TestExplainExpectsTheHitOnlyOnTheSessionsTarget(t *testing.T) {
 	explained := d.post("/v1/explain", `{"cached_input_tokens": 49000, `+call+`}`).want(200, `{"target": `+first.at("target").Raw+`}`)
 	for path, want := range map[string]string{
 		own + ".cached_input_tokens": "49000", own + ".binding.needs": "1000",
-		other + ".cached_input_tokens": "", other + ".binding.needs": "50000",
+		other + ".cached_input_tokens": "", other + ".binding.needs": "50000", other + ".passed_over": `"cache"`,
 	} {
 		if got := explained.at(path).Raw; got != want {
 			t.Errorf("%s is %q; want %q in %s", path, got, want, explained.body)
