@@ -5,7 +5,7 @@ ESLINT ?= eslint
 TSC ?= tsc
 
 .PHONY: build dist image run test race fuzz chaos plants browser monitoring drills compose peer bench bench-gateway replay
-.PHONY: lint lint-examples lint-dashboard lint-peer clean
+.PHONY: clients lint-clients lint lint-examples lint-dashboard lint-peer clean
 
 build: ## Build bin/quorate and bin/quorate-chaos
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
@@ -51,6 +51,10 @@ compose: ## Test docker-compose.yml, if there is a Docker engine
 peer: ## Test the Redis script that the benchmarks compare with (needs redis-server)
 	$(GO) test -tags redis ./chaos/internal/redispeer/
 
+clients: build ## Run real coding agents and SDKs through three nodes (needs Linux; see e2e/install.sh); pass flags in ARGS
+	e2e/install.sh
+	cd e2e && $(GO) test -count 1 -exec "$$PWD/isolate.sh" . $(ARGS)
+
 bench: build ## Measure three nodes beside Redis (needs redis-server); pass flags in ARGS
 	bin/quorate-chaos bench --binary bin/quorate $(ARGS)
 
@@ -81,6 +85,12 @@ lint-examples: ## Lint and type-check the Python example (needs flake8 and mypy)
 lint-dashboard: ## Lint and type-check the dashboard's scripts (needs eslint and tsc)
 	NODE_PATH=/usr/share/nodejs $(ESLINT) --format unix internal/dashboard/assets
 	$(TSC) -p internal/dashboard
+
+lint-clients: bin/golangci-lint ## Vet, lint and type-check e2e: its Go, Python and TypeScript
+	e2e/install.sh
+	cd e2e && $(GO) vet ./... && ../bin/golangci-lint run && $(GO) mod tidy -diff
+	cd e2e/clients && .venv/bin/flake8 --max-line-length 88 *.py && .venv/bin/mypy --strict --cache-dir /dev/null *.py
+	cd e2e/clients && export PATH="$$PWD/.node/bin:$$PWD/node_modules/.bin:$$PATH" && oxlint --deny-warnings *.ts && tsc
 
 lint-peer: ## Lint the Redis script (needs luacheck)
 	luacheck --no-color --std lua51 --read-globals redis struct KEYS ARGV -- chaos/internal/redispeer

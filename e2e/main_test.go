@@ -1,0 +1,36 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"net"
+	"os"
+	"testing"
+)
+
+var (
+	binary = flag.String("binary", "../bin/quorate", "the build of quorate to test")
+	update = flag.Bool("update", false, "write the clients' requests to "+shapesDir)
+)
+
+func TestMain(m *testing.M) {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	for _, device := range interfaces {
+		if device.Flags&net.FlagUp != 0 && device.Flags&net.FlagLoopback == 0 {
+			fmt.Fprintf(os.Stderr, "The clients could reach a network through %s. Run these tests with: make clients\n", device.Name)
+			os.Exit(1)
+		}
+	}
+	m.Run()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

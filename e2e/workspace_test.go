@@ -1,0 +1,68 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	mock "github.com/quorate/quorate/internal/mockprovider"
+)
+
+const (
+	taskPrompt    = "Read the three numbered files in this folder."
+	clientTimeout = 2 * time.Minute
+)
+
+// A workspace is all that a client finds: a home and a folder to work in, both new, and the installed programs.
+type workspace struct {
+	t                    *testing.T
+	home, dir, installed string
+}
+
+func newWorkspace(t *testing.T) workspace {
+	t.Helper()
+	installed, err := filepath.Abs("clients")
+	must(t, err)
+	return workspace{t: t, home: t.TempDir(), dir: t.TempDir(), installed: installed}
+}
+
+func (w workspace) write(path, text string) {
+	w.t.Helper()
+	must(w.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(w.t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+// readingTask has the model read three new files. Their text is random, so only a tool that ran can return it.
+func (w workspace) readingTask(read func(path string) mock.ToolCall) mock.Task {
+	w.t.Helper()
+	task := mock.Task{Answer: "All three are read: " + rand.Text()}
+	for i := range 3 {
+		path, text := filepath.Join(w.dir, fmt.Sprint(i+1, ".txt")), rand.Text()
+		w.write(path, text+"\n")
+		task.Steps = append(task.Steps, mock.Step{Call: read(path), Result: text})
+	}
+	return task
+}
+
+// run returns what an installed program prints. It inherits nothing of the test's own environment.
+func (w workspace) run(env []string, program string, args ...string) string {
+	w.t.Helper()
+	ctx, cancel := context.WithTimeout(w.t.Context(), clientTimeout)
+	defer cancel()
+	var stdout, stderr bytes.Buffer
+	command := exec.CommandContext(ctx, filepath.Join(w.installed, program), args...)
+	command.Env = append([]string{
+		"HOME=" + w.home, "TMPDIR=" + w.t.TempDir(), "LANG=C.UTF-8", "PATH=" + w.installed + "/.node/bin:/usr/bin:/bin",
+	}, env...)
+	command.Dir, command.Stdout, command.Stderr, command.WaitDelay = w.dir, &stdout, &stderr, time.Second
+	if err := command.Run(); err != nil {
+		w.t.Fatalf("%s, which e2e/install.sh installs, failed: %v\n%s\n%s", program, err, &stdout, &stderr)
+	}
+	return stdout.String()
+}
