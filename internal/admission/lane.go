@@ -58,7 +58,7 @@ type laneKey struct {
 }
 
 // coldTurn is how much younger an agent's next cold call counts than the last that it was granted.
-const coldTurn = time.Minute
+const coldTurn = 10 * time.Second
 
 // lane is waiters among whom agents take turns by tokens. Each agent's own go oldest first.
 // Cold calls go oldest first across agents too, as far as no agent crowds the others out.
