@@ -26,6 +26,8 @@ type CachePlan struct {
 	NeedsProof bool `codec:"6"`
 	// ByCaller says that Expected is the caller's own prediction.
 	ByCaller bool `codec:"7"`
+	// ReadsCount says that this model's cache reads count against its limits, whatever their rules say.
+	ReadsCount bool `codec:"8"`
 }
 
 // CacheWrite is a prefix that a call stores.
@@ -89,7 +91,8 @@ func (l *Ledger) learnInput(c *call, in Input) {
 	isLarge := func(w CacheWrite) bool { return w.Tokens >= promptcache.WorthSharing }
 	switch {
 	case missed(plan.Expected, in):
-		l.noteMiss(c)
+		l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterMiss)
+		l.dropHit(c)
 	case plan.Expected > 0:
 		l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterHit)
 		l.renewHit(c)
@@ -98,21 +101,23 @@ func (l *Ledger) learnInput(c *call, in Input) {
 	}
 
 	for i, write := range plan.Writes {
-		if !c.Augmented {
+		if !c.Augmented { // The error of the whole estimate is taken to be that of each part.
 			write.Tokens = scale(min(write.Tokens, c.Estimate.InputTokens), in.InputTokens, max(1, c.Estimate.InputTokens))
 		}
-		if plan.NeedsProof {
-			if 4*write.Tokens > 5*stored {
-				continue
-			}
-			isExact := i == len(plan.Writes)-1 && 5*write.Tokens >= 4*stored
-			if isExact || write.Tokens > stored {
-				write.Tokens = min(stored, MaxTokens)
-			}
+		switch isLongest := i == len(plan.Writes)-1; {
+		case !plan.NeedsProof:
+		case isAbout(write.Tokens, stored) && (isLongest || write.Tokens > stored):
+			write.Tokens = min(stored, MaxTokens)
+		case write.Tokens > stored:
+			l.caches.prefixes.Delete(write.Key) // The beginning of the reply may have vouched for it.
+			continue
 		}
 		l.rememberWrite(c, write, write.Tokens <= in.CachedInputTokens)
 	}
 }
+
+// isAbout reports whether the smaller of two counts is at least four fifths of the larger.
+func isAbout(a, b int64) bool { return 5*min(a, b) >= 4*max(a, b) }
 
 // learnBeginning believes the writes of a call whose reply has begun, where its provider states them late or never.
 func (l *Ledger) learnBeginning(c *call) {
@@ -132,15 +137,17 @@ func (c *call) predictor() string {
 	return ""
 }
 
-// rememberWrite notes a stored prefix. One that was only read keeps the lifetime that it was stored with.
+// rememberWrite notes a stored prefix. One that was only read keeps the lifetime that it was stored with,
+// and is counted on for no longer than this request has asked.
 func (l *Ledger) rememberWrite(c *call, write CacheWrite, wasRead bool) {
 	old := l.caches.prefix(write.Key)
+	next := cachedPrefix{Tokens: write.Tokens, Lifetime: write.Lifetime}
 	if wasRead && old.Tokens > 0 {
-		write.Lifetime = old.Lifetime
+		next.Lifetime = old.Lifetime
 	}
-	if write.Tokens > 0 {
-		until := max(old.Until, c.SentAt.Add(write.Lifetime))
-		l.caches.putPrefix(write.Key, cachedPrefix{Tokens: write.Tokens, Until: until, Lifetime: write.Lifetime}, l.now)
+	next.Until = max(old.Until, c.SentAt.Add(min(next.Lifetime, write.Lifetime)))
+	if next.Tokens > 0 {
+		l.caches.putPrefix(write.Key, next, l.now)
 	}
 }
 
@@ -158,9 +165,8 @@ func (l *Ledger) renewHit(c *call) {
 	}
 }
 
-// noteMiss drops the prefix that a call was expected to read.
-func (l *Ledger) noteMiss(c *call) {
-	l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterMiss)
+// dropHit drops the prefix that a call was expected to read.
+func (l *Ledger) dropHit(c *call) {
 	hit := l.caches.prefix(c.Cache.Hit)
 	if hit.Tokens > 0 {
 		hit.Until, hit.Lost = 0, true
@@ -181,7 +187,13 @@ func (l *Ledger) learnRateLimit(c *call, reply *Reply) {
 		}
 		return g.Remaining == 0
 	}
-	if !slices.ContainsFunc(reply.Gauges, explains) {
-		l.noteMiss(c)
+	if slices.ContainsFunc(reply.Gauges, explains) {
+		return
+	}
+	l.dropHit(c)
+	// All the calls that one pause has caught are one piece of evidence about the target.
+	isPaused := func(g *gate) bool { return g.id.cause == ProviderWait && g.Until > int64(l.now) }
+	if t := l.plan.targetByName[c.terms.Target]; t != nil && !slices.ContainsFunc(t.told, isPaused) {
+		l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterMiss)
 	}
 }

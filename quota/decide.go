@@ -267,6 +267,8 @@ func decideRelease(c *call) (effect, *Refusal) {
 
 func decideSettle(c *call, notSent bool) (effect, *Refusal) {
 	switch {
+	case notSent && c.open() && c.ProvenInput != nil: // Its provider has counted it.
+		return settling, nil
 	case notSent && c.open():
 		return releasing, nil
 	case notSent || c.State == Settled:

@@ -28,7 +28,9 @@ type KeptRoom struct {
 // Ticket is one batch's part of a Pending.
 type Ticket struct {
 	// Batch is as it is to be logged, with its quotes.
-	Batch         Batch
+	Batch Batch
+	// Target is where the last of its calls is expected to be granted.
+	Target        string
 	amounts       []amountOf
 	conversations []uint64
 }
@@ -141,6 +143,7 @@ func (p *Pending) add(v view, s step, ticket *Ticket) {
 		p.amounts[a] += amount
 		ticket.add(a, amount)
 	})
+	ticket.Target = s.target()
 	if s.quote != nil && s.quote.Conversation != 0 {
 		p.homes[s.quote.Conversation] = s.grant.terms.Target
 		ticket.conversations = append(ticket.conversations, s.quote.Conversation)

@@ -7,15 +7,16 @@ import "cmp"
 const holdTime = 5 * Second
 
 // stateInput corrects a draft's limits on tokens by the input that its provider has stated. Its money
-// stays held until the settle.
+// stays held until the settle. Each claim is left as if it had been quoted with that input, so that the
+// settle corrects only what differs from then on.
 func (l *Ledger) stateInput(draft *call, in Input) {
-	usage := Usage{InputTokens: in.InputTokens, CachedInputTokens: in.CachedInputTokens}
+	usage := draft.forLimits(Usage{InputTokens: in.InputTokens, CachedInputTokens: in.CachedInputTokens})
 	for m, claim := range l.plan.claims(draft) {
 		if claim.Resource != InputTokens && claim.Resource != Tokens {
 			continue
 		}
-		owed := m.pool.Rules.uncached(in.InputTokens, in.CachedInputTokens)
-		if !claim.Predicted {
+		owed := m.pool.Rules.uncached(usage.InputTokens, usage.CachedInputTokens)
+		if !claim.Predicted { // It was quoted for the whole estimate, and may hold output too.
 			expected := draft.Estimate.InputTokens
 			stated := m.pool.Rules.owed(InputTokens, expected, draft.Estimate, &usage)
 			owed = max(0, claim.Amount+claim.Beyond-expected+stated)
@@ -25,6 +26,14 @@ func (l *Ledger) stateInput(draft *call, in Input) {
 	}
 	draft.ProvenInput = &in
 	l.learnInput(draft, in)
+}
+
+// forLimits returns a usage as limits on tokens see it.
+func (c *call) forLimits(usage Usage) Usage {
+	if c.Cache != nil && c.Cache.ReadsCount {
+		usage.CachedInputTokens = 0
+	}
+	return usage
 }
 
 // chargePredictions turns the input that a draft holds into a charge, as predicted.
@@ -41,7 +50,7 @@ func (m *limit) restate(c *claim, now Instant, owed int64) {
 	part := c.owedPart(owed)
 	if c.Phase == charged {
 		m.settle(c, now, part)
-		c.Charged = min(c.Charged, part)
+		c.Charged = max(0, c.Charged-max(0, c.Amount-part)) // What has been refunded cannot be again.
 		m.expect(c, 1)
 	} else {
 		m.unhold(c)
@@ -69,6 +78,9 @@ func (r *Report) statesInput() bool {
 func (c *call) usageOf(report *Report) (usage *Usage, inputKnown bool) {
 	r, e := *cmp.Or(report, &Report{}), c.Estimate
 	if c.ProvenInput != nil {
+		if r.Failure.unsent() {
+			r.Failure = Cancelled
+		}
 		r.InputTokens = cmp.Or(r.InputTokens, &c.ProvenInput.InputTokens)
 		lacksCacheCounts := r.CachedInputTokens+r.CacheWriteTokens == 0
 		if lacksCacheCounts && c.ProvenInput.CachedInputTokens+c.ProvenInput.CacheWriteTokens <= *r.InputTokens {

@@ -177,8 +177,9 @@ func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool) *call {
 		}
 	}
 	var counted [Spend + 1]int64 // by resource
+	limited := c.forLimits(*usage)
 	for m, claim := range l.plan.claims(next) {
-		owed := m.pool.Rules.owed(claim.Resource, claim.Amount+claim.Beyond, c.Estimate, usage)
+		owed := m.pool.Rules.owed(claim.Resource, claim.Amount+claim.Beyond, c.Estimate, &limited)
 		if claim.Predicted {
 			owed = m.pool.Rules.uncached(usage.InputTokens, cached)
 		}

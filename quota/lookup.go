@@ -17,6 +17,8 @@ type asked struct {
 	pinned  bool
 	account *gate // that of the target that it follows up on, where the route lacks that one
 	pauses  *pauses
+	// alone says that the call is too large for all its targets, unless its prompt turns out to be cached.
+	alone   bool
 	allowed []candidate
 }
 

@@ -32,7 +32,9 @@ type prediction struct {
 	warm bool
 	// lowersClaims says that the prompt may be cached, and that some limit of the call leaves cache reads out.
 	lowersClaims bool
-	missRate     int64
+	// alone says that its claims are cut to the size of their limits.
+	alone    bool
+	missRate int64
 	// billsWrite and billsLongWrite say that the input may be billed at the rate of a cache write.
 	billsWrite, billsLongWrite bool
 	// lacking holds the prompt's prefixes that are well beyond the hit, and rules says which of them are stored.
@@ -51,7 +53,7 @@ func (v view) predict(r *Request, who asker, asked asked, o *option, e Estimate)
 			p.plan.Expected = min(*r.CachedInputTokens, e.InputTokens)
 		}
 	case r.Prompt != nil && len(r.Prompt.Prefixes) > 0:
-		e.ExtendCache = v.extendsCache(r.Prompt, who, o)
+		e.ExtendCache = v.extendsCache(r.Prompt, who, o, e)
 		p, e.InputTokens = v.predictFromHints(r, o.Target, asked.modelOn(o.Target), e)
 	}
 	if p.plan == nil {
@@ -66,7 +68,7 @@ func (v view) predict(r *Request, who asker, asked asked, o *option, e Estimate)
 	}
 	p.warm = p.cached > 0 && 2*p.cached >= e.InputTokens
 	p.missRate = record.Value.MissRate
-	p.lowersClaims = p.plan.MayHit && !p.rules.ReadsCount && hasLimit(o.all, (*limit).freesCacheReads)
+	p.lowersClaims = p.plan.MayHit && !p.plan.ReadsCount && hasLimit(o.all, (*limit).freesCacheReads)
 	e.CachedInputTokens = p.cached
 	return p, e
 }
@@ -75,44 +77,24 @@ func hasLimit(pools []*pool, test func(*limit) bool) bool {
 	return slices.ContainsFunc(pools, func(p *pool) bool { return slices.ContainsFunc(p.limits, test) })
 }
 
-// predictFromHints looks a prompt's prefixes up. It also returns the size of the input, for which the
-// provider's own count of a known prefix replaces that part of the estimate.
+// predictFromHints looks a prompt's prefixes up. It also returns the size of the input on this target.
 func (v view) predictFromHints(r *Request, t *Target, model string, e Estimate) (p prediction, inputTokens int64) {
-	p.rules = promptcache.RulesFor(string(t.Upstream.Format), t.Provider, model)
-	prefixes, stated := r.Prompt.Prefixes, r.estimate().InputTokens
 	scope := xxhash.Sum64String(t.Name + "\x00" + model)
-	found := v.caches.search(prefixes, scope, v.at.Add(expiryMargin))
+	found := v.caches.search(r.Prompt.Prefixes, scope, v.at.Add(expiryMargin))
+	sizes := promptSizes{known: found.known, estimated: r.estimate().InputTokens, calibrated: e.InputTokens}
+	inputTokens = sizes.of(sizes.estimated)
 
-	calibrated := func(tokens int64) int64 { return scale(min(tokens, stated), e.InputTokens, max(1, stated)) }
-	sizeOf := func(tokens int64) int64 {
-		if tokens < found.known.estimated {
-			return scale(tokens, found.known.Tokens, found.known.estimated)
-		}
-		return min(found.known.Tokens+calibrated(tokens-found.known.estimated), MaxTokens)
-	}
-	inputTokens = sizeOf(stated)
-
+	p.rules = promptcache.RulesFor(string(t.Upstream.Format), t.Provider, model)
 	plan := &CachePlan{
 		Expected: min(found.live.Tokens, inputTokens), Hit: found.live.key, Known: found.known.Tokens,
-		MayHit: found.live.key != 0, NeedsProof: p.rules.StatesWrites,
+		MayHit: found.live.key != 0, NeedsProof: p.rules.StatesWrites, ReadsCount: p.rules.ReadsCount,
 	}
-	for i, prefix := range prefixes {
-		if sizeOf(prefix.Tokens)-plan.Expected >= promptcache.WorthSharing && p.lacking == nil {
-			p.lacking = prefixes[i:]
+	for i, estimated := range r.Prompt.Prefixes {
+		prefix := promptcache.Prefix{Hash: estimated.Hash ^ scope, Tokens: sizes.of(estimated.Tokens), Kind: estimated.Kind}
+		if p.lacking == nil && prefix.Tokens-plan.Expected >= promptcache.WorthSharing {
+			p.lacking = r.Prompt.Prefixes[i:]
 		}
-		prefix.Tokens = sizeOf(prefix.Tokens)
-		stored := p.rules.Stores(prefix)
-		// A compatible server may cache without being asked. If it does, its reply will say so.
-		unasked := !p.rules.Automatic && prefix.Kind != promptcache.Lookup && prefix.Tokens >= p.rules.LeastTokens
-		if !stored && !unasked || len(plan.Writes) == maxCacheWrites {
-			continue
-		}
-		write := CacheWrite{Key: prefix.Hash ^ scope, Tokens: prefix.Tokens, Lifetime: Millis(p.rules.Lifetime.Milliseconds())}
-		if prefix.Kind == promptcache.LongBreakpoint || prefix.Kind == promptcache.Breakpoint && e.ExtendCache {
-			write.Lifetime, p.billsLongWrite = Millis(promptcache.LongLifetime.Milliseconds()), true
-		}
-		plan.Writes, plan.MayHit = append(plan.Writes, write), plan.MayHit || stored
-		p.billsWrite = p.billsWrite || stored && p.rules.StatesWrites
+		p.planWrite(plan, prefix, e.ExtendCache)
 	}
 	if plan.MayHit || len(plan.Writes) > 0 {
 		p.plan = plan
@@ -120,8 +102,42 @@ func (v view) predictFromHints(r *Request, t *Target, model string, e Estimate) 
 	return p, inputTokens
 }
 
+// planWrite adds a prefix to a plan if the provider may store it.
+func (p *prediction) planWrite(plan *CachePlan, prefix promptcache.Prefix, extended bool) {
+	stored := p.rules.Stores(prefix)
+	// A compatible server may cache without being asked. If it does, its reply will say so.
+	unasked := !p.rules.Automatic && prefix.Kind != promptcache.Lookup && prefix.Tokens >= p.rules.LeastTokens
+	if !stored && !unasked || len(plan.Writes) == maxCacheWrites {
+		return
+	}
+	lifetime := p.rules.Lifetime
+	if prefix.Kind == promptcache.LongBreakpoint || prefix.Kind == promptcache.Breakpoint && extended {
+		lifetime, p.billsLongWrite = promptcache.LongLifetime, true
+	}
+	plan.Writes = append(plan.Writes, CacheWrite{Key: prefix.Hash, Tokens: prefix.Tokens, Lifetime: Millis(lifetime.Milliseconds())})
+	plan.MayHit = plan.MayHit || stored
+	p.billsWrite = p.billsWrite || stored && p.rules.StatesWrites
+}
+
+// promptSizes turns the gateway's estimates for a prompt into what one target will count.
+type promptSizes struct {
+	// known is the longest prefix that the target has counted before, if there is one.
+	known prefixMatch
+	// estimated is the whole prompt by the gateway's estimate, and calibrated is that with its agent's correction.
+	estimated, calibrated int64
+}
+
+// of returns the size of a prefix. The target's own count stands for the part that it has seen.
+func (s promptSizes) of(estimated int64) int64 {
+	if estimated < s.known.estimated {
+		return scale(estimated, s.known.Tokens, s.known.estimated)
+	}
+	unseen := min(estimated-s.known.estimated, s.estimated)
+	return min(s.known.Tokens+scale(unseen, s.calibrated, max(1, s.estimated)), MaxTokens)
+}
+
 // extendsCache reports whether a call should ask its provider to keep its cache for an hour.
-func (v view) extendsCache(prompt *promptcache.Prompt, who asker, o *option) bool {
+func (v view) extendsCache(prompt *promptcache.Prompt, who asker, o *option, e Estimate) bool {
 	asksForLess := func(p promptcache.Prefix) bool { return p.Kind == promptcache.Breakpoint }
 	if o.CacheTTL == CacheAsSent || !slices.ContainsFunc(prompt.Prefixes, asksForLess) {
 		return false
@@ -130,7 +146,12 @@ func (v view) extendsCache(prompt *promptcache.Prompt, who asker, o *option) boo
 		lately := max(m.trail.Own(int64(v.at.Add(-Minute))), m.level(v.at))
 		return m.freesCacheReads() && (who.waited > 0 || 2*lately > m.enforced())
 	}
-	return o.CacheTTL == CacheHour || prompt.Ongoing && hasLimit(o.pools, isShort)
+	if o.CacheTTL == CacheHour {
+		return true
+	}
+	_, unspent, _ := v.money(who, o.all)
+	dearest := Usage{InputTokens: e.InputTokens, CacheWriteTokens: e.InputTokens, CacheWrite1hTokens: e.InputTokens, OutputTokens: e.MaxOutputTokens}
+	return prompt.Ongoing && hasLimit(o.pools, isShort) && int64(o.Price.cost(&dearest)) <= unspent
 }
 
 // freesCacheReads reports whether m counts input, but not the part that is read from a cache.
@@ -138,18 +159,29 @@ func (m *limit) freesCacheReads() bool {
 	return (m.resource == Tokens || m.resource == InputTokens) && m.pool.Rules.FreeCacheReads
 }
 
-// appendPredictedClaims adds what a call takes of a limit that leaves cache reads out. A prompt that is
-// larger than the limit may be cached all the same, so it claims the whole limit and goes alone.
+// mayGoAlone reports whether a call is too large for all its targets, but might fit one if it were cached there.
+// It then claims the whole limit, and so goes alone. A target that can take all of it is always the better choice.
+func mayGoAlone(options []option) bool {
+	couldFit := func(o option) bool { return o.lack.grade != tooLarge }
+	return !slices.ContainsFunc(options, couldFit) && slices.ContainsFunc(options, func(o option) bool { return o.cache.lowersClaims })
+}
+
+// appendPredictedClaims adds what a call takes of a limit that leaves cache reads out.
 func (p prediction) appendPredictedClaims(claims []QuotedClaim, m *limit, who asker, e Estimate) []QuotedClaim {
 	var output int64
 	countsOutput := m.resource == Tokens && !m.pool.Rules.InputOnly
 	if countsOutput {
 		output = m.pool.Rules.estimated(OutputTokens, e, nil)
 	}
-	risk := scale(p.cached, min(riskFactor*p.missRate, wholeRate), wholeRate)
-	input := e.InputTokens - p.cached + risk
-	if most := m.mostFor(who) - m.cut - output; most > 0 {
-		input = min(input, most)
+	most := m.mostFor(who) - m.cut
+	if own := m.shares[who.profile]; own != nil && own.ceiling != nil && m.Meter != MeterBucket {
+		most = min(most, own.ceiling.Amount)
+	}
+	most -= output
+	input := e.InputTokens - p.cached
+	if most > 0 && (input <= most || p.alone) {
+		risk := scale(p.cached, min(riskFactor*p.missRate, wholeRate), wholeRate)
+		input = min(input+risk, most)
 	}
 
 	claims = append(claims, QuotedClaim{Limit: m.number, Resource: InputTokens, Amount: input, Predicted: true})
@@ -203,15 +235,25 @@ func (v view) homeOf(r *Request) string {
 	return cmp.Or(v.leader.homes[key], v.caches.homeOf(key))
 }
 
-// leastPatience is how long a call waits for each token of a cache hit that it would lose by moving.
-const leastPatience = 10_000 // tokens a second
+const (
+	// A call waits at least a second for each tokensPerSecondOfWait of a cache hit that it would lose by moving.
+	tokensPerSecondOfWait = 10_000
+	// A target that has no room for longer than longestStay is not waited for, whatever it has cached.
+	longestStay = 2 * Minute
+)
 
 // stay keeps a warm call from other targets, for as long as waiting for its own is cheaper than moving.
 // A move costs the time in which its target's limits refill what must be sent again. It may always take
 // a better tier.
 func stay(options []option, who asker) {
+	for i := range options {
+		isAway := options[i].lack.grade > busy || options[i].lack.wait > longestStay
+		if isAway && len(options) > 1 {
+			options[i].cache.warm = false // The call must queue for the others as a cold one.
+		}
+	}
 	warmest := warmestOf(options)
-	if warmest == nil || warmest.fits() || warmest.lack.grade > busy {
+	if warmest == nil || warmest.fits() {
 		return
 	}
 	for i := range options {
@@ -237,7 +279,7 @@ func warmestOf(options []option) (warmest *option) {
 
 // refillTime returns how long the option's tightest limit on input takes to gain so many tokens.
 func (o *option) refillTime(tokens int64) Millis {
-	longest := scale(tokens, int64(Second), leastPatience)
+	longest := scale(tokens, int64(Second), tokensPerSecondOfWait)
 	for _, pool := range o.pools {
 		for _, m := range pool.limits {
 			if m.Kind == ITPM || m.Kind == TPM {

@@ -11,7 +11,8 @@ const maxPassedOver = 7
 // Quote is what the leader has worked out for one reserve or settle. The log carries it, and Apply only
 // checks and records it. So prices, cache predictions and routing can change without a new ledger version.
 type Quote struct {
-	// Targets holds those that a reserve may have, best first. It gets the first that has room.
+	// Targets holds those that a reserve may have, in the order in which it prefers them. It gets the first
+	// that has room when it is applied.
 	Targets []TargetQuote `codec:"1"`
 	// Partial says that there are other targets. If none of these has room, the leader must quote again.
 	Partial bool `codec:"2"`
@@ -60,7 +61,7 @@ func (v view) quoteTarget(r *Request, who asker, asked asked, o *option, estimat
 	q := TargetQuote{Target: o.Name, Tier: o.terms.Tier, Model: asked.model}
 	if v.quoting() {
 		o.cache, estimate = v.predict(r, who, asked, o, estimate)
-		q.Cache = o.cache.plan
+		q.Cache, o.cache.alone = o.cache.plan, asked.alone
 	}
 	if r.Relay != nil && r.Relay.OpenEnded {
 		estimate = v.bound(estimate, who, o)

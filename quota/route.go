@@ -45,7 +45,10 @@ func (v view) route(op Op) (g grant, quote *Quote, refusal *Refusal) {
 		v.outlook.describe(options, best)
 	}
 	if best == nil {
-		return g, quote, nearestRefusal(op, v.inPreferredOrder(options))
+		if v.quoting() {
+			options = v.inPreferredOrder(options) // Apply sees them so, and must name the same one.
+		}
+		return g, quote, nearestRefusal(op, options)
 	}
 	return v.grantOf(who, best), quote, nil
 }
@@ -96,6 +99,10 @@ func (v view) appendOptions(options []option, r *Request, who asker, asked asked
 			tierWithRoom = cmp.Or(tierWithRoom, c.terms.Tier)
 		}
 		options = append(options, o)
+	}
+	if !asked.alone && mayGoAlone(options) {
+		asked.alone = true
+		return v.appendOptions(options[:0], r, who, asked)
 	}
 	stay(options, who)
 	return options

@@ -41,7 +41,7 @@ func (l *Leader) admitAgain(requests []*request) {
 }
 
 func (l *Leader) admitBatch(r *request, f *flight, at moment) {
-	asked := r.toQuote()
+	asked := r.toQuote(at)
 	prospect := sync.OnceValue(func() quota.Prospect { return at.Ledger.Prospect(asked, at.now, &l.pending) })
 	if r.mayBeCached() {
 		l.reclaimPlace(r, prospect())
@@ -84,13 +84,12 @@ func (l *Leader) admitBatch(r *request, f *flight, at moment) {
 
 // noteGrant counts a call that has been given a ticket.
 func (l *Leader) noteGrant(p quota.Prospect, ticket *quota.Ticket, at moment) {
-	first := ticket.Batch.Ops[0]
-	if len(ticket.Batch.Ops) == 1 && first.Quote != nil && len(first.Quote.Targets) == 1 {
-		p.Choice = first.Quote.Targets[0].Target // Waiters may have kept it from the one in its prospect.
+	if len(ticket.Batch.Ops) == 1 {
+		p.Choice = ticket.Target // Waiters may have kept it from the one in its prospect.
 	}
 	l.demands.granted(p)
 	l.savings.noteGrant(p, at.now)
-	l.writers.add(first.ID, p.Choice, p, at.now)
+	l.writers.add(ticket.Batch.Ops[0].ID, p, at.now)
 }
 
 // behind returns what a call of this rank must leave to those ahead of it, or nil. A warm call goes first

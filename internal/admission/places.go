@@ -73,7 +73,8 @@ func (l *Leader) keepRoom(w *waiter, now quota.Instant) {
 // timeOut keeps the place of a request that is refused after queueing, and tells its caller so.
 func (l *Leader) timeOut(r *request, refusal *quota.Refusal, at moment) {
 	l.keepPlace(r, at.now)
-	if r.Wait < longWait || refusal.Code != quota.RateLimited {
+	couldSucceed := refusal.Code == quota.RateLimited && refusal.Soonest < r.Wait
+	if r.Wait < longWait || !couldSucceed {
 		return
 	}
 	refusal.PlaceKept, refusal.RetryAfter = true, jittered(quota.Second)

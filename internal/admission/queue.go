@@ -61,8 +61,9 @@ func (q *queue) move(pool string) {
 
 func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *waiter {
 	q.joined++
-	w := &waiter{batch: r.toQuote(), callers: []*request{r}, since: r.Since, serial: q.joined, tokens: p.Tokens}
+	w := &waiter{batch: *r.Command.Batch, callers: []*request{r}, since: r.Since, serial: q.joined, tokens: p.Tokens}
 	w.batch.Ops = slices.Clone(w.batch.Ops) // Each look at it writes to them.
+	w.batch.QuoteAll = r.quotesAll()
 	if q.lanes[key] == nil {
 		q.lanes[key] = newLane(key, q.joined, q.lookout)
 	}

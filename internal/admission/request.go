@@ -85,13 +85,18 @@ func (r *request) timeLeft() quota.Millis {
 	return max(0, quota.Millis(time.Until(r.deadline).Milliseconds()))
 }
 
+func (r *request) quotesAll() bool { return r.requotes >= maxNarrowQuotes }
+
 // toQuote returns its batch, with what the ledger must know of the request to quote it.
-func (r *request) toQuote() quota.Batch {
+func (r *request) toQuote(at moment) quota.Batch {
 	batch := *r.Command.Batch
-	batch.QuoteAll = r.requotes >= maxNarrowQuotes
+	batch.QuoteAll = r.quotesAll()
 	if r.mayBeCached() {
 		batch.Ops = slices.Clone(batch.Ops)
 		batch.Ops[0].MayWait = r.timeLeft()
+		if r.queued != "" { // It must be quoted as it was in the queue, or it could go back and forth for ever.
+			batch.Ops[0].Waited = max(1, at.age(r.Since))
+		}
 	}
 	return batch
 }

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quorate/quorate/quota"
@@ -59,17 +60,28 @@ func (s *savings) noteHeld(ln *lane, round uint64, now quota.Instant) {
 	if ln.prospect.Class == quota.Warm || now.Sub(s.warmAt) > warmKeep {
 		return
 	}
-	for _, need := range ln.prospect.Needs {
-		isShort := slices.ContainsFunc(ln.shortOf, func(short quota.Need) bool { return short.LimitID == need.LimitID })
-		if !need.Divisible || !isShort && s.byLimit[need.LimitID] == nil {
-			continue
+	for needs := range byTarget(ln.prospect.Needs) {
+		lacksRoom := slices.ContainsFunc(needs, func(n quota.Need) bool { return n.Short })
+		for _, need := range needs {
+			isKeptOut := slices.ContainsFunc(ln.shortOf, func(n quota.Need) bool { return n.LimitID == need.LimitID })
+			saved := s.byLimit[need.LimitID]
+			switch {
+			case need.Divisible && isKeptOut && (need.Short || !lacksRoom):
+				s.saveFor(ln, need, round, now)
+			case saved != nil && saved.saver == ln:
+				saved.seenAt = now // It has its room here, and waits for another limit.
+			}
 		}
-		saved := s.of(need.LimitID)
-		if saved.round != round {
-			saved.saver, saved.priority, saved.round, saved.seenAt = ln, ln.key.priority, round, now
-			saved.goal = need.Amount + need.Margin
-			s.publish(need.LimitID, saved)
-		}
+	}
+}
+
+// saveFor makes a lane the saver of a limit, unless an earlier lane of this round is.
+func (s *savings) saveFor(ln *lane, need quota.Need, round uint64, now quota.Instant) {
+	saved := s.of(need.LimitID)
+	if saved.round != round {
+		saved.saver, saved.priority, saved.round, saved.seenAt = ln, ln.key.priority, round, now
+		saved.goal = need.Amount + need.Margin
+		s.publish(need.LimitID, saved)
 	}
 }
 
@@ -119,7 +131,7 @@ func (s *savings) keepFor(call uint64, p quota.Prospect, now quota.Instant) {
 		saved := s.of(need.LimitID)
 		if saved.absent == 0 {
 			saved.absent, saved.absentAmount, saved.absentUntil = call, need.Amount, now.Add(savingKeep)
-			saved.priority, saved.seenAt = p.Priority, now
+			saved.priority, saved.seenAt = cmp.Or(saved.priority, p.Priority), now
 			s.publish(need.LimitID, saved)
 		}
 	}

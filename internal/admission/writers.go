@@ -18,6 +18,7 @@ const (
 // writer is a granted call that is storing long prefixes in its target's cache, and whose reply has not begun.
 type writer struct {
 	id, target string
+	priority   quota.Priority
 	prefixes   []uint64
 	until      quota.Instant
 }
@@ -32,11 +33,11 @@ type writers struct {
 func newWriters() writers { return writers{byID: map[string]*writer{}, byPrefix: map[uint64]*writer{}} }
 
 // add notes a call that has just been granted, if it stores anything worth waiting for.
-func (ws writers) add(id, target string, p quota.Prospect, now quota.Instant) {
+func (ws writers) add(id string, p quota.Prospect, now quota.Instant) {
 	if len(p.Stores) == 0 || len(ws.byID) >= maxWriters {
 		return
 	}
-	w := &writer{id: id, target: target, prefixes: p.Stores, until: now.Add(followTime)}
+	w := &writer{id: id, target: p.Choice, priority: p.Priority, prefixes: p.Stores, until: now.Add(followTime)}
 	ws.byID[id] = w
 	for _, prefix := range w.prefixes {
 		ws.byPrefix[prefix] = w
@@ -70,7 +71,7 @@ func (ws writers) toFollow(r *request, p quota.Prospect, now quota.Instant) *wri
 	}
 	for _, prefix := range slices.Backward(p.Lacks) {
 		w := ws.byPrefix[prefix]
-		if w != nil && w.until > now && slices.Contains(p.Targets, w.target) {
+		if w != nil && w.until > now && w.priority.Weight() >= p.Priority.Weight() && slices.Contains(p.Targets, w.target) {
 			return w
 		}
 	}

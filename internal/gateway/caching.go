@@ -62,10 +62,10 @@ func (d *draft) extendCache() {
 }
 
 // blockLists name the members that lead to blocks. Others, such as a tool's input, are the user's data.
-var blockLists = []string{"tools", "system", "messages", "content"}
+var blockLists = []string{"tools", "system", "messages", "content", "source"}
 
-// maxBreakpointDepth reaches a block in a tool's result, in a message.
-const maxBreakpointDepth = 6
+// maxBreakpointDepth reaches a block of a document in a tool's result, in a message.
+const maxBreakpointDepth = 9
 
 // firstEventReport tells the ledger of a stream's beginning, which frees the quota that was held for
 // input that the provider had cached, and lets calls with the same prefix follow.

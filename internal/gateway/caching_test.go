@@ -222,3 +222,15 @@ func TestTheLedgerKeepsNoTextOfAPrompt(t *testing.T) {
 		t.Error("the ledger holds some of a prompt")
 	}
 }
+
+func TestAPromptTooLargeForTheFirstTierIsServedByTheSecond(t *testing.T) {
+	t.Parallel()
+	small := listen(t, mock.Groq, mock.Script{Fail: mock.TooLarge})
+	large := listen(t, mock.OpenAI)
+	r := open(t, targets(small.target("small", "limits: {tpm: 6k}"), large.target("large", "limits: {tpm: 1M}"))+
+		"routes: {smart: {tiers: [[small], [large]]}}")
+	reply := r.post(chatURL, `{"model":"smart","max_tokens":100,"messages":[{"role":"user","content":"`+filler(20_000)+`"}]}`)
+	if reply.status != 200 {
+		t.Errorf("got %d after %s", reply.status, r.history())
+	}
+}
