@@ -4,7 +4,7 @@ MYPY ?= mypy
 ESLINT ?= eslint
 TSC ?= tsc
 
-.PHONY: build dist image run test race fuzz chaos plants browser monitoring drills compose peer bench bench-gateway replay
+.PHONY: build dist image run test race fuzz chaos plants browser monitoring drills upgrade compose peer bench bench-gateway replay
 .PHONY: clients lint-clients lint lint-examples lint-dashboard lint-peer clean
 
 build: ## Build bin/quorate and bin/quorate-chaos
@@ -41,9 +41,12 @@ browser: ## Open the dashboard and the chaos report in headless Chromium
 monitoring: ## Check the metrics and the alert rules (needs promtool)
 	$(GO) test -tags promtool -run Promtool ./internal/metrics/
 
-drills: build ## Grow, shrink, restart, rotate and upgrade a cluster under load, with the checkers on
+drills: build upgrade ## Grow, shrink, restart, rotate and upgrade a cluster under load, with the checkers on
 	bin/quorate-chaos drill operate
-	bin/quorate-chaos drill upgrade
+
+upgrade: build ## Replace the released binary with this one, under load and on its data (needs the git history)
+	bin/quorate-chaos drill upgrade --binary bin/quorate
+	$(GO) test -tags released -count 1 -run 'TestTheReleases|TestARollingUpgrade' ./chaos/internal/scenarios/
 
 compose: ## Test docker-compose.yml, if there is a Docker engine
 	$(GO) test -tags compose -count 1 ./chaos/internal/compose/
@@ -74,9 +77,9 @@ replay: build ## Replay hours of coding-agent sessions in virtual time: those of
 lint: bin/golangci-lint ## Check formatting, vet and lint
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
 	$(GO) vet ./...
-	$(GO) vet -tags chaos,browser,compose,promtool,redis ./...
+	$(GO) vet -tags chaos,browser,compose,promtool,redis,released ./...
 	bin/golangci-lint run
-	bin/golangci-lint run --build-tags chaos,browser,compose,promtool,redis
+	bin/golangci-lint run --build-tags chaos,browser,compose,promtool,redis,released
 
 lint-examples: ## Lint and type-check the Python example (needs flake8 and mypy)
 	$(FLAKE8) --max-line-length 88 examples

@@ -29,6 +29,12 @@ func Main(ctx context.Context, args []string, out io.Writer) error {
 
 // withBinary builds quorate for the length of use, unless binary already names one.
 func withBinary(ctx context.Context, binary *string, tags []string, use func() error) error {
+	build := func(ctx context.Context, dir string) (string, error) { return nodes.Build(ctx, dir, tags...) }
+	return withBuilt(ctx, binary, build, use)
+}
+
+// withBuilt is withBinary for any way of building one into a folder.
+func withBuilt(ctx context.Context, binary *string, build func(context.Context, string) (string, error), use func() error) error {
 	if *binary != "" {
 		return use()
 	}
@@ -37,7 +43,8 @@ func withBinary(ctx context.Context, binary *string, tags []string, use func() e
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if *binary, err = nodes.Build(ctx, dir, tags...); err != nil {
+	*binary, err = build(ctx, dir)
+	if err != nil {
 		return err
 	}
 	return use()

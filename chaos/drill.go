@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/chaos/internal/faults"
+	"github.com/quorate/quorate/chaos/internal/nodes"
 	"github.com/quorate/quorate/chaos/internal/runner"
 )
 
@@ -30,19 +31,19 @@ func drillCommand() *cobra.Command {
 			}
 			fmt.Fprintln(cfg.Progress, cfg.Command())
 			drill := func() error { return tryAndShow(cmd, cfg, out) }
-			return withBinary(cmd.Context(), &cfg.Binary, hookTags(""), func() error {
-				if cfg.Drill != faults.Upgrade {
-					return drill()
-				}
-				return withBinary(cmd.Context(), &cfg.NextBinary, append(hookTags(""), "next_ledger"), drill)
+			if cfg.Drill != faults.Upgrade {
+				return withBinary(cmd.Context(), &cfg.Binary, hookTags(""), drill)
+			}
+			return withBinary(cmd.Context(), &cfg.Binary, nil, func() error {
+				return withBuilt(cmd.Context(), &cfg.ReleasedBinary, nodes.BuildReleased, drill)
 			})
 		},
 	}
 	flags := cmd.Flags()
 	flags.Uint64Var(&cfg.Seed, "seed", 0, "fixes the workload and the choice of nodes (default: a random one)")
 	flags.DurationVar(&cfg.Hold, "hold", 2*time.Second, "how long each step lingers, as with a node dead or the builds mixed")
-	flags.StringVar(&cfg.Binary, "binary", "", "a quorate built with -tags chaos (default: build one)")
-	flags.StringVar(&cfg.NextBinary, "next-binary", "", "a quorate built with -tags chaos,next_ledger, to upgrade to (default: build one)")
+	flags.StringVar(&cfg.Binary, "binary", "", "a quorate built with -tags chaos; for upgrade, any build (default: build one)")
+	flags.StringVar(&cfg.ReleasedBinary, "released-binary", "", "the released quorate, to upgrade from (default: build it from git history)")
 	flags.StringVar(&out, "out", defaultOut, "the folder in which each run gets one of its own")
 	return cmd
 }

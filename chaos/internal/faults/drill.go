@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Upgrade is the drill that needs a rig with a NextBinary.
+// Upgrade is the drill that needs a rig from AssembleForUpgrade.
 const Upgrade = "upgrade"
 
 // drills are what an operator does to a cluster of three, in order.
@@ -21,6 +21,8 @@ var drills = map[string][]fault{
 		{kind: "rotate_secret", inject: rotateSecret, promised: true},
 	},
 	Upgrade: {
+		{kind: "upgrade_held", inject: upgradeHeld, promised: true},
+		{kind: "go_back", inject: goBack, promised: true},
 		{kind: "upgrade_all_but_one", inject: upgradeAllButOne, promised: true},
 		{kind: "upgrade_last", inject: upgradeLast, promised: true},
 		{kind: "old_member", inject: oldMember, promised: true},

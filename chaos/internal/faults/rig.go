@@ -34,14 +34,14 @@ type Rig struct {
 	Fronts map[*nodes.Node]links.Addrs
 	// AdminKey is that of every node.
 	AdminKey string
-	// NextBinary is what the drill Upgrade ends on.
-	NextBinary string
 	// Changed must be set before a step. It is called when nodes have come or gone.
 	Changed func()
 
-	network             *links.Network
-	client              *http.Client
-	firstBinary, secret string
+	network *links.Network
+	client  *http.Client
+	secret  string
+	// releasedBinary is set only for the drill Upgrade.
+	binary, releasedBinary string
 }
 
 // What a node's spare addresses are for.
@@ -54,7 +54,15 @@ const (
 )
 
 // Assemble lays out a rig with keys and encryption on, and starts no node.
-func Assemble(cfg nodes.Config, seed uint64) (*Rig, error) {
+func Assemble(cfg nodes.Config, seed uint64) (*Rig, error) { return assemble(cfg, seed, "") }
+
+// AssembleForUpgrade is Assemble for the drill Upgrade, which begins on the released binary and ends
+// on cfg.Binary. Both are builds as users run them, without hooks, so their traffic crosses no Network.
+func AssembleForUpgrade(cfg nodes.Config, seed uint64, releasedBinary string) (*Rig, error) {
+	return assemble(cfg, seed, releasedBinary)
+}
+
+func assemble(cfg nodes.Config, seed uint64, releasedBinary string) (*Rig, error) {
 	cfg.SparePorts, cfg.Flags = sparePorts, append(cfg.Flags, "--snapshot-bytes", strconv.Itoa(snapshotBytes))
 	cfg.AdminKey, cfg.Secret = rand.Text(), rand.Text()
 	cluster, err := nodes.New(cfg)
@@ -63,7 +71,7 @@ func Assemble(cfg nodes.Config, seed uint64) (*Rig, error) {
 	}
 	r := &Rig{
 		Cluster: cluster, network: links.New(seed), Fronts: map[*nodes.Node]links.Addrs{},
-		AdminKey: cfg.AdminKey, secret: cfg.Secret, firstBinary: cfg.Binary,
+		AdminKey: cfg.AdminKey, secret: cfg.Secret, binary: cfg.Binary, releasedBinary: releasedBinary,
 		client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second},
 	}
 	for i, n := range cluster.Nodes {
@@ -78,6 +86,10 @@ func Assemble(cfg nodes.Config, seed uint64) (*Rig, error) {
 
 // connect puts a node that has never run on the network.
 func (r *Rig) connect(n *nodes.Node) error {
+	if r.releasedBinary != "" {
+		n.Binary, r.Fronts[n] = r.releasedBinary, links.Addrs{API: n.API, Peer: n.Peer, Gossip: n.Gossip}
+		return nil
+	}
 	fronts := links.Addrs{API: n.Spare[apiFront], Peer: n.Spare[peerFront], Gossip: n.Spare[gossipFront]}
 	r.Fronts[n] = fronts
 	n.Flags = append(n.Flags, "--peer-advertise", fronts.Peer, "--gossip-advertise", fronts.Gossip)
@@ -98,7 +110,7 @@ func (r *Rig) readdress(n *nodes.Node) error {
 	return r.network.Move(n.Name, fronts, links.Addrs{Peer: n.Peer, Gossip: n.Gossip})
 }
 
-// enlist lays out one more node on the first binary, and does not start it.
+// enlist lays out one more node, and does not start it.
 func (r *Rig) enlist() (*nodes.Node, error) {
 	n, err := r.Add()
 	if err != nil {
@@ -141,7 +153,7 @@ func (r *Rig) heal(ctx context.Context) (err error) {
 	r.network.Heal()
 	for _, n := range r.Nodes {
 		n.Signal(syscall.SIGCONT)
-		if n.Running() {
+		if n.Running() && r.releasedBinary == "" {
 			if _, orderErr := r.order(ctx, n, hook.Orders{}); n.Running() {
 				err = errors.Join(err, orderErr)
 			}

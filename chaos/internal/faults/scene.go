@@ -40,7 +40,7 @@ type scene struct {
 func (r *Rig) Suffer(ctx context.Context, step Step, now func() history.Time) (played []history.Fault, incidents []string) {
 	limit := step.hold + patience
 	if step.faults[0].promised {
-		limit = 2*step.hold + taskPatience
+		limit = 3*step.hold + taskPatience
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()

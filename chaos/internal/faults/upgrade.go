@@ -10,14 +10,20 @@ import (
 	"github.com/quorate/quorate/chaos/internal/nodes"
 )
 
-// The ledger's versions in the two builds, and the words in which the older is refused.
+// The ledger's versions in the released build and in this one.
+const oldVersion, nextVersion = 1, 2
+
+// holdVersion is the setting that keeps an upgrade open to being undone.
+var holdVersion = fmt.Sprint("QUORATE_MAX_LEDGER_VERSION=", oldVersion)
+
+// These are the words in which the released build refuses newer data, and in which a cluster refuses that build.
 const (
-	oldVersion, nextVersion = 1, 2
-	tooOld                  = "versions up to 1"
+	tooNew = "this release reads format 1"
+	tooOld = "versions up to 1"
 )
 
-// refusal finds the clause around tooOld, which differs by where the node met the newer version.
-var refusal = regexp.MustCompile(`\w[^:"\n]*` + tooOld + `[^"\n]*`)
+// refusal finds the clause around either.
+var refusal = regexp.MustCompile(`\w[^:"\n]*(` + tooNew + `|` + tooOld + `)[^"\n]*`)
 
 // expectVersion asks every running node. A version never falls, so one look covers the time before it.
 func (s *scene) expectVersion(want int) error {
@@ -49,14 +55,46 @@ func (s *scene) hashesAfter(view wire.Cluster) (string, error) {
 	return fmt.Sprintf("equal hashes at index %d", first.StateHashIndex), nil
 }
 
+// replace restarts a node on a binary, and waits until the cluster is whole.
+func (s *scene) replace(n *nodes.Node, binary string) (wire.Cluster, error) {
+	if err := s.stop(n); err != nil {
+		return wire.Cluster{}, err
+	}
+	return s.startAs(n, binary)
+}
+
+// rollHeld moves every node to a binary as the manual says: one at a time, the leader last, and with
+// the version held or not. The mixed cluster serves for a while after each, and the version must stay.
+func (s *scene) rollHeld(binary string, held bool) (string, error) {
+	s.victims = s.cast()
+	var view wire.Cluster
+	for _, n := range s.victims {
+		n.Env = slices.DeleteFunc(n.Env, func(setting string) bool { return setting == holdVersion })
+		if held {
+			n.Env = append(n.Env, holdVersion)
+		}
+		var err error
+		view, err = s.replace(n, binary)
+		if err != nil {
+			return "", err
+		}
+		s.wait(s.hold)
+	}
+	hashes, err := s.hashesAfter(view)
+	return fmt.Sprintf("each was replaced in turn, and the version stayed %d; %s", oldVersion, hashes),
+		errors.Join(err, s.expectVersion(oldVersion))
+}
+
+func upgradeHeld(s *scene) (string, error) { return s.rollHeld(s.binary, true) }
+
+// goBack has the released build read the log and the snapshots that this one has written.
+func goBack(s *scene) (string, error) { return s.rollHeld(s.releasedBinary, false) }
+
 // upgradeAllButOne leaves one node old, and has each build lead the other.
 func upgradeAllButOne(s *scene) (string, error) {
 	s.victims = s.followers
 	for _, n := range s.victims {
-		if err := s.stop(n); err != nil {
-			return "", err
-		}
-		if _, err := s.startAs(n, s.NextBinary); err != nil {
+		if _, err := s.replace(n, s.binary); err != nil {
 			return "", err
 		}
 	}
@@ -84,7 +122,7 @@ func upgradeAllButOne(s *scene) (string, error) {
 
 // upgradeLast keeps the last old member down for a while, in which it must still hold the version back.
 func upgradeLast(s *scene) (string, error) {
-	i := slices.IndexFunc(s.Nodes, func(n *nodes.Node) bool { return n.Binary != s.NextBinary })
+	i := slices.IndexFunc(s.Nodes, func(n *nodes.Node) bool { return n.Binary != s.binary })
 	last := s.Nodes[i]
 	s.victims = []*nodes.Node{last}
 	if err := s.stop(last); err != nil {
@@ -94,13 +132,14 @@ func upgradeLast(s *scene) (string, error) {
 	if err := s.expectVersion(oldVersion); err != nil {
 		return "", err
 	}
-	if _, err := s.startAs(last, s.NextBinary); err != nil {
+	if _, err := s.startAs(last, s.binary); err != nil {
 		return "", err
 	}
 	view, err := s.awaitView(func(wire.Cluster) error { return s.expectVersion(nextVersion) })
 	if err != nil {
 		return "", err
 	}
+	s.wait(s.hold) // The policy is resolved again meanwhile.
 	hashes, err := s.hashesAfter(view)
 	return fmt.Sprintf("the version stayed %d while it was down, and then rose to %d on every node; %s", oldVersion, nextVersion, hashes), err
 }
@@ -111,14 +150,14 @@ func oldMember(s *scene) (string, error) {
 	if err := s.stop(victim); err != nil {
 		return "", err
 	}
-	victim.Binary = s.firstBinary
-	if err := s.awaitLogged(s.victims, tooOld, victim.Start); err != nil {
+	victim.Binary = s.releasedBinary
+	if err := s.awaitLogged(s.victims, tooNew, victim.Start); err != nil {
 		return "", err
 	}
 	if err := victim.Wait(s.ctx); err == nil || victim.Running() {
 		return "", errors.Join(fmt.Errorf("%s did not exit with an error on the old build", victim.Name), err)
 	}
-	_, err := s.startAs(victim, s.NextBinary)
+	_, err := s.startAs(victim, s.binary)
 	return "stopped on the old build: " + refusal.FindString(victim.Log()), err
 }
 

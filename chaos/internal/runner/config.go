@@ -27,10 +27,11 @@ type Config struct {
 	Duration time.Duration
 	// Faults are the kinds to choose from. With none, all are.
 	Faults []string
-	// Drill takes the place of Duration and Faults. Its steps linger for Hold, and an upgrade ends on NextBinary.
-	Drill, NextBinary string
-	Hold              time.Duration
-	Progress          io.Writer
+	// Drill takes the place of Duration and Faults. Its steps linger for Hold.
+	// An upgrade goes from ReleasedBinary to Binary, and needs no build tag in either.
+	Drill, ReleasedBinary string
+	Hold                  time.Duration
+	Progress              io.Writer
 }
 
 // Check refuses a run that cannot be made.

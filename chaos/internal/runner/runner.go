@@ -44,13 +44,13 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 		return nil, err
 	}
 	load := workload.New(cfg.Seed, time.Now(), cfg.Drill)
-	rig, err := faults.Assemble(nodes.Config{Binary: cfg.Binary, Dir: cfg.Dir, Size: cfg.Nodes, Policy: load.Policy()}, cfg.Seed)
+	rig, err := cfg.assemble(load.Policy())
 	if err != nil {
 		return nil, err
 	}
 	defer rig.Close()
 	r := &run{Config: cfg, rig: rig, load: load}
-	rig.NextBinary, rig.Changed = cfg.NextBinary, r.openDoors
+	rig.Changed = r.openDoors
 	if err := patiently(ctx, r.start); err != nil {
 		return nil, err
 	}
@@ -82,6 +82,14 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	}
 	h := &history.History{Run: r.record, Ops: r.recorder.Ops()}
 	return h, h.Save(cfg.Dir)
+}
+
+func (cfg Config) assemble(policy string) (*faults.Rig, error) {
+	cluster := nodes.Config{Binary: cfg.Binary, Dir: cfg.Dir, Size: cfg.Nodes, Policy: policy}
+	if cfg.Drill == faults.Upgrade {
+		return faults.AssembleForUpgrade(cluster, cfg.Seed, cfg.ReleasedBinary)
+	}
+	return faults.Assemble(cluster, cfg.Seed)
 }
 
 // start starts the nodes, and gives every client its key and their addresses.
