@@ -10,13 +10,12 @@ import (
 )
 
 // BenchmarkWholeCall measures what a reserve and its settle cost each node, on five limits in two pools.
-func BenchmarkWholeCall(b *testing.B) {
-	for _, version := range []int{quota.FirstVersion, quota.NewestVersion} {
-		b.Run(fmt.Sprint("version ", version), func(b *testing.B) { wholeCalls(b, version) })
-	}
-}
+func BenchmarkWholeCall(b *testing.B) { benchmarkWholeCall(b, false) }
 
-func wholeCalls(b *testing.B, version int) {
+// BenchmarkWholeCallOnTheLeader adds the quoting and the encoding.
+func BenchmarkWholeCallOnTheLeader(b *testing.B) { benchmarkWholeCall(b, true) }
+
+func benchmarkWholeCall(b *testing.B, timesQuotes bool) {
 	const batch = 512
 	limit := func(kind quota.Kind, meter quota.Meter) quota.Limit {
 		return quota.Limit{Kind: kind, Meter: meter, Amount: quota.MaxCount, Stated: quota.MaxCount}
@@ -29,24 +28,38 @@ func wholeCalls(b *testing.B, version int) {
 	policy.Pools[0].Limits = []quota.Limit{limit(quota.RPM, quota.MeterBucket), limit(quota.TPM, quota.MeterBucket), limit(quota.Concurrency, quota.MeterSlots)}
 	policy.Pools = append(policy.Pools, org)
 	m := New()
-	if refusal := applyAt(b, m, version, change)[0].Refusal; refusal != nil {
+	if refusal := apply(b, m, change)[0].Refusal; refusal != nil {
 		b.Fatal(refusal)
 	}
 
-	b.ReportAllocs()
-	for n := 0; n < b.N; n += batch {
+	ledger := m.state.Ledger
+	ledger.Raise(quota.NewestVersion)
+	var pending quota.Pending
+	commit := func(batch quota.Batch) {
+		if timesQuotes {
+			b.StartTimer()
+		}
+		_, ticket := ledger.Forecast(batch, ledger.Now(), &pending)
+		entry := Entry{Now: ledger.Now().Add(5), Commands: []Command{{Batch: &ticket.Batch}}}
+		log := &raft.Log{Index: ledger.Index() + 1, Data: entry.Encode(quota.NewestVersion)}
+		pending.Remove(ticket)
+		b.StartTimer()
+		if refusal := m.Apply(log).(*Applied).Outcomes[0].Results[0].Refusal; refusal != nil {
+			b.Fatal(refusal)
+		}
 		b.StopTimer()
+	}
+
+	b.ReportAllocs()
+	b.StopTimer()
+	for n := 0; n < b.N; n += batch {
 		var reserves, settles quota.Batch
 		for i := range batch {
 			id := fmt.Sprint("call-", n+i)
 			reserves.Ops = append(reserves.Ops, reserve(id).Batch.Ops...)
 			settles.Ops = append(settles.Ops, quota.Op{Verb: quota.Settle, ID: id, Report: &quota.Report{InputTokens: new(int64(8))}})
 		}
-		entry := Entry{Now: m.state.Ledger.Now().Add(10), Commands: []Command{{Batch: &reserves}, {Batch: &settles}}}
-		log := &raft.Log{Index: m.state.Ledger.Index() + 1, Data: entry.Encode(version)}
-		b.StartTimer()
-		if refusal := m.Apply(log).(*Applied).Outcomes[1].Results[0].Refusal; refusal != nil {
-			b.Fatal(refusal)
-		}
+		commit(reserves)
+		commit(settles)
 	}
 }

@@ -71,6 +71,9 @@ func (v view) compare(a, b *option) (int, Reason) {
 
 // inPreferredOrder returns the options that a call would take, best first.
 func (v view) inPreferredOrder(options []option) []option {
+	if len(options) == 1 {
+		return options
+	}
 	options = slices.DeleteFunc(slices.Clone(options), func(o option) bool { return o.staysAway })
 	slices.SortStableFunc(options, func(a, b option) int {
 		order, _ := v.compare(&a, &b)
