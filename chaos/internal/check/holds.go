@@ -131,8 +131,7 @@ func holdsLastUntilProven(e *evidence) (string, error) {
 		var sum bounds
 		at := e.onRunClock(read.Headroom.At)
 		for i := range holds {
-			b := holds[i].during(read, at)
-			sum = bounds{sum.least + b.least, sum.most + b.most}
+			sum = sum.plus(holds[i].during(read, at))
 		}
 		if sum.least > 0 {
 			withHolds++

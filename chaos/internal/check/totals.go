@@ -17,6 +17,8 @@ var noBounds = bounds{math.MaxInt64, math.MinInt64}
 
 func (b bounds) or(c bounds) bounds { return bounds{min(b.least, c.least), max(b.most, c.most)} }
 
+func (b bounds) plus(c bounds) bounds { return bounds{b.least + c.least, b.most + c.most} }
+
 func exactly(tokens int64) bounds { return bounds{tokens, tokens} }
 
 // settlements returns what the call counts if it is settled.
@@ -109,8 +111,7 @@ func headroomAddsUp(e *evidence) (string, error) {
 			var sum bounds
 			at := e.onRunClock(read.Headroom.At)
 			for i := range accounts {
-				b := accounts[i].during(read, at)
-				sum = bounds{sum.least + b.least, sum.most + b.most}
+				sum = sum.plus(accounts[i].during(read, at))
 			}
 			level := levelOf(read, pool, "tph")
 			if counted := level.Used + level.Held; counted < sum.least || counted > sum.most {
