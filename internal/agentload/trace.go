@@ -77,6 +77,9 @@ func readHeader(rows *csv.Reader) (map[string]int, error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.Contains(strings.Join(names, ""), "\r") {
+		return nil, errors.New("its lines end in a carriage return alone; save it with LF or CRLF")
+	}
 	columns := map[string]int{}
 	for i, name := range names {
 		name = strings.ToLower(strings.TrimSpace(name))
