@@ -46,12 +46,11 @@ func TestTheDemoCanSkipItsComparison(t *testing.T) {
 
 func TestTheDemoRunsForReal(t *testing.T) {
 	watchTempDir(t)
-	out := watchDemo(t, "--duration", "1s", "--keep")
-	wantText(t, out, "Stopped the leader", "critical planner", "low summarizer")
-	const servedInBoth = `( +[1-9]\d* / +\d+%){2}\n`
+	out := watchDemo(t, "--duration", "3s", "--keep")
+	wantText(t, out, "Stopped the leader")
 	for _, row := range []string{
-		`429s from the providers +[1-9][\d,]* +0\n`, `Failed calls +\d+ of 47 +0 of 47\n`,
-		`tier 1 +gpt` + servedInBoth, `tier 1 +claude` + servedInBoth, `tier 2 +mini` + servedInBoth, `critical +planner .* 0 / +\S+\n`,
+		`Calls answered( +[1-9]\d*){2}\n`, `Calls given up +\d+ +0\n`, `429s from the provider +\d+ +0\n`,
+		`Input read from the cache +\d+% +[1-9]\d*%\n`, `Money a call( +\$0\.\d+){2}\n`,
 	} {
 		if !regexp.MustCompile(row).MatchString(out) {
 			t.Errorf("no row matches %q in:\n%s", row, out)
@@ -73,7 +72,7 @@ func (i interrupter) Write(text []byte) (int, error) {
 }
 
 func TestAnInterruptedDemoCleansUp(t *testing.T) {
-	for _, cue := range []string{"Four agents", "Round 1"} {
+	for _, cue := range []string{"coding-agent sessions", "Round 1"} {
 		t.Run(cue, func(t *testing.T) {
 			watchTempDir(t)
 			ctx, cancel := context.WithCancel(t.Context())

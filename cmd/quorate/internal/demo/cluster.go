@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/api/client"
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
+	"github.com/quorate/quorate/internal/agentload"
 	"github.com/quorate/quorate/internal/policy"
 )
 
@@ -109,7 +110,7 @@ func (c *localCluster) awaitReady(ctx context.Context) error {
 	defer cancel()
 	for _, n := range c.nodes {
 		for err := n.Ready(ctx); err != nil; err = n.Ready(ctx) {
-			if !sleep(ctx, readyPause) {
+			if !agentload.Sleep(ctx, readyPause) {
 				return fmt.Errorf("%s is not ready: %w", n.name, err)
 			}
 		}
@@ -127,7 +128,7 @@ func (c *localCluster) leader(ctx context.Context) (*node, error) {
 				return n, nil
 			}
 		}
-		if !sleep(ctx, readyPause) {
+		if !agentload.Sleep(ctx, readyPause) {
 			return nil, fmt.Errorf("no node leads: %w", ctx.Err())
 		}
 	}

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -20,7 +21,7 @@ func TestASeedFixesTheFleetsWaves(t *testing.T) {
 			return all
 		}
 		tasks := hour(1)
-		if !slices.Equal(tasks, hour(1)) || slices.Equal(tasks, hour(2)) {
+		if !reflect.DeepEqual(tasks, hour(1)) || reflect.DeepEqual(tasks, hour(2)) {
 			t.Errorf("%s: tasks must be equal exactly when their seeds are", w.name)
 		}
 		if slices.ContainsFunc(tasks, func(t task) bool { return (t.arrives-w.first)%w.period >= w.busy }) {

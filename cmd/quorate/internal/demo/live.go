@@ -11,10 +11,12 @@ import (
 
 	"github.com/quorate/quorate/api/client"
 	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/internal/agentload"
 	"github.com/quorate/quorate/internal/mockprovider"
 )
 
 const (
+	route         = "smart"
 	maxOpenCalls  = 64 // of one worker, which skips those beyond
 	fleetPatience = 45 * time.Second
 	silentLease   = 3 * time.Second
@@ -70,7 +72,7 @@ func runFleet(ctx context.Context, out io.Writer, quorate *client.Client, seed u
 }
 
 func (l *live) sleepUntil(ctx context.Context, at time.Duration) bool {
-	return sleep(ctx, time.Until(l.began.Add(at))) && ctx.Err() == nil
+	return agentload.Sleep(ctx, time.Until(l.began.Add(at)))
 }
 
 func (l *live) work(ctx context.Context, w worker, seed, stream uint64) {
@@ -80,13 +82,25 @@ func (l *live) work(ctx context.Context, w worker, seed, stream uint64) {
 		if !l.sleepUntil(ctx, t.arrives) {
 			break
 		}
-		open.TryGo(func() error {
-			request := wire.ReserveRequest{Agent: w.name, Run: t.run, WaitMillis: new(fleetPatience.Milliseconds())}
-			_, err := callThrough(ctx, l.quorate, l.providers, request, t.call)
-			return err
-		})
+		open.TryGo(func() error { return l.call(ctx, w.name, t) })
 	}
 	_ = open.Wait() // A call that fails is part of the show.
+}
+
+// call goes to the target that Quorate chooses, and leaves the reading of the reply to Quorate.
+func (l *live) call(ctx context.Context, agent string, t task) error {
+	request := wire.ReserveRequest{
+		Agent: agent, Route: route, Run: t.run, InputTokens: &t.call.Input, MaxOutputTokens: &t.call.MaxOutput,
+		WaitMillis: new(fleetPatience.Milliseconds()),
+	}
+	_, err := l.quorate.Do(ctx, request, func(ctx context.Context, granted wire.Reservation) (wire.SettleRequest, error) {
+		if l.providers.mocks[granted.Target] == nil { // somebody has changed the policy
+			return wire.SettleRequest{Failure: wire.NotSent}, fmt.Errorf("the demo has no mock of %q", granted.Target)
+		}
+		response, err := l.providers.send(ctx, granted.Target, t.call)
+		return wire.SettleRequest{Response: response}, err
+	})
+	return err
 }
 
 func (l *live) suffer(ctx context.Context, m mishap) {
@@ -96,7 +110,7 @@ func (l *live) suffer(ctx context.Context, m mishap) {
 			continue // as when somebody has paused the agent
 		}
 		l.announce(m.begins)
-		if sleep(ctx, m.lasts) {
+		if agentload.Sleep(ctx, m.lasts) {
 			end()
 			l.announce(m.ends)
 		}
@@ -114,7 +128,7 @@ func (l *live) goSilent(ctx context.Context) (end func(), err error) {
 }
 
 func (l *live) breakProvider(context.Context) (end func(), err error) {
-	mock := l.providers.mocks[targetNamed("claude")]
+	mock := l.providers.mocks["claude"]
 	mock.SetOutage(mockprovider.ServerError)
 	return func() { mock.SetOutage("") }, nil
 }

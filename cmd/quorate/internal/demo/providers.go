@@ -7,43 +7,28 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
-	"time"
 
+	"github.com/quorate/quorate/api/client"
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/mockprovider"
 )
 
 const maxReplyBytes = 1 << 20
 
-// A target is one model of a mock provider. The policy calls it by the model's name.
-type target struct {
-	mockprovider.Config
-	tier int
-}
-
-// targets are in the order of their tiers.
-var targets = []*target{
-	{tier: 1, Config: mockprovider.Config{Model: "gpt", Dialect: mockprovider.OpenAI, TPM: 70_000, RPM: 500, Concurrency: 8, Meter: mockprovider.Bucket}},
-	{tier: 1, Config: mockprovider.Config{Model: "claude", Dialect: mockprovider.Anthropic, TPM: 50_000, RPM: 500, Concurrency: 5, Meter: mockprovider.Bucket}},
-	{tier: 2, Config: mockprovider.Config{Model: "mini", Dialect: mockprovider.OpenAI, TPM: 200_000, RPM: 500, Concurrency: 4, Meter: mockprovider.Bucket}},
-}
-
-// targetNamed returns nil if there is none.
-func targetNamed(name string) *target {
-	for _, t := range targets {
-		if t.Model == name {
-			return t
-		}
-	}
-	return nil
+// targets are the models of the fleet's mock providers. The policy calls each by its name.
+var targets = []mockprovider.Config{
+	{Model: "gpt", Dialect: mockprovider.OpenAI, TPM: 70_000, RPM: 500, Concurrency: 8},
+	{Model: "claude", Dialect: mockprovider.Anthropic, TPM: 50_000, RPM: 500, Concurrency: 5},
+	{Model: "mini", Dialect: mockprovider.OpenAI, TPM: 200_000, RPM: 500, Concurrency: 4},
 }
 
 var paths = map[mockprovider.Dialect]string{mockprovider.OpenAI: "/v1/chat/completions", mockprovider.Anthropic: "/v1/messages"}
 
 // providers are the targets' mocks behind one loopback port, and the client that calls them.
 type providers struct {
-	mocks  map[*target]*mockprovider.Provider
+	mocks  map[string]*mockprovider.Provider
 	url    string
 	server *http.Server
 	client *http.Client
@@ -55,13 +40,13 @@ func startProviders() (*providers, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &providers{url: url, mocks: map[*target]*mockprovider.Provider{}, client: &http.Client{Transport: &http.Transport{}}}
+	p := &providers{url: url, mocks: map[string]*mockprovider.Provider{}, client: &http.Client{Transport: &http.Transport{}}}
 	var all []*mockprovider.Provider
 	for _, t := range targets {
-		p.mocks[t] = mockprovider.New(t.Config)
-		all = append(all, p.mocks[t])
+		p.mocks[t.Model] = mockprovider.New(t)
+		all = append(all, p.mocks[t.Model])
 	}
-	p.server = &http.Server{Handler: mockprovider.Handler(all...), ReadHeaderTimeout: patience}
+	p.server = &http.Server{Handler: mockprovider.Handler(all...), ReadHeaderTimeout: fleetPatience}
 	go func() { _ = p.server.Serve(listener) }() // an early end shows as failed calls
 	return p, nil
 }
@@ -71,50 +56,27 @@ func (p *providers) close() error {
 	return p.server.Close()
 }
 
-func (p *providers) stats() map[*target]mockprovider.Stats {
-	stats := map[*target]mockprovider.Stats{}
-	for t, mock := range p.mocks {
-		stats[t] = mock.Stats()
-	}
-	return stats
-}
-
-// A reply is what a target made of one attempt.
-type reply struct {
-	mockprovider.Response
-	from *target
-	sent time.Time
-}
-
-func (r reply) refused() bool { return r.Status == http.StatusTooManyRequests }
-
-// retryAfter reads the most exact wait that a reply has. It is 0 without any.
-func (r reply) retryAfter() time.Duration {
-	if millis, err := strconv.Atoi(r.Header.Get("Retry-After-Ms")); err == nil {
-		return time.Duration(millis) * time.Millisecond
-	}
-	seconds, _ := strconv.Atoi(r.Header.Get("Retry-After"))
-	return time.Duration(seconds) * time.Second
-}
-
 // send makes one attempt. A reply of any status is no error.
-func (p *providers) send(ctx context.Context, t *target, call mockprovider.Call) (reply, error) {
-	request, err := p.request(ctx, t, call)
+func (p *providers) send(ctx context.Context, model string, call mockprovider.Call) (*wire.Response, error) {
+	i := slices.IndexFunc(targets, func(t mockprovider.Config) bool { return t.Model == model })
+	request, err := p.request(ctx, targets[i], call)
 	if err != nil {
-		return reply{}, err
+		return nil, err
 	}
-	sent := time.Now()
 	response, err := p.client.Do(request)
 	if err != nil {
-		return reply{}, err
+		return nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
-	return reply{mockprovider.Response{Status: response.StatusCode, Header: response.Header, Body: body}, t, sent}, err
+	if err != nil {
+		return nil, err
+	}
+	return client.Excerpt(response.StatusCode, response.Header, body), nil
 }
 
 // request uses only the fields that both providers' APIs have.
-func (p *providers) request(ctx context.Context, t *target, call mockprovider.Call) (*http.Request, error) {
+func (p *providers) request(ctx context.Context, t mockprovider.Config, call mockprovider.Call) (*http.Request, error) {
 	const token = "the "
 	body, err := json.Marshal(struct {
 		Model     string              `json:"model"`
