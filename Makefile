@@ -5,7 +5,7 @@ ESLINT ?= eslint
 TSC ?= tsc
 
 .PHONY: build dist image run test race fuzz chaos plants browser monitoring drills upgrade compose peer bench bench-gateway replay
-.PHONY: clients lint-clients lint lint-examples lint-dashboard lint-peer clean
+.PHONY: replay-real clients lint-clients lint lint-examples lint-dashboard lint-peer clean
 
 build: ## Build bin/quorate and bin/quorate-chaos
 	CGO_ENABLED=0 $(GO) build -o bin/ ./cmd/...
@@ -73,6 +73,9 @@ replay: build ## Replay hours of coding-agent sessions in virtual time: those of
 	$(REPLAY) --cache-ttl auto --accounts 4 --itpm 200000
 	$(REPLAY) --sessions 600
 	$(REPLAY) --evict-early 0.1
+
+replay-real: build ## Replay sessions through three real nodes for two minutes; pass flags in ARGS
+	bin/quorate-chaos replay --binary bin/quorate $(if $(TRACE),--trace "$(TRACE)") $(ARGS)
 
 lint: bin/golangci-lint ## Check formatting, vet and lint
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }

@@ -112,7 +112,8 @@ func checkReplay(config replay.Config) error {
 	case config.InputTPM < 1 || config.InputTPM > 1e9:
 		return errors.New("--itpm must be from 1 to 1000000000")
 	case config.MaxPrompt < 1 || config.MaxPrompt > config.InputTPM:
-		return fmt.Errorf("--max-prompt must be from 1 to the %d of --itpm: no account could take a larger prompt", config.InputTPM)
+		return fmt.Errorf("--max-prompt must be from 1 to the %d of --itpm: no account could take a larger prompt",
+			config.InputTPM)
 	case config.MaxThink < 0 || config.WarmUp < 0:
 		return errors.New("--max-think and --warm-up must not be negative")
 	case config.Duration <= 0 || config.Duration > 24*time.Hour-config.WarmUp:

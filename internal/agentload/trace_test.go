@@ -38,7 +38,7 @@ func TestATraceBecomesSessions(t *testing.T) {
 func TestABadTraceNamesItsFault(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
 		{trace, "", "it is empty"},
-		{trace[strings.Index(trace, "\n"):], "", "it has no calls"},
+		{trace, strings.Join(neededColumns, ","), "it has no calls"},
 		{",", ";", `no column "session"`},
 		{"\n", "\r", "carriage return"},
 		{"model", "session", `"session" twice`},

@@ -103,7 +103,8 @@ func (r cacheRules) check(blocks []Block) error {
 		afterShort = afterShort || block.Breakpoint == ShortBreakpoint
 	}
 	if count > maxBreakpoints {
-		return fmt.Errorf("a maximum of %d blocks with cache_control may be provided, and %d were found", maxBreakpoints, count)
+		return fmt.Errorf("a maximum of %d blocks with cache_control may be provided, and %d were found",
+			maxBreakpoints, count)
 	}
 	return nil
 }

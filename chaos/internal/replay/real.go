@@ -45,8 +45,9 @@ func Real(ctx context.Context, config Config, fleet agentload.Fleet, binary stri
 	for _, node := range cluster.Nodes {
 		gateways = append(gateways, "http://"+node.API+"/anthropic")
 	}
-	direct, viaNodes := agentload.NewHTTPSender(plainURLs, config.agentName), agentload.NewHTTPSender(gateways, config.agentName)
+	direct := agentload.NewHTTPSender(plainURLs, config.agentName)
 	defer direct.Close()
+	viaNodes := agentload.NewHTTPSender(gateways, config.agentName)
 	defer viaNodes.Close()
 
 	ctx, fail := context.WithCancelCause(ctx)

@@ -21,7 +21,8 @@ func (c Comparison) PrintRecovery(out io.Writer) error {
 		return err
 	}
 	from, until := c.KilledAt+after, c.KilledAt+after+recoveryWindow
-	_, err = fmt.Fprintf(out, "The rate was back at 90%% from %v after the leader was killed: in the next %v, %d calls against %d.\n",
+	_, err = fmt.Fprintf(out,
+		"The rate was back at 90%% from %v after the leader was killed: in the next %v, %d calls against %d.\n",
 		after, recoveryWindow, endedBetween(c.Quorate.Ended, from, until), endedBetween(c.Plain.Ended, from, until))
 	return err
 }
@@ -40,7 +41,8 @@ func (c Comparison) recovery() (time.Duration, error) {
 			return from - c.KilledAt, nil
 		}
 	}
-	return 0, fmt.Errorf("the rate was not back at 90%% in the %.0f s after the leader was killed", (end - c.KilledAt).Seconds())
+	return 0, fmt.Errorf("the rate was not back at 90%% in the %.0f s after the leader was killed",
+		(end - c.KilledAt).Seconds())
 }
 
 func (c Comparison) keptUp(from, until time.Duration) bool {

@@ -89,8 +89,9 @@ func (n *Node) Submit(ctx context.Context, op quota.Op, wait time.Duration) (quo
 	if err != nil {
 		return quota.Result{}, err
 	}
-	if outcome.Refusal != nil {
-		return quota.Result{Refusal: outcome.Refusal}, nil
+	result := quota.Result{Refusal: outcome.Refusal}
+	if outcome.Refusal == nil {
+		result = outcome.Results[0]
 	}
-	return outcome.Results[0], nil
+	return result, nil
 }

@@ -38,7 +38,9 @@ func Run(ctx context.Context, out io.Writer, options Options) error {
 		return fmt.Errorf("retries must be from 0 to %d, not %d", maxRetries, options.Retries)
 	}
 	if !options.Compare {
-		return withCluster(ctx, fleetPolicy, func(nodes *localCluster) error { return watchFleet(ctx, out, nodes, options.Seed) })
+		return withCluster(ctx, fleetPolicy, func(nodes *localCluster) error {
+			return watchFleet(ctx, out, nodes, options.Seed)
+		})
 	}
 	fmt.Fprint(out, introduction(), "\n")
 	rounds, err := newComparison(options)
