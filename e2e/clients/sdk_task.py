@@ -14,6 +14,7 @@ from typing import Any
 
 import anthropic
 import openai
+from anthropic.types import TextBlock, ToolUseBlock
 from google import genai
 from google.genai import types
 
@@ -61,10 +62,10 @@ def run_anthropic(node: str, model: str, task: str) -> str | None:
         results: list[anthropic.types.ToolResultBlockParam] = [
             {"type": "tool_result", "tool_use_id": b.id, "content": read_file(b.input)}
             for b in reply.content
-            if b.type == "tool_use"
+            if isinstance(b, ToolUseBlock)
         ]
         if not results:
-            return "".join(b.text for b in reply.content if b.type == "text")
+            return "".join(b.text for b in reply.content if isinstance(b, TextBlock))
         messages.append({"role": "assistant", "content": reply.content})
         messages.append({"role": "user", "content": results})
     return None
