@@ -281,3 +281,18 @@ func TestTheRegisterIsBounded(t *testing.T) {
 		t.Errorf("a newer register gave %v", err)
 	}
 }
+
+func TestTheVersionThatAllSupportCountsAMemberThatIsDown(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, func(c *Config) { c.Supports = 3 })
+	first := c.nodes[0]
+	if got := first.supportedByAll(); got != 3 {
+		t.Errorf("alone it has %d", got)
+	}
+	older := c.add("older", 0, func(c *Config) { c.Supports = 2 })
+	first.awaitVoters(2)
+	older.close()
+	if got := first.supportedByAll(); got != 2 {
+		t.Errorf("with an older member it has %d", got)
+	}
+}

@@ -8,6 +8,7 @@
 //     Apply answers with an *Applied.
 //  3. Look at the state only inside Read.
 //
-// Every entry and snapshot begins with a format number and carries a checksum. A number that this
-// release does not know is never skipped, because the replica would then differ from the others.
+// Every entry and snapshot begins with a format number, which is a ledger version, and carries a
+// checksum. A number that this release does not know is never skipped, because the replica would
+// then differ from the others.
 package fsm

@@ -14,6 +14,8 @@ import (
 
 var update = flag.Bool("update", false, "write "+formatOne+" anew; never once a release has that format")
 
+const holdFormatOne = "--max-ledger-version=1"
+
 const formatOnePolicy = `targets:
   gpt: {limits: {usd_per_month: 100}, price: {input: 2.50, output: 10}}
   spare: {limits: {rpm: 100, tpd: 1M}}
@@ -27,7 +29,7 @@ func TestUpdateFormatOne(t *testing.T) {
 		t.Skip("needs -update")
 	}
 	dir := t.TempDir()
-	first := startNodeWith(t, bothSecrets, "--data-dir", dir, "--policy", writeFile(t, formatOnePolicy), "--snapshot-bytes", "1")
+	first := startNodeWith(t, bothSecrets, "--data-dir", dir, "--policy", writeFile(t, formatOnePolicy), "--snapshot-bytes", "1", holdFormatOne)
 	first.awaitLog("policy in force")
 	settleOne(first, "early")
 	for giveUp := time.Now().Add(time.Minute); !hasSnapshot(dir); time.Sleep(20 * time.Millisecond) {
@@ -38,7 +40,7 @@ func TestUpdateFormatOne(t *testing.T) {
 	first.stop()
 
 	// All the rest stays in the log's tail, and the backup has it as a snapshot does.
-	n := startNodeWith(t, bothSecrets, "--data-dir", dir)
+	n := startNodeWith(t, bothSecrets, "--data-dir", dir, holdFormatOne)
 	keys := giveOrders(n)
 	makeCalls(n)
 	must(t, os.RemoveAll(formatOne))
