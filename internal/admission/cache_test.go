@@ -134,6 +134,22 @@ func TestColdCallsGoOldestFirstAndKeepTheirAgeAcrossATimeout(t *testing.T) {
 	})
 }
 
+func TestAVeryLargeColdCallIsPassedForABoundedTime(t *testing.T) {
+	inBubble(t, "provider: anthropic, limits: {itpm: 600k}, slack: 0s", func(r *rig) {
+		r.wait("a.drain", 600_000)
+		large := r.queueUp(turnOf("a.large", "large", 70_000, 0, time.Hour))
+		small := &steadyLoad{
+			name: "small", size: 2,
+			call: func(id string) Request { return turnOf(id, id, 20_000, 0, time.Hour) },
+			end:  func(id string) { r.prove(id, 0, 20_000, 0) },
+		}
+		// It counts as a minute younger, and then gathers its room in 7 s.
+		if took := r.runUntilGranted(large, 5*time.Minute, small); took < time.Minute || took > 75*time.Second {
+			t.Errorf("it is %s after %v and %d smaller calls", large, took, small.served)
+		}
+	})
+}
+
 func TestRoomIsNotKeptForACallThatNeverComesBack(t *testing.T) {
 	inBubble(t, claude, func(r *rig) {
 		r.cacheAndDrain()

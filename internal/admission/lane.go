@@ -40,8 +40,26 @@ func (w *waiter) compare(other *waiter) int {
 	return cmp.Or(cmp.Compare(w.since, other.since), cmp.Compare(w.serial, other.serial))
 }
 
-func newWaiters() *btree.BTreeG[*waiter] {
-	return btree.NewG(treeDegree, func(a, b *waiter) bool { return a.compare(b) < 0 })
+// A cold call of more than largePrompt tokens counts as younger, by setbackEach for each token beyond that and by
+// at most longestSetback. Its input would buy several smaller calls, each of which lets a conversation go on.
+const (
+	largePrompt    = 50_000
+	setbackEach    = 3 * time.Millisecond
+	longestSetback = 5 * time.Minute
+)
+
+// queuedFrom is the instant, in microseconds, by which the waiter is ordered in its lane.
+func (w *waiter) queuedFrom() int64 {
+	if w.turn.lane.key.class != quota.Cold {
+		return w.since
+	}
+	return w.since + min(max(0, w.tokens-largePrompt)*setbackEach.Microseconds(), longestSetback.Microseconds())
+}
+
+func (w *waiter) cameBefore(other *waiter) bool { return w.compare(other) < 0 }
+
+func (w *waiter) goesBefore(other *waiter) bool {
+	return cmp.Or(cmp.Compare(w.queuedFrom(), other.queuedFrom()), w.compare(other)) < 0
 }
 
 // laneKey is the same for calls that the ledger would treat alike, but for their size. So only the
@@ -104,7 +122,7 @@ func (t *turn) head() *waiter {
 // place orders the turns of a lane. The turn must have a waiter.
 func (t *turn) place() int64 {
 	if t.lane.key.class == quota.Cold {
-		return max(t.notBefore, t.head().since)
+		return max(t.notBefore, t.head().queuedFrom())
 	}
 	return t.tokens
 }
@@ -138,16 +156,16 @@ func (t *turn) change(edit func()) {
 func (ln *lane) add(w *waiter, agent string) {
 	t := ln.turns[agent]
 	if t == nil {
-		t = &turn{agent: agent, lane: ln, waiters: newWaiters()}
+		t = &turn{agent: agent, lane: ln, waiters: btree.NewG(treeDegree, (*waiter).goesBefore)}
 		ln.turns[agent] = t
 	}
+	w.turn = t
 	t.change(func() {
 		if t.waiters.Len() == 0 {
 			t.tokens = max(t.tokens, ln.served) // Idling earns nothing.
 		}
 		t.waiters.ReplaceOrInsert(w)
 	})
-	w.turn = t
 	ln.calls++
 }
 
@@ -163,7 +181,7 @@ func (ln *lane) charge(w *waiter, grants int64, now quota.Instant) {
 	ln.served = max(ln.served, w.turn.tokens)
 	w.turn.change(func() {
 		w.turn.tokens += max(1, w.tokens)
-		w.turn.notBefore = min(max(w.turn.notBefore, w.since)+coldTurn.Microseconds(), now.Time().UnixMicro())
+		w.turn.notBefore = min(max(w.turn.notBefore, w.queuedFrom())+coldTurn.Microseconds(), now.Time().UnixMicro())
 	})
 	ln.due = grants + quota.Critical.Weight()/ln.key.priority.Weight()
 }

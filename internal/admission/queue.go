@@ -75,7 +75,7 @@ func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *
 		}
 		pool := q.pools[name]
 		if pool.byPriority[key.priority] == nil {
-			pool.byPriority[key.priority] = newWaiters()
+			pool.byPriority[key.priority] = btree.NewG(treeDegree, (*waiter).cameBefore)
 		}
 		pool.byPriority[key.priority].ReplaceOrInsert(w)
 		pool.calls++
