@@ -17,10 +17,12 @@ type waiter struct {
 	batch   quota.Batch
 	callers []*request
 	since   int64
-	serial  uint64 // orders those that came in one microsecond
-	tokens  int64
-	turn    *turn
-	pools   []*poolQueue
+	// queuedFrom is since, plus its setback. It orders the waiter in its lane.
+	queuedFrom int64
+	serial     uint64 // orders those that came in one microsecond
+	tokens     int64
+	turn       *turn
+	pools      []*poolQueue
 	// prefixes are those whose storing by another call wakes it.
 	prefixes []uint64
 }
@@ -40,26 +42,28 @@ func (w *waiter) compare(other *waiter) int {
 	return cmp.Or(cmp.Compare(w.since, other.since), cmp.Compare(w.serial, other.serial))
 }
 
-// A cold call of more than largePrompt tokens counts as younger, by setbackEach for each token beyond that and by
-// at most longestSetback. Its input would buy several smaller calls, each of which lets a conversation go on.
+// The input of a very large cold call would buy several smaller ones, each of which lets a conversation go on.
+// So it counts as younger, by setbackEach for each token beyond largePrompt and by at most longestSetback.
+// A lane of crowdedLane calls has long waits already, and goes strictly by age.
 const (
 	largePrompt    = 50_000
 	setbackEach    = 3 * time.Millisecond
 	longestSetback = 5 * time.Minute
+	crowdedLane    = 50
 )
 
-// queuedFrom is the instant, in microseconds, by which the waiter is ordered in its lane.
-func (w *waiter) queuedFrom() int64 {
-	if w.turn.lane.key.class != quota.Cold {
-		return w.since
+// setbackOf returns how much younger a call of so many tokens counts if it joins now.
+func (ln *lane) setbackOf(tokens int64) time.Duration {
+	if ln.key.class != quota.Cold || ln.calls >= crowdedLane {
+		return 0
 	}
-	return w.since + min(max(0, w.tokens-largePrompt)*setbackEach.Microseconds(), longestSetback.Microseconds())
+	return time.Duration(min(max(0, tokens-largePrompt), int64(longestSetback/setbackEach))) * setbackEach
 }
 
 func (w *waiter) cameBefore(other *waiter) bool { return w.compare(other) < 0 }
 
 func (w *waiter) goesBefore(other *waiter) bool {
-	return cmp.Or(cmp.Compare(w.queuedFrom(), other.queuedFrom()), w.compare(other)) < 0
+	return cmp.Or(cmp.Compare(w.queuedFrom, other.queuedFrom), w.compare(other)) < 0
 }
 
 // laneKey is the same for calls that the ledger would treat alike, but for their size. So only the
@@ -122,7 +126,7 @@ func (t *turn) head() *waiter {
 // place orders the turns of a lane. The turn must have a waiter.
 func (t *turn) place() int64 {
 	if t.lane.key.class == quota.Cold {
-		return max(t.notBefore, t.head().queuedFrom())
+		return max(t.notBefore, t.head().queuedFrom)
 	}
 	return t.tokens
 }
@@ -159,7 +163,7 @@ func (ln *lane) add(w *waiter, agent string) {
 		t = &turn{agent: agent, lane: ln, waiters: btree.NewG(treeDegree, (*waiter).goesBefore)}
 		ln.turns[agent] = t
 	}
-	w.turn = t
+	w.turn, w.queuedFrom = t, w.since+ln.setbackOf(w.tokens).Microseconds()
 	t.change(func() {
 		if t.waiters.Len() == 0 {
 			t.tokens = max(t.tokens, ln.served) // Idling earns nothing.
@@ -181,7 +185,7 @@ func (ln *lane) charge(w *waiter, grants int64, now quota.Instant) {
 	ln.served = max(ln.served, w.turn.tokens)
 	w.turn.change(func() {
 		w.turn.tokens += max(1, w.tokens)
-		w.turn.notBefore = min(max(w.turn.notBefore, w.queuedFrom())+coldTurn.Microseconds(), now.Time().UnixMicro())
+		w.turn.notBefore = min(max(w.turn.notBefore, w.queuedFrom)+coldTurn.Microseconds(), now.Time().UnixMicro())
 	})
 	ln.due = grants + quota.Critical.Weight()/ln.key.priority.Weight()
 }
