@@ -9,6 +9,9 @@ import (
 // maxCacheWrites bounds the prefixes that one call stores.
 const maxCacheWrites = 8
 
+// shortLifetime is the least for which any provider keeps a prefix.
+const shortLifetime = 5 * Minute
+
 // CachePlan is what a call is expected to do to its target's prompt cache. An open call keeps it, so that
 // the ledger can learn from the provider's reply.
 type CachePlan struct {
@@ -142,8 +145,11 @@ func (c *call) predictor() string {
 func (l *Ledger) rememberWrite(c *call, write CacheWrite, wasRead bool) {
 	old := l.caches.prefix(write.Key)
 	next := cachedPrefix{Tokens: write.Tokens, Lifetime: write.Lifetime}
-	if wasRead && old.Tokens > 0 {
+	switch {
+	case wasRead && old.Until > c.SentAt:
 		next.Lifetime = old.Lifetime
+	case wasRead && write.Lifetime >= Hour:
+		next.Lifetime = shortLifetime // A call that the hints know nothing of stored it, and may have asked for less.
 	}
 	next.Until = max(old.Until, c.SentAt.Add(min(next.Lifetime, write.Lifetime)))
 	if next.Tokens > 0 {
