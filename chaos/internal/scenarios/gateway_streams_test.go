@@ -118,7 +118,11 @@ func (s *gatewayStory) expectBilled(via *nodes.Node, streams []stream) {
 		reservation, err := c.Reservation(s.ctx, st.id)
 		s.must(err)
 		got := *reservation.Usage
-		if got != (wire.Usage{InputTokens: st.script.Input, CachedInputTokens: st.script.Cached, OutputTokens: st.script.Output, USD: got.USD}) {
+		used := wire.Usage{
+			InputTokens: st.script.Input, CachedInputTokens: st.script.Cached, OutputTokens: st.script.Output,
+			USD: got.USD, Prediction: got.Prediction,
+		}
+		if got != used {
 			s.t.Errorf("%s was settled at %+v, and used %v", st.id, got, st.script)
 		}
 	}

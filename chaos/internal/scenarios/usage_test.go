@@ -25,6 +25,7 @@ func TestUsageEqualsTheBillAfterTheLeaderIsKilled(t *testing.T) {
 	bill := s.account.Bill()
 	billed := wire.UsageTotals{
 		Calls: bill.Calls, InputTokens: bill.Input, CachedInputTokens: bill.Cached, OutputTokens: bill.Output, Cost: wire.USD(bill.NanoDollars),
+		CacheFigures: wire.CacheFigures{HitRate: float64(bill.Cached) / float64(bill.Input)},
 	}
 	for _, survivor := range s.Except(leader) {
 		usage, err := s.via(survivor).Usage(s.ctx, client.UsageQuery{By: []wire.Dimension{wire.ByTarget}})
