@@ -119,8 +119,11 @@ func (t *trail) missingCause(s sighting) string {
 	estimates := func(r history.Request) bool {
 		return reserves(r) && r.Input == s.InputTokens && r.Output == s.OutputTokens
 	}
+	statedInput := !lacks(history.Request.CorrectsInput)
 	charges := func(r history.Request) bool {
-		return settles(r) && slices.Contains(t.possibleUsages(r), model.UsageIn(s.Reservation))
+		// A call that has stated its input did reach its provider, so not_sent settles it too.
+		maySettle := settles(r) || notSent(r) && statedInput
+		return maySettle && slices.Contains(t.possibleUsages(r), model.UsageIn(s.Reservation))
 	}
 	switch {
 	case granted(s.Reservation) && lacks(estimates):

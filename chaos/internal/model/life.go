@@ -96,6 +96,10 @@ func (l Ledger) move(c call, r history.Request) answer {
 	case r.Verb == wire.Release:
 		allowed = c.state == wire.Reserved || c.state == wire.Released
 		c.state = wire.Released
+	case r.Failure == wire.NotSent && open && c.cache.correction.CorrectsInput():
+		// The provider has stated its input, so the call did reach it.
+		r.Failure = wire.Cancelled
+		c = c.settled(r)
 	case r.Failure == wire.NotSent:
 		if open {
 			c.state = wire.Released

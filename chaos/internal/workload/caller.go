@@ -144,12 +144,8 @@ func (c *caller) advance(ctx context.Context, d *door, calls []call, atomic bool
 
 // giveUp ends a call or blocks its id, after which an attempt that is still on its way is harmless.
 func (c *caller) giveUp(ctx context.Context, k call) {
-	last := notSent(k.reserve.ID)
-	if c.habit.caches && k.state == wire.Started {
-		last = c.request(k.reserve, fail) // It may have stated its input, so the provider has seen it.
-	}
 	for ctx.Err() == nil {
-		if op, _ := c.insist(ctx, c.anyDoor(), opOf(last)); op.Outcome == history.OK {
+		if op, _ := c.insist(ctx, c.anyDoor(), opOf(notSent(k.reserve.ID))); op.Outcome == history.OK {
 			c.past = append(c.past, k.reserve)
 			return
 		}

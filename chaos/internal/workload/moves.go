@@ -27,7 +27,7 @@ type odds [moveCount]int
 var (
 	movesOfReserved = odds{repeat: 7, conflict: 3, get: 5, start: 52, extend: 2, release: 20, settle: 7, fail: 1, giveUp: 3}
 	movesOfStarted  = odds{repeat: 7, conflict: 3, get: 5, start: 2, extend: 12, release: 2, settle: 52, fail: 10, giveUp: 7}
-	movesOfCaching  = odds{repeat: 10, conflict: 2, get: 3, start: 1, extend: 45, release: 1, settle: 30, fail: 8}
+	movesOfCaching  = odds{repeat: 10, conflict: 2, get: 3, start: 1, extend: 45, release: 1, settle: 26, fail: 7, giveUp: 5}
 	movesOfPast     = odds{repeat: 35, conflict: 15, get: 15, start: 5, extend: 5, release: 5, settle: 15, giveUp: 5}
 )
 
