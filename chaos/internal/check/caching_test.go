@@ -133,6 +133,21 @@ func TestLinearizabilityOfEarlyCorrections(t *testing.T) {
 	)
 }
 
+func TestNotSentCancelsACallThatStatedItsInput(t *testing.T) {
+	a := warm(cacheTargets[0], "a", 0)
+	givesUp := history.Request{Verb: wire.Settle, ID: a.ID, Failure: wire.NotSent}
+	settled := a.as(wire.Settled)
+	settled.Usage = &wire.Usage{InputTokens: 1000, OutputTokens: 60, USD: new(wire.USD), Failure: wire.Cancelled}
+	cancelled, released := inCacheLane(told(20, givesUp, settled)), inCacheLane(told(20, givesUp, a.as(wire.Released)))
+	judgePairs(t, linearizable,
+		after("a call that stated its input is charged", script{a.grant(), a.correct(10, 0)}, cancelled, released),
+		after("any other is released", script{a.grant()}, released, cancelled),
+	)
+	judgePairs(t, noTrace,
+		after("the charge needs a statement", script{a.grant(), cancelled}, noReply(10, a.statement(0)), noQuorum(10, a.statement(0))),
+	)
+}
+
 func TestHoldsLastUntilProven(t *testing.T) {
 	counts := func(at int, tokens int64) history.Op {
 		return reading(at, model.HoldLane, "tpm", wire.LimitHeadroom{Used: tokens})
