@@ -88,16 +88,19 @@ func (c *client) insist(ctx context.Context, first *door, request history.Op) (o
 		patience = time.Duration(c.between(1, request.WaitMillis)) * time.Millisecond // leaves the queue
 	}
 	op = c.send(ctx, first, request, patience)
-	for !op.Answered() {
+	for retries := 0; !op.Answered(); retries++ {
 		inDoubt = inDoubt || op.Outcome == history.Unknown
 		hungUp := patience < ample
 		if !inDoubt && c.chance(50) || !hungUp && !c.pause(ctx, retryPace) {
 			break
 		}
 		patience = ample
-		request.Steps = slices.Clone(request.Steps)
-		for i := range request.Steps {
-			request.Steps[i].Request = c.predictAgain(request.Steps[i].Request)
+		if retries == 0 {
+			// Later retries are the same request, since each different one without an answer doubles the checker's search.
+			request.Steps = slices.Clone(request.Steps)
+			for i := range request.Steps {
+				request.Steps[i].Request = c.predictAgain(request.Steps[i].Request)
+			}
 		}
 		op = c.send(ctx, c.anyDoor(), request, patience)
 	}
