@@ -19,7 +19,7 @@ func Anthropic(request gjson.Result) Request {
 		"thinking", "cache_control", "mcp_servers", "container")
 	t := tally{rates: &anthropicRates, fixed: perReply}
 	t.augmented = fields["mcp_servers"] != "" || fields["container"] != ""
-	t.anthropicTools(fields["tools"])
+	t.toolList(fields["tools"], anthropicToolPrompt, t.data, anthropicClientTools)
 
 	t.text(fields["output_format"].get("schema"))
 	t.text(fields["output_config"].get("format").get("schema"))
@@ -50,17 +50,6 @@ func Anthropic(request gjson.Result) Request {
 
 // anthropicClientTools begin the types of the tools that the caller runs. Anthropic runs all others.
 var anthropicClientTools = []string{"custom", "bash_", "text_editor_", "computer_", "memory_"}
-
-func (t *tally) anthropicTools(tools value) {
-	once := int64(anthropicToolPrompt)
-	for tool := range tools.items() {
-		t.fixed += once + perFunction
-		t.data(tool)
-		t.endBlock(tool)
-		t.noteTool(tool, anthropicClientTools)
-		once = 0
-	}
-}
 
 func (t *tally) anthropicContent(content value, depth int) {
 	for block := range content.items() {

@@ -99,6 +99,17 @@ func (t *tally) noteTool(tool value, clientTypes []string) {
 	}
 }
 
+// toolList counts each tool as a block, by count. The first also bears listTokens, which a list costs once.
+func (t *tally) toolList(tools value, listTokens int64, count func(value), clientTools []string) {
+	for tool := range tools.items() {
+		t.fixed += listTokens + perFunction
+		count(tool)
+		t.endBlock(tool)
+		t.noteTool(tool, clientTools)
+		listTokens = 0
+	}
+}
+
 // isLabel reports whether a key holds bookkeeping that the model does not read.
 func isLabel(key string) bool {
 	switch key {

@@ -27,8 +27,8 @@ func OpenAI(request gjson.Result) Request {
 	t.text(fields["text"].get("format").get("schema"))
 	t.setting(fields["response_format"], fields["text"], fields["parallel_tool_calls"], fields["reasoning"].get("effort"),
 		fields["reasoning_effort"], fields["verbosity"])
-	t.openAITools(fields["tools"])
-	t.openAITools(fields["functions"])
+	t.toolList(fields["tools"], perToolList, t.schema, openAIClientTools)
+	t.toolList(fields["functions"], perToolList, t.schema, openAIClientTools)
 
 	conversation := fields["instructions"].isString()
 	if conversation {
@@ -57,17 +57,6 @@ func OpenAI(request gjson.Result) Request {
 		}
 	}
 	return estimate
-}
-
-func (t *tally) openAITools(tools value) {
-	once := int64(perToolList)
-	for tool := range tools.items() {
-		t.fixed += once + perFunction
-		t.schema(tool)
-		t.endBlock(tool)
-		t.noteTool(tool, openAIClientTools)
-		once = 0
-	}
 }
 
 // openAIInput counts strings, token ids and messages, and reports whether it met a message.
