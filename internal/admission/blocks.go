@@ -9,8 +9,7 @@ import (
 
 // blocks holds the limits that waiters are short of. Whatever frees there is theirs before any call
 // that ranks no higher, which is why small calls cannot starve a large one. A warm call ranks higher
-// than a cold one of its priority, which advances by its savings instead.
-// A limit that its waiters
+// than a cold one of its priority, which advances by its savings instead. A limit that its waiters
 // could not use yet is not in it, which is why a blocked pool holds up no other.
 type blocks map[quota.LimitID]*block
 
