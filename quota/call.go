@@ -39,6 +39,8 @@ type call struct {
 
 	// Surcharge is what its quote holds beyond the plain price of its estimate, as for a cache write.
 	Surcharge Money `codec:"25"`
+	// Key is the id of the agent's key that reserved it, or is empty.
+	Key string `codec:"26"`
 
 	usage *Usage // once settled
 

@@ -22,7 +22,7 @@ func (b Batch) AsFormat1() Batch {
 	b.Ops, b.Basis = slices.Clone(b.Ops), 0
 	for i := range b.Ops {
 		op := &b.Ops[i]
-		op.Input, op.Began, op.Quote = nil, false, nil
+		op.Input, op.Began, op.Quote, op.Key = nil, false, nil, ""
 		if op.Request != nil {
 			op.Request = new(op.Request.AsFormat1())
 		}

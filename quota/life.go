@@ -49,7 +49,7 @@ func (l *Ledger) grant(op Op, g grant) *call {
 	c := &call{
 		ID: op.ID, Fingerprint: r.fingerprint(), State: Reserved, Agent: r.Agent, Run: r.Run,
 		Estimate: g.quote.Estimate, Cache: g.quote.Cache, TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: l.now, Claims: g.claims, terms: g.terms,
-		Profile: g.who.profile, Priority: g.who.priority, Serial: l.grants, SentAt: l.now,
+		Profile: g.who.profile, Priority: g.who.priority, Serial: l.grants, SentAt: l.now, Key: op.Key,
 	}
 	c.StatedInput, c.StatedOutput = r.stated(g.who)
 	if op.Quote != nil {

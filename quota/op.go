@@ -56,6 +56,8 @@ type Op struct {
 	MayWait Millis `codec:"-" msgpack:"-"`
 	// Quote goes with Reserve and Settle in the log. Only the leader sets it.
 	Quote *Quote `codec:"13" msgpack:"-"`
+	// Key is the id of the agent's key that sent it. It is empty for an admin, with keys off, and for the node itself.
+	Key string `codec:"14" msgpack:"-"`
 }
 
 // Behind names the limits at which waiters are ahead of a call. It may have only its guarantee of them.

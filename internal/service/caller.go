@@ -136,6 +136,9 @@ func (s *Service) stillHonoured(ctx context.Context) (err error) {
 
 // bind confines an operation to the caller's own agents.
 func (c Caller) bind(op *quota.Op) (refusal *quota.Refusal) {
+	if c.Key.Role == fsm.Agent {
+		op.Key = c.Key.ID
+	}
 	if op.Request == nil {
 		op.Owner = c.Key.Agent
 	} else if op.Request.Agent, refusal = c.AgentFor(op.Request.Agent); refusal != nil {

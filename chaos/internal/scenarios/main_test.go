@@ -13,9 +13,14 @@ import (
 	"github.com/quorate/quorate/chaos/internal/nodes"
 )
 
-var binary string
+// binary is built from this checkout, unless QUORATE_BINARY names another, such as a release.
+var binary = os.Getenv("QUORATE_BINARY")
 
 func TestMain(m *testing.M) {
+	if binary != "" {
+		m.Run()
+		return
+	}
 	dir, err := os.MkdirTemp("", "quorate-scenarios")
 	if err != nil {
 		panic(err)
