@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/chaos/internal/check"
 	"github.com/quorate/quorate/chaos/internal/faults"
 	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/nodes"
 	"github.com/quorate/quorate/chaos/internal/runner"
 )
 
@@ -46,7 +47,7 @@ func runCommand() *cobra.Command {
 			}
 			cfg.Progress = cmd.OutOrStdout()
 			fmt.Fprintln(cfg.Progress, cfg.Command())
-			return withBinary(cmd.Context(), &cfg.Binary, hookTags(cfg.Plant), func() error { return tryAndShow(cmd, cfg, out) })
+			return withNodes(cmd.Context(), &cfg, func() error { return tryAndShow(cmd, cfg, out) })
 		},
 	}
 	flags := cmd.Flags()
@@ -63,7 +64,17 @@ func defineRunFlags(cmd *cobra.Command, cfg *runner.Config, out *string) {
 	flags.DurationVar(&cfg.Duration, "duration", time.Minute, "the least time under load")
 	flags.StringSliceVar(&cfg.Faults, "faults", nil, "the kinds of fault to choose from (default: all)")
 	flags.StringVar(&cfg.Binary, "binary", "", "a quorate built with -tags chaos (default: build one)")
+	flags.BoolVar(&cfg.Released, "released", false, "run the released quorate instead, with the faults that need no hooks")
+	flags.StringVar(&cfg.ReleasedBinary, "released-binary", "", "for --released (default: build it from git history)")
 	flags.StringVar(out, "out", defaultOut, "the folder in which each run gets one of its own")
+}
+
+// withNodes builds the binary that a run's nodes need for the length of use, unless cfg names it.
+func withNodes(ctx context.Context, cfg *runner.Config, use func() error) error {
+	if cfg.Released {
+		return withBuilt(ctx, &cfg.ReleasedBinary, nodes.BuildReleased, use)
+	}
+	return withBinary(ctx, &cfg.Binary, hookTags(cfg.Plant), use)
 }
 
 func hookTags(plant string) []string {

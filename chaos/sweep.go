@@ -40,7 +40,7 @@ func sweepCommand() *cobra.Command {
 			if err := s.config(s.first).Check(); err != nil {
 				return err
 			}
-			return withBinary(cmd.Context(), &s.template.Binary, hookTags(""), func() error { return s.run(cmd.Context(), cmd.OutOrStdout()) })
+			return withNodes(cmd.Context(), &s.template, func() error { return s.run(cmd.Context(), cmd.OutOrStdout()) })
 		},
 	}
 	cmd.Flags().Uint64Var(&s.first, "first", 1, "the first seed")

@@ -39,7 +39,7 @@ const (
 func quotas(run history.Run) []quota {
 	all := []quota{{waitsGranted, 5 * time.Second}, {waitsRunOut, 10 * time.Second}, {decisions, 3 * time.Second}}
 	all = append(all, quota{pauses, 10 * time.Second}, quota{sessionCalls, 5 * time.Second}, quota{fallbacksIn(model.RouteLane), 10 * time.Second})
-	if !history.HasReleasedNodes(run.Drill) {
+	if !run.Released {
 		all = append(all, quota{believedHits, 3 * time.Second}, quota{corrections, 3 * time.Second}, quota{missedHits, 15 * time.Second})
 		all = append(all, quota{refusalsIn(model.CacheLane), 10 * time.Second}, quota{grantsIn(model.HoldLane), 3 * time.Second})
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Upgrade is the drill that needs a rig from AssembleForUpgrade.
+// Upgrade is the drill that needs a rig from AssembleReleased.
 const Upgrade = "upgrade"
 
 // drills are what an operator does to a cluster of three, in order.

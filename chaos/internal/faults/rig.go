@@ -40,7 +40,7 @@ type Rig struct {
 	network *links.Network
 	client  *http.Client
 	secret  string
-	// releasedBinary is set only for the drill Upgrade.
+	// releasedBinary is set only by AssembleReleased. Then no node has hooks.
 	binary, releasedBinary string
 }
 
@@ -56,9 +56,9 @@ const (
 // Assemble lays out a rig with keys and encryption on, and starts no node.
 func Assemble(cfg nodes.Config, seed uint64) (*Rig, error) { return assemble(cfg, seed, "") }
 
-// AssembleForUpgrade is Assemble for the drill Upgrade, which begins on the released binary and ends
-// on cfg.Binary. Both are builds as users run them, without hooks, so their traffic crosses no Network.
-func AssembleForUpgrade(cfg nodes.Config, seed uint64, releasedBinary string) (*Rig, error) {
+// AssembleReleased is Assemble for nodes that begin on the released binary, from which the drill Upgrade moves
+// them to cfg.Binary. Both are builds as users run them, without hooks, so only clients' traffic crosses the Network.
+func AssembleReleased(cfg nodes.Config, seed uint64, releasedBinary string) (*Rig, error) {
 	return assemble(cfg, seed, releasedBinary)
 }
 
@@ -87,8 +87,8 @@ func assemble(cfg nodes.Config, seed uint64, releasedBinary string) (*Rig, error
 // connect puts a node that has never run on the network.
 func (r *Rig) connect(n *nodes.Node) error {
 	if r.releasedBinary != "" {
-		n.Binary, r.Fronts[n] = r.releasedBinary, links.Addrs{API: n.API, Peer: n.Peer, Gossip: n.Gossip}
-		return nil
+		n.Binary, r.Fronts[n] = r.releasedBinary, links.Addrs{API: n.Spare[apiFront], Peer: n.Peer, Gossip: n.Gossip}
+		return r.network.AddAPI(n.Name, n.Spare[apiFront], n.API)
 	}
 	fronts := links.Addrs{API: n.Spare[apiFront], Peer: n.Spare[peerFront], Gossip: n.Spare[gossipFront]}
 	r.Fronts[n] = fronts
@@ -105,6 +105,10 @@ func (r *Rig) readdress(n *nodes.Node) error {
 	}
 	old := r.Fronts[n]
 	fronts := links.Addrs{API: old.API, Peer: free[0], Gossip: free[1]}
+	if r.releasedBinary != "" {
+		r.Fronts[n], n.Peer, n.Gossip = fronts, fronts.Peer, fronts.Gossip
+		return nil
+	}
 	r.Fronts[n], n.Peer, n.Gossip = fronts, free[2], free[3]
 	n.Flags[slices.Index(n.Flags, old.Peer)], n.Flags[slices.Index(n.Flags, old.Gossip)] = fronts.Peer, fronts.Gossip
 	return r.network.Move(n.Name, fronts, links.Addrs{Peer: n.Peer, Gossip: n.Gossip})

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -42,5 +43,15 @@ func TestAFaultThatCannotBePlayedIsNamed(t *testing.T) {
 		if _, err := Schedule(1, 3, time.Minute, []string{kind}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", kind, err)
 		}
+	}
+}
+
+func TestTheReleasedBinaryGetsOnlyFaultsWithoutHooks(t *testing.T) {
+	kinds, err := WithoutHooks(nil)
+	if err != nil || len(kinds) != len(catalogue)-len(needHooks) || slices.Contains(kinds, "power_cut") {
+		t.Errorf("by default it gets %v, %v", kinds, err)
+	}
+	if _, err := WithoutHooks([]string{"kill_one", "delay"}); err == nil || !strings.Contains(err.Error(), "delay needs hooks") {
+		t.Errorf("delay: got %v", err)
 	}
 }

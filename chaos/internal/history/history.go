@@ -22,6 +22,8 @@ type Run struct {
 	Seed    uint64 `json:"seed"`
 	// Drill is empty for a run of random faults.
 	Drill string `json:"drill,omitempty"`
+	// Released says that some nodes, or all, ran the last release, which knows no cache predictions.
+	Released bool `json:"released,omitempty"`
 	// Nodes are the founders. The run ends with as many.
 	Nodes []string  `json:"nodes"`
 	Began time.Time `json:"began"`
@@ -42,9 +44,6 @@ type Run struct {
 	// Incidents are things that must never happen, such as a node that exits unasked.
 	Incidents []string `json:"incidents,omitempty"`
 }
-
-// HasReleasedNodes reports whether some nodes of a drill run the last release, which knows no cache predictions.
-func HasReleasedNodes(drill string) bool { return drill == "upgrade" }
 
 // Fault is one fault, from its injection to its heal. Faults may overlap.
 type Fault struct {

@@ -64,10 +64,12 @@ func New(seed uint64) *Network {
 
 // Add listens on fronts, and passes on to a node what arrives there.
 func (n *Network) Add(name string, fronts, node Addrs) error {
-	return errors.Join(
-		n.frontStreams(name, fronts.API, node.API, func(net.Conn) (string, error) { return Clients, nil }),
-		n.Move(name, fronts, node),
-	)
+	return errors.Join(n.AddAPI(name, fronts.API, node.API), n.Move(name, fronts, node))
+}
+
+// AddAPI is Add for only the clients' address, which needs nothing of the node.
+func (n *Network) AddAPI(name, front, api string) error {
+	return n.frontStreams(name, front, api, func(net.Conn) (string, error) { return Clients, nil })
 }
 
 // Move is Add for only the peer and gossip addresses. The node's earlier fronts stay as they are.

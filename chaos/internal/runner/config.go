@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -27,6 +28,8 @@ type Config struct {
 	Duration time.Duration
 	// Faults are the kinds to choose from. With none, all are.
 	Faults []string
+	// Released makes the run on ReleasedBinary alone, with only the faults that need no hooks.
+	Released bool
 	// Drill takes the place of Duration and Faults. Its steps linger for Hold.
 	// An upgrade goes from ReleasedBinary to Binary, and needs no build tag in either.
 	Drill, ReleasedBinary string
@@ -45,6 +48,9 @@ func (cfg Config) Check() error {
 	if cfg.Drill == "" && (cfg.Duration < minDuration || cfg.Duration > maxDuration) {
 		return fmt.Errorf("--duration must be from %v to %v; to test for longer, sweep more seeds", minDuration, maxDuration)
 	}
+	if cfg.Released && (cfg.Binary != "" || cfg.Plant != "") {
+		return errors.New("--released takes neither --binary nor --plant; to name its binary, use --released-binary")
+	}
 	_, err := cfg.steps()
 	return err
 }
@@ -61,12 +67,24 @@ func (cfg Config) Command() string {
 	if cfg.Plant != "" {
 		command += " --plant " + cfg.Plant
 	}
+	if cfg.Released {
+		command += " --released"
+	}
 	return command
 }
+
+func (cfg Config) hasReleasedNodes() bool { return cfg.Released || cfg.Drill == faults.Upgrade }
 
 func (cfg Config) steps() ([]faults.Step, error) {
 	if cfg.Drill != "" {
 		return faults.Drill(cfg.Drill, cfg.Seed, cfg.Hold)
 	}
-	return faults.Schedule(cfg.Seed, cfg.Nodes, cfg.Duration, cfg.Faults)
+	if !cfg.Released {
+		return faults.Schedule(cfg.Seed, cfg.Nodes, cfg.Duration, cfg.Faults)
+	}
+	kinds, err := faults.WithoutHooks(cfg.Faults)
+	if err != nil {
+		return nil, err
+	}
+	return faults.Schedule(cfg.Seed, cfg.Nodes, cfg.Duration, kinds)
 }

@@ -43,7 +43,7 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	load := workload.New(cfg.Seed, time.Now(), cfg.Drill)
+	load := workload.New(cfg.Seed, time.Now(), cfg.hasReleasedNodes())
 	rig, err := cfg.assemble(load.Policy())
 	if err != nil {
 		return nil, err
@@ -56,7 +56,10 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	}
 
 	r.recorder = history.NewRecorder()
-	r.record = history.Run{Command: cfg.Command(), Seed: cfg.Seed, Drill: cfg.Drill, Began: r.recorder.Began(), Policy: load.Policy()}
+	r.record = history.Run{
+		Command: cfg.Command(), Seed: cfg.Seed, Drill: cfg.Drill, Released: cfg.hasReleasedNodes(),
+		Began: r.recorder.Began(), Policy: load.Policy(),
+	}
 	for _, n := range rig.Nodes {
 		r.record.Nodes = append(r.record.Nodes, n.Name)
 	}
@@ -86,8 +89,8 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 
 func (cfg Config) assemble(policy string) (*faults.Rig, error) {
 	cluster := nodes.Config{Binary: cfg.Binary, Dir: cfg.Dir, Size: cfg.Nodes, Policy: policy}
-	if cfg.Drill == faults.Upgrade {
-		return faults.AssembleForUpgrade(cluster, cfg.Seed, cfg.ReleasedBinary)
+	if cfg.hasReleasedNodes() {
+		return faults.AssembleReleased(cluster, cfg.Seed, cfg.ReleasedBinary)
 	}
 	return faults.Assemble(cluster, cfg.Seed)
 }

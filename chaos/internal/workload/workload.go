@@ -29,9 +29,9 @@ type Workload struct {
 	agentKeys map[string]string
 }
 
-// New returns the workload of a seed, for a run that begins at about the given time. drill is its name, if it is one.
-func New(seed uint64, began time.Time, drill string) *Workload {
-	return &Workload{seed: seed, released: history.HasReleasedNodes(drill), timezone: zoneWithoutNewMonth(began), spending: newSpending()}
+// New returns the workload of a seed, for a run that begins at about the given time.
+func New(seed uint64, began time.Time, released bool) *Workload {
+	return &Workload{seed: seed, released: released, timezone: zoneWithoutNewMonth(began), spending: newSpending()}
 }
 
 // Policy returns the file to found the cluster with.
