@@ -41,6 +41,8 @@ type call struct {
 	Surcharge Money `codec:"25"`
 	// Key is the id of the agent's key that reserved it, or is empty.
 	Key string `codec:"26"`
+	// Gateway says that the gateway reserved or spent it, and so is the one to extend and settle it.
+	Gateway bool `codec:"27"`
 
 	usage *Usage // once settled
 

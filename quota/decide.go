@@ -110,6 +110,9 @@ func (v view) decide(op Op) step {
 	default:
 		s.effect, s.refusal = decideSettle(s.call, givesUp)
 	}
+	if s.call != nil && s.effect != noEffect {
+		s.refusal = guardGatewayCall(s.call, op)
+	}
 	if s.refusal != nil {
 		s.effect = noEffect
 	}

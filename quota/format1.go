@@ -23,6 +23,7 @@ func (b Batch) AsFormat1() Batch {
 	for i := range b.Ops {
 		op := &b.Ops[i]
 		op.Input, op.Began, op.Quote, op.Key = nil, false, nil, ""
+		op.Gateway = false
 		if op.Request != nil {
 			op.Request = new(op.Request.AsFormat1())
 		}

@@ -30,7 +30,7 @@ func (l *Ledger) carryOut(s step) Result {
 		s.call = l.store(&call{ID: s.op.ID, State: Released})
 	}
 	if s.op.Spender != nil {
-		s.call = l.spend(s.call, s.op.Spender)
+		s.call = l.spend(s.call, s.op)
 	}
 	if len(s.op.Marks) > 0 && s.call.terms != nil {
 		l.mark(s.call, s.op.Marks)
@@ -52,6 +52,7 @@ func (l *Ledger) grant(op Op, g grant) *call {
 		Profile: g.who.profile, Priority: g.who.priority, Serial: l.grants, SentAt: l.now, Key: op.Key,
 	}
 	c.StatedInput, c.StatedOutput = r.stated(g.who)
+	c.Gateway = op.Gateway
 	if op.Quote != nil {
 		l.recordQuote(c, op.Quote, g.quote)
 	}

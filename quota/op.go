@@ -58,6 +58,8 @@ type Op struct {
 	Quote *Quote `codec:"13" msgpack:"-"`
 	// Key is the id of the agent's key that sent it. It is empty for an admin, with keys off, and for the node itself.
 	Key string `codec:"14" msgpack:"-"`
+	// Gateway says that a node's gateway sent it, so that what it reports is fact. No request can set it.
+	Gateway bool `codec:"15" msgpack:"-"`
 }
 
 // Behind names the limits at which waiters are ahead of a call. It may have only its guarantee of them.

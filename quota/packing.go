@@ -49,6 +49,7 @@ type endedCall struct {
 	Previous uint64 `codec:"12"`
 
 	Surcharge Money `codec:"13"`
+	Gateway   bool  `codec:"14"`
 }
 
 func (c *call) ended(now Instant) endedCall {
@@ -58,7 +59,7 @@ func (c *call) ended(now Instant) endedCall {
 	}
 	e.Fingerprint, e.Agent, e.Run, e.Estimate, e.Usage = c.Fingerprint, c.Agent, c.Run, c.Estimate, c.usage
 	e.SinceGrant, e.SinceRenewal, e.TTL = now.Sub(c.GrantedAt), now.Sub(c.RenewedAt), c.TTL
-	e.Surcharge = c.Surcharge
+	e.Surcharge, e.Gateway = c.Surcharge, c.Gateway
 	if c.State == Expired {
 		e.Serial, e.Previous = c.Serial, c.Previous
 	}
@@ -71,6 +72,7 @@ func (e *endedCall) call(id string, endedAt Instant) *call {
 		ID: id, State: states[e.State], Index: e.Index, Fingerprint: e.Fingerprint, Agent: e.Agent, Run: e.Run,
 		Estimate: e.Estimate, usage: e.Usage, Serial: e.Serial, Previous: e.Previous, Surcharge: e.Surcharge,
 		GrantedAt: endedAt - Instant(e.SinceGrant), RenewedAt: endedAt - Instant(e.SinceRenewal), TTL: e.TTL,
+		Gateway: e.Gateway,
 	}
 }
 

@@ -129,7 +129,7 @@ func (v view) decideSpending(c *call, op Op) (effect, *Refusal) {
 		return noEffect, refuse(Invalid, c.ID, "the reservation %q is for target %q, which does not speak the %s format; reserve with format", c.ID, c.terms.Target, s.Format)
 	case c.Spender == s.Token:
 		return noEffect, nil
-	case c.Spender != 0:
+	case c.Spender != 0 || c.Gateway:
 		return noEffect, wrongState(c, "another call has spent it, so reserve again")
 	case c.State != Reserved:
 		return extending, nil
@@ -137,10 +137,10 @@ func (v view) decideSpending(c *call, op Op) (effect, *Refusal) {
 	return v.decideStart(c, op.Behind)
 }
 
-func (l *Ledger) spend(c *call, s *Spender) *call {
+func (l *Ledger) spend(c *call, op Op) *call {
 	next := c.draft()
-	next.Spender = s.Token
-	return l.extend(next, Op{TTL: s.Lease})
+	next.Spender, next.Gateway = op.Spender.Token, op.Gateway
+	return l.extend(next, Op{TTL: op.Spender.Lease})
 }
 
 // Target returns the target of this name, or nil. Do not change it.

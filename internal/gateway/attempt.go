@@ -33,7 +33,7 @@ func (c *call) attempt(grant *quota.Reservation) *failure {
 		if choice {
 			// The caller may follow up on any node as soon as it has a mark, so the ledger must have it first.
 			t.tell = func(marks []quota.Mark) {
-				_, _ = c.node.Submit(c.r.Context(), quota.Batch{Ops: []quota.Op{{Verb: quota.Extend, ID: grant.ID, Marks: marks}}})
+				_, _ = c.node.SubmitAsGateway(c.r.Context(), quota.Batch{Ops: []quota.Op{{Verb: quota.Extend, ID: grant.ID, Marks: marks}}})
 			}
 		}
 	}
@@ -89,7 +89,7 @@ func (c *call) renew(id string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	first := time.AfterFunc(c.Lease/renewals, func() {
 		for extend := (quota.Op{Verb: quota.Extend, ID: id}); ; {
-			_, _ = c.node.Submit(ctx, quota.Batch{Ops: []quota.Op{extend}})
+			_, _ = c.node.SubmitAsGateway(ctx, quota.Batch{Ops: []quota.Op{extend}})
 			if !sleep(ctx, c.Lease/renewals) {
 				return
 			}

@@ -126,7 +126,7 @@ func (c *call) reserve(exclude []string, wait time.Duration) (*quota.Reservation
 func (c *call) submit(op quota.Op, wait time.Duration) (*quota.Reservation, error) {
 	batch := quota.Batch{Ops: []quota.Op{op}, Wait: new(quota.Millis(wait.Milliseconds()))}
 	began := time.Now()
-	answer, err := c.node.Submit(c.r.Context(), batch)
+	answer, err := c.node.SubmitAsGateway(c.r.Context(), batch)
 	c.waitLeft = max(0, c.waitLeft-time.Since(began))
 	switch {
 	case op.Verb == quota.Reserve && errors.Is(err, service.ErrOutcomeUnknown):

@@ -79,7 +79,7 @@ func (s *settler) run() {
 
 // commit returns the operations that must be sent again.
 func (s *settler) commit(ctx context.Context, ops []quota.Op) (again []quota.Op) {
-	answer, err := s.node.Submit(ctx, quota.Batch{Ops: slices.Clone(ops)})
+	answer, err := s.node.SubmitAsGateway(ctx, quota.Batch{Ops: slices.Clone(ops)})
 	if err != nil {
 		return ops
 	}

@@ -43,7 +43,7 @@ type Service struct {
 	life    context.Context
 	end     context.CancelFunc
 	chores  sync.WaitGroup
-	orphans chan string
+	orphans chan *quota.Op
 
 	underWay atomic.Int64 // see maxUnderWay
 
@@ -56,7 +56,7 @@ type Service struct {
 
 // Open starts a node. It returns without waiting for a leader.
 func Open(cfg Config) (*Service, error) {
-	s := &Service{machine: fsm.New(), log: cfg.Logger, orphans: make(chan string, maxOrphans)}
+	s := &Service{machine: fsm.New(), log: cfg.Logger, orphans: make(chan *quota.Op, maxOrphans)}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}

@@ -22,6 +22,14 @@ type Answer struct {
 	Now quota.Instant
 }
 
+// SubmitAsGateway is Submit for the gateway, whose reports are facts, and which alone may end the calls that it relays.
+func (s *Service) SubmitAsGateway(ctx context.Context, batch quota.Batch) (Answer, error) {
+	for i := range batch.Ops {
+		batch.Ops[i].Gateway = true
+	}
+	return s.Submit(ctx, batch)
+}
+
 // Submit carries out a batch. It writes an id into each reserve that has none, even if it then fails.
 func (s *Service) Submit(ctx context.Context, batch quota.Batch) (answer Answer, err error) {
 	if n := len(batch.Ops); n == 0 || n > quota.MaxBatch {
@@ -29,11 +37,11 @@ func (s *Service) Submit(ctx context.Context, batch quota.Batch) (answer Answer,
 			Code: quota.Invalid, Detail: fmt.Sprintf("ops has %d operations; a batch takes 1 to %d", n, quota.MaxBatch),
 		}
 	}
-	var generated []string
+	var generated []*quota.Op
 	for i := range batch.Ops {
 		if op := &batch.Ops[i]; op.Verb == quota.Reserve && op.ID == "" {
 			op.ID = rand.Text()
-			generated = append(generated, op.ID)
+			generated = append(generated, op)
 		}
 	}
 
@@ -120,17 +128,18 @@ func interleave(screened, answered []quota.Result) []quota.Result {
 
 // adopt gives up the reservations of a caller that hung up before it learned their ids. An id
 // that the caller chose is left alone, because it may be trying again on another node.
-func (s *Service) adopt(generated []string, outcome fsm.Outcome, err error) {
+func (s *Service) adopt(generated []*quota.Op, outcome fsm.Outcome, err error) {
 	granted := map[string]bool{}
 	for _, result := range outcome.Results {
 		if result.Reservation != nil {
 			granted[result.Reservation.ID] = true
 		}
 	}
-	for _, id := range generated {
-		if granted[id] || errors.Is(err, ErrOutcomeUnknown) {
+	for _, reserve := range generated {
+		if granted[reserve.ID] || errors.Is(err, ErrOutcomeUnknown) {
+			notSent := &quota.Report{Failure: quota.NotSent}
 			select {
-			case s.orphans <- id:
+			case s.orphans <- &quota.Op{Verb: quota.Settle, ID: reserve.ID, Report: notSent, Gateway: reserve.Gateway}:
 			default:
 			}
 		}
@@ -138,19 +147,16 @@ func (s *Service) adopt(generated []string, outcome fsm.Outcome, err error) {
 }
 
 func (s *Service) releaseOrphans() {
-	giveUp := func(id string) quota.Op {
-		return quota.Op{Verb: quota.Settle, ID: id, Report: &quota.Report{Failure: quota.NotSent}}
-	}
 	for {
 		var batch quota.Batch
 		select {
-		case id := <-s.orphans:
-			batch.Ops = append(batch.Ops, giveUp(id))
+		case op := <-s.orphans:
+			batch.Ops = append(batch.Ops, *op)
 		case <-s.life.Done():
 			return
 		}
 		for len(s.orphans) > 0 && len(batch.Ops) < quota.MaxBatch {
-			batch.Ops = append(batch.Ops, giveUp(<-s.orphans))
+			batch.Ops = append(batch.Ops, *<-s.orphans)
 		}
 		s.persist(func(ctx context.Context) error {
 			_, err := s.commit(ctx, fsm.Command{Batch: &batch}, waiting{})
