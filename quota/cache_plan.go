@@ -94,13 +94,13 @@ func (l *Ledger) learnInput(c *call, in Input) {
 	isLarge := func(w CacheWrite) bool { return w.Tokens >= promptcache.WorthSharing }
 	switch {
 	case missed(plan.Expected, in):
-		l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterMiss)
+		l.caches.score(c.predictor(), c, l.now, accuracy.afterMiss)
 		l.dropHit(c)
 	case plan.Expected > 0:
-		l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterHit)
+		l.caches.score(c.predictor(), c, l.now, accuracy.afterHit)
 		l.renewHit(c)
 	case plan.MayHit && plan.NeedsProof && stored == 0 && slices.ContainsFunc(plan.Writes, isLarge):
-		l.caches.score("", c.terms.Target, l.now, accuracy.afterMiss) // It may have no cache at all.
+		l.caches.score("", c, l.now, accuracy.afterMiss) // It may have no cache at all.
 	}
 
 	for i, write := range plan.Writes {
@@ -153,7 +153,7 @@ func (l *Ledger) rememberWrite(c *call, write CacheWrite, wasRead bool) {
 	}
 	next.Until = max(old.Until, c.SentAt.Add(min(next.Lifetime, write.Lifetime)))
 	if next.Tokens > 0 {
-		l.caches.putPrefix(write.Key, next, l.now)
+		l.caches.putPrefix(c.Key, write.Key, next, l.now)
 	}
 }
 
@@ -165,9 +165,9 @@ func (l *Ledger) renewHit(c *call) {
 	}
 	hit.Until, hit.Lost = max(hit.Until, c.SentAt.Add(hit.Lifetime)), false
 	if slices.ContainsFunc(c.Cache.Writes, func(w CacheWrite) bool { return w.Tokens > hit.Tokens }) {
-		l.caches.supersede(c.Cache.Hit, hit, l.now)
+		l.caches.supersede(c.Key, c.Cache.Hit, hit, l.now)
 	} else {
-		l.caches.putPrefix(c.Cache.Hit, hit, l.now)
+		l.caches.putPrefix(c.Key, c.Cache.Hit, hit, l.now)
 	}
 }
 
@@ -176,7 +176,7 @@ func (l *Ledger) dropHit(c *call) {
 	hit := l.caches.prefix(c.Cache.Hit)
 	if hit.Tokens > 0 {
 		hit.Until, hit.Lost = 0, true
-		l.caches.putPrefix(c.Cache.Hit, hit, l.now)
+		l.caches.putPrefix(c.Key, c.Cache.Hit, hit, l.now)
 	}
 }
 
@@ -200,6 +200,6 @@ func (l *Ledger) learnRateLimit(c *call, reply *Reply) {
 	// All the calls that one pause has caught are one piece of evidence about the target.
 	isPaused := func(g *gate) bool { return g.id.cause == ProviderWait && g.Until > int64(l.now) }
 	if t := l.plan.targetByName[c.terms.Target]; t != nil && !slices.ContainsFunc(t.told, isPaused) {
-		l.caches.score(c.predictor(), c.terms.Target, l.now, accuracy.afterMiss)
+		l.caches.score(c.predictor(), c, l.now, accuracy.afterMiss)
 	}
 }

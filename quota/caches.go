@@ -7,7 +7,7 @@ import (
 	"github.com/quorate/quorate/quota/internal/hints"
 )
 
-// The bounds of the cache hints. In a full table the row that was used longest ago makes way.
+// The bounds of one key's cache hints. At each, its row that was used longest ago makes way.
 const (
 	maxPrefixHints     = 200_000
 	maxSupersededHints = 20_000
@@ -73,14 +73,14 @@ func (h cacheHints) prefix(key uint64) cachedPrefix {
 	return h.superseded.Get(key).Value
 }
 
-func (h cacheHints) putPrefix(key uint64, prefix cachedPrefix, now Instant) {
+func (h cacheHints) putPrefix(holder string, key uint64, prefix cachedPrefix, now Instant) {
 	h.superseded.Delete(key)
-	h.prefixes.Put(hints.Hint[uint64, cachedPrefix]{Key: key, At: int64(now), Value: prefix})
+	h.prefixes.Put(hints.Hint[uint64, cachedPrefix]{Key: key, At: int64(now), Value: prefix, Holder: holder})
 }
 
-func (h cacheHints) supersede(key uint64, prefix cachedPrefix, now Instant) {
+func (h cacheHints) supersede(holder string, key uint64, prefix cachedPrefix, now Instant) {
 	h.prefixes.Delete(key)
-	h.superseded.Put(hints.Hint[uint64, cachedPrefix]{Key: key, At: int64(now), Value: prefix})
+	h.superseded.Put(hints.Hint[uint64, cachedPrefix]{Key: key, At: int64(now), Value: prefix, Holder: holder})
 }
 
 // prefixMatch is a prefix of a request that has a hint.
@@ -116,8 +116,8 @@ func (h cacheHints) homeOf(conversation uint64) string {
 	return h.homes.Get(conversation).Value
 }
 
-func (h cacheHints) setHome(conversation uint64, target string, now Instant) {
-	h.homes.Put(hints.Hint[uint64, string]{Key: conversation, At: int64(now), Value: target})
+func (h cacheHints) setHome(holder string, conversation uint64, target string, now Instant) {
+	h.homes.Put(hints.Hint[uint64, string]{Key: conversation, At: int64(now), Value: target, Holder: holder})
 }
 
 // accuracy is how the predictions of a hit have lately turned out.
@@ -151,7 +151,12 @@ func (h cacheHints) accuracyOf(agent, target string) accuracyRecord {
 	return accuracyRecord(h.accuracies.Get(hints.Key{Owner: agent, Name: target}))
 }
 
-func (h cacheHints) score(agent, target string, now Instant, change func(accuracy) accuracy) {
-	key := hints.Key{Owner: agent, Name: target}
-	h.accuracies.Put(hints.Hint[hints.Key, accuracy]{Key: key, At: int64(now), Value: change(h.accuracies.Get(key).Value)})
+// score changes the record of an agent's predictions on a call's target, or with no agent that of the hints.
+func (h cacheHints) score(agent string, c *call, now Instant, change func(accuracy) accuracy) {
+	row := hints.Hint[hints.Key, accuracy]{Key: hints.Key{Owner: agent, Name: c.terms.Target}, At: int64(now)}
+	row.Value = change(h.accuracies.Get(row.Key).Value)
+	if agent != "" {
+		row.Holder = c.Key
+	}
+	h.accuracies.Put(row)
 }

@@ -93,7 +93,7 @@ func (l *Ledger) calibrate(c *call, report *Report) {
 	}
 	key := hints.Key{Owner: c.Agent, Name: c.terms.Provider}
 	old := l.calibrations.Get(key).Value
-	l.calibrations.Put(hints.Hint[hints.Key, calibration]{Key: key, At: int64(l.now), Value: calibration{
+	l.calibrations.Put(hints.Hint[hints.Key, calibration]{Key: key, At: int64(l.now), Holder: c.Key, Value: calibration{
 		Input:  old.Input.with(c.StatedInput, report.InputTokens, inputBound),
 		Output: old.Output.with(c.StatedOutput, report.OutputTokens, outputBound),
 	}})

@@ -94,7 +94,7 @@ func (v view) decide(op Op) step {
 	givesUp := op.Verb == Release || op.Report != nil && op.Report.Failure.unsent()
 	switch {
 	case s.call == nil && givesUp:
-		s.effect, s.refusal = blocking, v.full(op.ID, 0, 1)
+		s.effect, s.refusal = blocking, v.full(op, 0, 1)
 	case s.call == nil:
 		s.refusal = notFound(op.ID)
 	case !s.call.belongsTo(op.Owner):
@@ -203,7 +203,7 @@ func (v view) decideReserve(op Op, earlier int) step {
 		s.grant, s.quote, s.refusal = v.route(op)
 	}
 	if s.refusal == nil {
-		s.refusal = cmp.Or(v.full(op.ID, earlier+1, earlier+1), v.runsFull(s.grant.who, earlier))
+		s.refusal = cmp.Or(v.full(op, earlier+1, earlier+1), v.runsFull(op.Key, s.grant.who, earlier))
 	}
 	if s.refusal != nil {
 		s.refusal.ID = op.ID
@@ -211,15 +211,6 @@ func (v view) decideReserve(op Op, earlier int) step {
 	}
 	s.effect = granting
 	return s
-}
-
-// runsFull refuses a call that would begin a run, if the table cannot take that and so many others.
-func (v view) runsFull(who asker, others int) *Refusal {
-	isNew := who.run != "" && who.agent.RunLimits != nil && v.runs.byID[runID{who.profile, who.run}] == nil
-	if isNew && len(v.runs.byID)+others >= v.caps.runs {
-		return refuse(LedgerFull, "", "the ledger remembers its limit of %d runs; shorten run_ttl", v.caps.runs)
-	}
-	return nil
 }
 
 func (v view) decideStart(c *call, behind *Behind) (effect, *Refusal) {
@@ -281,22 +272,6 @@ func decideSettle(c *call, notSent bool) (effect, *Refusal) {
 	default:
 		return settling, nil
 	}
-}
-
-// full refuses if the tables cannot take so many more open calls and ids. A call's id is counted
-// from its grant, so there is always room to end it.
-func (v view) full(id string, moreOpen, moreIDs int) *Refusal {
-	var refusal *Refusal
-	switch open := v.Open(); {
-	case open+moreOpen > v.caps.open:
-		refusal = refuse(LedgerFull, id, "the ledger holds its limit of %d open reservations; settle or release some", v.caps.open)
-	case open+v.ended.Len()+moreIDs > v.caps.ids:
-		refusal = refuse(LedgerFull, id, "the ledger remembers its limit of %d ids; slow down, and end calls rather than let them expire", v.caps.ids)
-	default:
-		return nil
-	}
-	refusal.RetryAfter = openEndedWait
-	return refusal
 }
 
 func notFound(id string) *Refusal {

@@ -1,7 +1,20 @@
 package quota
 
+import (
+	"github.com/quorate/quorate/quota/internal/ids"
+)
+
 // SetCaps shrinks the tables, so that a test can fill them.
-func (l *Ledger) SetCaps(open, ids, crowd, runs int) { l.caps = caps{open, ids, crowd, runs} }
+func (l *Ledger) SetCaps(open, allIDs, crowd, runs int) {
+	l.caps = caps{open, allIDs, crowd, runs, maxKeyBytes}
+	l.ended = ids.New(crowd)
+}
+
+// SetKeyBytes bounds the memory of one key's rows.
+func (l *Ledger) SetKeyBytes(bytes int) { l.caps.keyBytes = bytes }
+
+// BytesOf returns what the ledger counts for a key's rows.
+func (l *Ledger) BytesOf(key string) int { return l.bytesOf(key) }
 
 // SetUsageCap bounds each shelf of the usage book.
 func (l *Ledger) SetUsageCap(rows int) { l.usage.most = rows }
@@ -26,7 +39,7 @@ func (l *Ledger) StoreTurn(conversation uint64, turn int) {
 		plan.Hit = turnKey(conversation, turn-1)
 	}
 	c := &call{Cache: plan, Estimate: Estimate{InputTokens: after}, SentAt: l.now, terms: &terms{Target: "claude"}}
-	l.caches.setHome(conversation, c.terms.Target, l.now)
+	l.caches.setHome("", conversation, c.terms.Target, l.now)
 	l.learnInput(c, Input{InputTokens: after, CachedInputTokens: before, CacheWriteTokens: after - before})
 }
 
@@ -36,3 +49,8 @@ func (l *Ledger) HasTurn(conversation uint64, turn int) bool {
 }
 
 func turnKey(conversation uint64, turn int) uint64 { return conversation<<8 | uint64(turn) }
+
+// SetSizes is SetCaps for a ledger that already has rows.
+func (l *Ledger) SetSizes(open, allIDs, runs int) {
+	l.caps.open, l.caps.ids, l.caps.runs = open, allIDs, runs
+}

@@ -13,15 +13,17 @@ type caps struct {
 	// crowd is the number of ended ids past which they are kept for endedFloor only.
 	crowd int
 	runs  int
+	// keyBytes is the memory of all of one key's rows.
+	keyBytes int
 }
 
-var defaultCaps = caps{open: 500_000, ids: 4_000_000, crowd: 1_000_000, runs: 100_000}
+var defaultCaps = caps{open: 500_000, ids: 4_000_000, crowd: 1_000_000, runs: 100_000, keyBytes: maxKeyBytes}
 
 const (
 	endedKeep   = 10 * Minute
 	endedFloor  = Minute
 	unknownKeep = Day
-	// maxHints bounds the sessions, and the calibrations. The oldest makes way.
+	// maxHints bounds one key's sessions, and its calibrations. Its oldest makes way.
 	maxHints = 100_000
 )
 
@@ -61,7 +63,8 @@ type Ledger struct {
 // New returns a ledger whose policy names nothing.
 func New() *Ledger {
 	return &Ledger{
-		version: FirstVersion, caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(), runs: newRuns(), usage: newUsageBook(),
+		version: FirstVersion, caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(defaultCaps.crowd),
+		runs: newRuns(), usage: newUsageBook(),
 		sessions: hints.New[session](maxHints), calibrations: hints.New[calibration](maxHints), origins: hints.New[origin](maxOrigins),
 		caches: newCacheHints(), reviewAt: endOfTime,
 	}
@@ -104,7 +107,7 @@ func (l *Ledger) NextDue() (Instant, bool) {
 // then happens.
 func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	if plant.Bug == plant.ForgottenIDs && index > l.index+1 { // An election leaves a gap.
-		l.open, l.ended = newOpenCalls(), ids.New()
+		l.open, l.ended = newOpenCalls(), ids.New(l.caps.crowd)
 	}
 	before := l.now
 	l.index, l.now = index, max(l.now, min(now, endOfTime))
@@ -118,7 +121,7 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	if l.doubted {
 		l.assumeTheWorst(before)
 	}
-	l.ended.Forget(int64(l.now), l.caps.crowd, int64(endedFloor))
+	l.ended.Forget(int64(l.now), int64(endedFloor))
 	l.runs.forget(l.now)
 	l.usage.age(l.now)
 	l.sessions.Forget(int64(l.now.Add(-sessionKeep)))

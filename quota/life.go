@@ -27,7 +27,7 @@ func (l *Ledger) carryOut(s step) Result {
 		}
 		s.call = l.release(s.call, Released)
 	case blocking:
-		s.call = l.store(&call{ID: s.op.ID, State: Released})
+		s.call = l.store(&call{ID: s.op.ID, State: Released, Key: s.op.Key})
 	}
 	if s.op.Spender != nil {
 		s.call = l.spend(s.call, s.op)
@@ -59,7 +59,7 @@ func (l *Ledger) grant(op Op, g grant) *call {
 	t := l.plan.targetByName[g.terms.Target]
 	c.Previous, t.lastGrant = t.lastGrant, c.Serial
 	if r.Session != "" {
-		l.remember(r.sessionKey(), g.terms.Target)
+		l.remember(r.sessionKey(), c)
 	}
 	for _, gate := range g.gates {
 		l.pass(gate, c.ID)
@@ -85,7 +85,7 @@ func (l *Ledger) recordQuote(c *call, q *Quote, chosen TargetQuote) {
 		c.StatedInput = 0
 	}
 	if q.Conversation != 0 {
-		l.caches.setHome(q.Conversation, chosen.Target, l.now)
+		l.caches.setHome(c.Key, q.Conversation, chosen.Target, l.now)
 	}
 }
 

@@ -17,22 +17,26 @@ type openCalls struct {
 	inState map[State]int
 	// awaited counts, by target, those whose callers have not gone silent.
 	awaited map[string]int64
+	held    *openHoldings
 }
 
 func newOpenCalls() openCalls {
 	return openCalls{
 		byID: map[string]*call{}, awaited: map[string]int64{}, inState: map[State]int{},
 		byAge: btree.NewG(treeDegree, (*call).olderThan), byDue: new(dueCalls),
+		held: &openHoldings{terms: map[termsID]sharedTerms{}},
 	}
 }
 
 // put adds a call, in the place of any with its id.
 func (o openCalls) put(c *call) {
+	o.held.add(c)
 	if old := o.byID[c.ID]; old != nil {
 		c.duePlace, (*o.byDue)[old.duePlace] = old.duePlace, c
 		heap.Fix(o.byDue, c.duePlace)
 		o.inState[old.State]--
 		o.await(old, -1)
+		o.held.remove(old)
 	} else {
 		heap.Push(o.byDue, c)
 	}
@@ -49,6 +53,7 @@ func (o openCalls) remove(id string) {
 		o.byAge.Delete(old)
 		heap.Remove(o.byDue, old.duePlace)
 		o.await(old, -1)
+		o.held.remove(old)
 	}
 }
 

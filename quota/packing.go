@@ -84,7 +84,7 @@ type recordBuffer struct {
 
 // record returns the entry in the id table of a call that ends now. It is valid until the next.
 func (l *Ledger) record(c *call) ids.Record {
-	record := ids.Record{ID: c.ID, Since: int64(l.now), Until: int64(l.now.Add(endedKeep))}
+	record := ids.Record{ID: c.ID, Holder: c.Key, Since: int64(l.now), Until: int64(l.now.Add(endedKeep))}
 	if c.State == Expired {
 		// Its caller may have sent it all the same, and must be able to settle.
 		record.Firm, record.Until = true, int64(l.now.Add(max(endedKeep, c.terms.MaxCall)))
@@ -116,6 +116,7 @@ func unpack(record ids.Record) (*call, error) {
 		return nil, errDamagedCall
 	}
 	c := e.call(record.ID, endedAt)
+	c.Key = record.Holder
 	if !c.valid(hasTerms) {
 		return nil, errDamagedCall
 	}

@@ -47,7 +47,7 @@ type Spender struct {
 const (
 	// MaxMarks bounds those of one operation, and the targets that it excludes.
 	MaxMarks = 16
-	// Marks are kept as long as providers keep a response, unless maxOrigins newer ones come.
+	// Marks are kept as long as providers keep a response, unless their key makes maxOrigins newer ones.
 	originKeep = 30 * Day
 	maxOrigins = 250_000
 
@@ -78,7 +78,7 @@ func (l *Ledger) mark(c *call, marks []Mark) {
 		made.Tokens = c.usage.InputTokens + c.usage.OutputTokens
 	}
 	for _, mark := range marks {
-		l.origins.Put(hints.Hint[hints.Key, origin]{Key: mark.key(), At: int64(l.now), Value: made})
+		l.origins.Put(hints.Hint[hints.Key, origin]{Key: mark.key(), At: int64(l.now), Value: made, Holder: c.Key})
 	}
 }
 

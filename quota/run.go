@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota/internal/meter"
 )
 
@@ -28,7 +29,12 @@ type run struct {
 	Calls   int      `codec:"4" msgpack:"c,omitempty"`
 	TTL     Millis   `codec:"5" msgpack:"t"`
 	Due     Instant  `codec:"6" msgpack:"d"`
+	// Key is the id of the agent's key whose call began it, or is empty.
+	Key string `codec:"7" msgpack:"-"`
 }
+
+// bytes returns about how much memory it takes.
+func (r *run) bytes() int { return 280 + len(r.ID.Profile) + len(r.ID.Name) }
 
 type runTally struct {
 	Tokens int64 `codec:"1" msgpack:"t,omitempty"`
@@ -54,12 +60,14 @@ func ceilingOf(e Estimate, money Money) runTally {
 type runs struct {
 	byID  map[runID]*run
 	byDue *btree.BTreeG[*run]
+	held  *keyshare.Holdings
 }
 
 func newRuns() runs {
-	return runs{byID: map[runID]*run{}, byDue: btree.NewG(treeDegree, func(a, b *run) bool {
+	byDue := btree.NewG(treeDegree, func(a, b *run) bool {
 		return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.ID.Profile, b.ID.Profile), cmp.Compare(a.ID.Name, b.ID.Name)) < 0
-	})}
+	})
+	return runs{byID: map[runID]*run{}, byDue: byDue, held: new(keyshare.Holdings)}
 }
 
 // get returns a copy, which is zero but for its id if the run is not known.
@@ -70,12 +78,23 @@ func (rs runs) get(id runID) run {
 	return run{ID: id}
 }
 
+// put stores a run. One that is known keeps its key.
 func (rs runs) put(r run) {
 	if old := rs.byID[r.ID]; old != nil {
+		r.Key = old.Key
 		rs.byDue.Delete(old)
+	} else {
+		rs.held.Add(r.Key, r.bytes(), 1)
 	}
 	rs.byID[r.ID] = &r
 	rs.byDue.ReplaceOrInsert(&r)
+}
+
+func (rs runs) remove(id runID) {
+	r := rs.byID[id]
+	rs.byDue.Delete(r)
+	rs.held.Add(r.Key, r.bytes(), -1)
+	delete(rs.byID, id)
 }
 
 // forget drops the runs that have had no call for their TTL.
@@ -85,8 +104,7 @@ func (rs runs) forget(now Instant) {
 			kept.Due = now.Add(kept.TTL)
 			rs.put(kept)
 		} else {
-			rs.byDue.DeleteMin()
-			delete(rs.byID, r.ID)
+			rs.remove(r.ID)
 		}
 	}
 }
@@ -96,7 +114,7 @@ func (l *Ledger) joinRun(c *call, agent *profile) {
 	if c.InRun = c.Run != "" && agent.RunLimits != nil; c.InRun {
 		r := l.runs.get(runID{c.Profile, c.Run})
 		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), 1), r.Calls+1
-		r.TTL, r.Due = agent.RunLimits.TTL, l.now.Add(agent.RunLimits.TTL)
+		r.TTL, r.Due, r.Key = agent.RunLimits.TTL, l.now.Add(agent.RunLimits.TTL), c.Key
 		l.runs.put(r)
 	}
 }

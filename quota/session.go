@@ -44,8 +44,9 @@ func (s session) home(candidates []candidate) string {
 	return ""
 }
 
-func (l *Ledger) remember(key hints.Key, target string) {
+func (l *Ledger) remember(key hints.Key, granted *call) {
+	target := granted.terms.Target
 	others := slices.DeleteFunc(slices.Clone(l.sessions.Get(key).Value), func(name string) bool { return name == target })
 	latest := append(session{target}, others[:min(len(others), sessionTargets-1)]...)
-	l.sessions.Put(hints.Hint[hints.Key, session]{Key: key, At: int64(l.now), Value: latest})
+	l.sessions.Put(hints.Hint[hints.Key, session]{Key: key, At: int64(l.now), Value: latest, Holder: granted.Key})
 }

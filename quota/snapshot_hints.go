@@ -29,7 +29,8 @@ func validOrigin(o origin) bool           { return o.Tokens >= 0 && o.Tokens <= 
 
 // hintTable stores and restores one table, whatever the type of its values.
 type hintTable struct {
-	rows func(*Ledger) int
+	rows    func(*Ledger) int
+	bytesOf func(l *Ledger, key string) int
 	// encode is cheap. What it returns may be read while the ledger moves on.
 	encode func(*Ledger) iter.Seq[[]byte]
 	load   func(l *Ledger, rows []byte) error
@@ -60,11 +61,15 @@ func newHintTable[K comparable, V any](of func(*Ledger) *hints.Table[K, V], vali
 			if !valid(row.Value) {
 				return errDamagedHints
 			}
-			of(l).Put(*row)
+			of(l).Load(*row)
 		}
 		return nil
 	}
-	return hintTable{rows: func(l *Ledger) int { return of(l).Len() }, encode: encode, load: load}
+	return hintTable{
+		rows:    func(l *Ledger) int { return of(l).Len() },
+		bytesOf: func(l *Ledger, key string) int { return of(l).BytesOf(key) },
+		encode:  encode, load: load,
+	}
 }
 
 func (l *Ledger) loadHints(p *hintPage) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota/internal/meter"
 )
 
@@ -14,8 +15,10 @@ import (
 const (
 	RunUsageDays = 35
 	UsageDays    = 400
-	// maxUsageRows bounds each shelf of the book.
+	// maxUsageRows bounds one key's rows on each shelf of the book. All keys together have twice as many.
 	maxUsageRows = 100_000
+	// usageRowBytes is about what a row takes in memory, without its names.
+	usageRowBytes = 320
 )
 
 // UsageKey says whose usage a row is. Names that have been folded away are empty: first Run, then Agent, then Target.
@@ -83,13 +86,39 @@ func (u *Usage) Totals() Totals {
 type UsageRow struct {
 	UsageKey `codec:"1"`
 	Totals   `codec:"2"`
+	// Holder is the id of the agent's key whose call began the row. It is empty once the agent has been folded away.
+	Holder string `codec:"3"`
+}
+
+func (r *UsageRow) bytes() int { return usageRowBytes + len(r.Agent) + len(r.Run) }
+
+func (r *UsageRow) isOlder(other *UsageRow) bool {
+	switch {
+	case r.Day != other.Day:
+		return r.Day < other.Day
+	case r.Agent != other.Agent:
+		return r.Agent < other.Agent
+	default:
+		return cmp.Or(cmp.Compare(r.Target, other.Target), cmp.Compare(r.Run, other.Run)) < 0
+	}
+}
+
+func (r *UsageRow) isBeforeByHolder(other *UsageRow) bool {
+	if r.Holder != other.Holder {
+		return r.Holder < other.Holder
+	}
+	return r.isOlder(other)
 }
 
 // UsageBook holds each settled call in exactly one row. Its shelves go from the finest rows to the
-// coarsest. One that is full folds its oldest row into the next, so detail is lost and totals are not.
+// coarsest. A key that has filled its part of one folds its own oldest row into the next, so its detail is
+// lost and no total is.
 type UsageBook struct {
 	shelves [4]*btree.BTreeG[*UsageRow]
 	most    int
+	// byHolder has the rows of each shelf again, by holder and then by age. A frozen book lacks it.
+	byHolder [4]*btree.BTreeG[*UsageRow]
+	held     [4]keyshare.Holdings
 	// unshared finds the rows written since the book was last frozen, which spares a walk down a tree.
 	unshared map[UsageKey]*UsageRow
 }
@@ -97,16 +126,8 @@ type UsageBook struct {
 func newUsageBook() *UsageBook {
 	b := &UsageBook{most: maxUsageRows, unshared: map[UsageKey]*UsageRow{}}
 	for i := range b.shelves {
-		b.shelves[i] = btree.NewG(treeDegree, func(a, b *UsageRow) bool {
-			switch {
-			case a.Day != b.Day:
-				return a.Day < b.Day
-			case a.Agent != b.Agent:
-				return a.Agent < b.Agent
-			default:
-				return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Run, b.Run)) < 0
-			}
-		})
+		b.shelves[i] = btree.NewG(treeDegree, (*UsageRow).isOlder)
+		b.byHolder[i] = btree.NewG(treeDegree, (*UsageRow).isBeforeByHolder)
 	}
 	return b
 }
@@ -125,37 +146,68 @@ func (k UsageKey) shelf() (int, UsageKey) {
 	}
 }
 
-func (b *UsageBook) add(key UsageKey, totals Totals) {
-	if row := b.unshared[key]; row != nil {
-		row.Totals = row.Plus(totals)
-		return
+func (b *UsageBook) add(added UsageRow) {
+	if added.Agent == "" {
+		added.Holder = ""
 	}
-	n, _ := key.shelf()
-	row := &UsageRow{key, totals}
-	b.unshared[key] = row
-	if old, had := b.shelves[n].ReplaceOrInsert(row); had {
-		row.Totals = row.Plus(old.Totals)
-	} else if b.shelves[n].Len() > b.most && n < len(b.shelves)-1 {
-		b.foldOldest(n)
+	n, _ := added.shelf()
+	isFull := n < len(b.shelves)-1 && b.held[n].Rows.IsFull(added.Holder, b.most)
+	isNew := b.merge(added)
+	if isNew && isFull {
+		b.fold(b.oldestOf(n, added.Holder))
 	}
 }
 
-func (b *UsageBook) dropOldest(shelf int) *UsageRow {
-	oldest, _ := b.shelves[shelf].DeleteMin()
-	delete(b.unshared, oldest.UsageKey)
+// merge adds a row's totals to the book, and reports whether that took a new row.
+func (b *UsageBook) merge(added UsageRow) bool {
+	if row := b.unshared[added.UsageKey]; row != nil {
+		row.Totals = row.Plus(added.Totals)
+		return false
+	}
+	n, _ := added.shelf()
+	row := new(added)
+	b.unshared[row.UsageKey] = row
+	old, had := b.shelves[n].ReplaceOrInsert(row)
+	if had {
+		row.Totals, row.Holder = row.Plus(old.Totals), old.Holder
+	} else {
+		b.held[n].Add(row.Holder, row.bytes(), 1)
+	}
+	b.byHolder[n].ReplaceOrInsert(row)
+	return !had
+}
+
+// oldestOf returns the oldest row of a holder that has one on the shelf.
+func (b *UsageBook) oldestOf(shelf int, holder string) (oldest *UsageRow) {
+	b.byHolder[shelf].AscendGreaterOrEqual(&UsageRow{Holder: holder}, func(first *UsageRow) bool {
+		oldest = first
+		return false
+	})
 	return oldest
 }
 
-func (b *UsageBook) foldOldest(shelf int) {
-	oldest := b.dropOldest(shelf)
-	_, coarser := oldest.shelf()
-	b.add(coarser, oldest.Totals)
+func (b *UsageBook) drop(row *UsageRow) {
+	n, _ := row.shelf()
+	b.shelves[n].Delete(row)
+	b.byHolder[n].Delete(row)
+	b.held[n].Add(row.Holder, row.bytes(), -1)
+	delete(b.unshared, row.UsageKey)
 }
+
+func (b *UsageBook) fold(row *UsageRow) {
+	b.drop(row)
+	_, coarser := row.shelf()
+	b.add(UsageRow{UsageKey: coarser, Totals: row.Totals, Holder: row.Holder})
+}
+
+// bytesOf returns about how much memory a key's rows take. Only the first two shelves have holders.
+func (b *UsageBook) bytesOf(key string) int { return b.held[0].Bytes.Of(key) + b.held[1].Bytes.Of(key) }
 
 func (b *UsageBook) record(now Instant, c *call) {
 	totals := c.usage.Totals()
 	totals.Unpriced = bit(c.terms.Price == nil)
-	b.add(UsageKey{Day: now - now%Instant(Day), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}, totals)
+	key := UsageKey{Day: now - now%Instant(Day), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}
+	b.add(UsageRow{UsageKey: key, Totals: totals, Holder: c.Key})
 }
 
 // age does a bounded part of its work in each entry, so that no midnight stalls admission.
@@ -169,9 +221,9 @@ func (b *UsageBook) age(now Instant) {
 				break
 			}
 			if n == 0 {
-				b.foldOldest(n)
+				b.fold(oldest)
 			} else {
-				b.dropOldest(n)
+				b.drop(oldest)
 			}
 		}
 		keep = UsageDays * Day
@@ -215,7 +267,7 @@ func (b *UsageBook) load(rows []*UsageRow) error {
 				return errDamagedUsage
 			}
 		}
-		b.add(row.UsageKey, row.Totals)
+		b.merge(*row)
 	}
 	return nil
 }

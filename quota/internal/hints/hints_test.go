@@ -1,32 +1,32 @@
 package hints
 
-import (
-	"slices"
-	"testing"
-)
+import "testing"
 
-func TestTheOldestMakesWayAndASnapshotKeepsIt(t *testing.T) {
-	table := New[int](2)
-	put := func(name string, at int64) { table.Put(Hint[Key, int]{Key: Key{Name: name}, At: at, Value: int(at)}) }
-	expect := func(want ...int) {
-		t.Helper()
-		var got []int
-		for _, name := range []string{"a", "b", "c"} {
-			got = append(got, table.Get(Key{Name: name}).Value)
-		}
-		if !slices.Equal(got, want) {
-			t.Errorf("got %v, want %v", got, want)
+func TestAHolderEvictsOnlyItsOwnHints(t *testing.T) {
+	table := NewHashed[string](100)
+	put := func(holder string, from, until uint64) {
+		for key := from; key < until; key++ {
+			table.Put(Hint[uint64, string]{Key: key, At: int64(key), Value: holder, Holder: holder})
 		}
 	}
-	put("a", 1)
-	put("b", 2)
-	put("a", 3)
-	frozen := table.Freeze()
-	put("c", 4)
-	expect(3, 0, 4)
-	table.Forget(3)
-	expect(0, 0, 4)
-	if oldest, _ := frozen.Min(); frozen.Len() != 2 || oldest.Key.Name != "b" {
-		t.Errorf("the snapshot has %d hints, from %v", frozen.Len(), oldest)
+	put("honest", 0, 80)
+	put("flood", 0, 10) // Writing another's rows does not make them its own.
+	put("flood", 1000, 5000)
+	put("late", 5000, 5010)
+
+	for key, want := range map[uint64]string{0: "honest", 79: "honest", 4899: "", 4900: "flood", 5000: "late"} {
+		if got := table.Get(key).Holder; got != want {
+			t.Errorf("the holder of %d is %q, want %q", key, got, want)
+		}
+	}
+}
+
+func TestManyHoldersStayWithinTwiceOnesPart(t *testing.T) {
+	table := NewHashed[bool](10)
+	for key := range uint64(1000) {
+		table.Put(Hint[uint64, bool]{Key: key, At: int64(key), Value: true, Holder: string(rune('a' + key%50))})
+		if table.Len() > 20 || !table.Get(key).Value {
+			t.Fatalf("after %d the table has %d rows, and the newest is there: %v", key, table.Len(), table.Get(key).Value)
+		}
 	}
 }

@@ -16,39 +16,47 @@ type lane struct {
 	head   int    // the offset of the oldest record in chunks[0]
 	count  int
 	// numbers finds a shared part in the last chunk.
-	numbers map[string]int
+	numbers map[part]int
 }
+
+// part is what many records have in common.
+type part struct{ shared, holder string }
 
 // chunk is records end to end: since, until less since, the number of the shared part, then the
 // id and the body, each behind its length. All numbers are unsigned varints.
 type chunk struct {
-	data   []byte
-	shared []string
+	data []byte
+	// These are the two halves of each shared part.
+	shared, holders []string
 }
+
+func (c chunk) part(number int) part { return part{c.shared[number], c.holders[number]} }
 
 // stored is a record where it lies.
 type stored struct {
+	part
 	since, until int64
-	shared       string
 	id, body     []byte
 	size         int
 }
 
 func (s stored) record() Record {
-	return Record{ID: string(s.id), Since: s.since, Until: s.until, Shared: s.shared, Body: s.body}
+	return Record{ID: string(s.id), Since: s.since, Until: s.until, Shared: s.shared, Holder: s.holder, Body: s.body}
 }
 
-func (l *lane) push(r Record) (number uint64, offset int) {
+func (l *lane) push(r Record, counts *holders) (number uint64, offset int) {
 	if len(l.chunks) == 0 || len(l.chunks[len(l.chunks)-1].data) >= chunkBytes {
 		l.chunks = append(l.chunks, chunk{data: make([]byte, 0, chunkBytes+1024)})
-		l.numbers = map[string]int{}
+		l.numbers = map[part]int{}
 	}
 	last := &l.chunks[len(l.chunks)-1]
-	shared, known := l.numbers[r.Shared]
+	common := part{r.Shared, r.Holder}
+	shared, known := l.numbers[common]
 	if !known {
 		shared = len(last.shared)
-		l.numbers[r.Shared] = shared
-		last.shared = append(last.shared, r.Shared)
+		l.numbers[common] = shared
+		last.shared, last.holders = append(last.shared, r.Shared), append(last.holders, r.Holder)
+		counts.countShared(common, 1)
 	}
 	offset = len(last.data)
 	data := binary.AppendUvarint(last.data, uint64(r.Since))
@@ -57,12 +65,18 @@ func (l *lane) push(r Record) (number uint64, offset int) {
 	data = append(binary.AppendUvarint(data, uint64(len(r.ID))), r.ID...)
 	last.data = append(binary.AppendUvarint(data, uint64(len(r.Body))), r.Body...)
 	l.count++
+	counts.count(r.Holder, len(last.data)-offset, 1)
 	return l.first + uint64(len(l.chunks)-1), offset
 }
 
-func (l *lane) pop(size int) {
+func (l *lane) pop(oldest stored, counts *holders) {
 	l.count--
-	if l.head += size; l.head == len(l.chunks[0].data) {
+	l.head += oldest.size
+	counts.count(oldest.holder, oldest.size, -1)
+	if l.head == len(l.chunks[0].data) {
+		for i := range l.chunks[0].shared {
+			counts.countShared(l.chunks[0].part(i), -1)
+		}
 		l.chunks[0] = chunk{}
 		l.chunks, l.first, l.head = l.chunks[1:], l.first+1, 0
 	}
@@ -99,7 +113,7 @@ func (c chunk) read(offset int) (s stored, ok bool) {
 	if r.Failed || shared >= int64(len(c.shared)) {
 		return stored{}, false
 	}
-	s.shared, s.size = c.shared[shared], len(c.data)-offset-len(r.Rest)
+	s.part, s.size = c.part(int(shared)), len(c.data)-offset-len(r.Rest)
 	return s, true
 }
 

@@ -19,6 +19,8 @@ type Record struct {
 	Firm bool
 	// Shared is the part that many records have in common. It is stored once in each chunk.
 	Shared string
+	// Holder is the id of the agent's key that the record counts against, or is empty.
+	Holder string
 	Body   []byte
 }
 
@@ -31,12 +33,16 @@ const (
 	firmMinutes
 	firmHours
 	firmLonger
+	// surplus has the brief records of holders that are beyond their own part. A crowd shortens these first.
+	surplus
 	laneCount
 )
 
-func laneFor(r Record) laneName {
+func (t *Table) laneFor(r Record) laneName {
 	const minute = 60_000
 	switch stay := r.Until - r.Since; {
+	case !r.Firm && t.holders.surplusOf(r.Holder) > 0:
+		return surplus
 	case !r.Firm:
 		return brief
 	case stay <= 15*minute:
@@ -53,7 +59,7 @@ type Position uint64
 
 const (
 	offsetBits = 20
-	laneShift  = 62
+	laneShift  = 61
 )
 
 func position(lane laneName, chunk uint64, offset int) Position {
@@ -71,11 +77,16 @@ type Table struct {
 	index    map[uint64]Position
 	collided map[string]Position
 	hash     func(string) uint64
+	crowd    int
+	holders  holders
 }
 
-// New returns an empty table.
-func New() *Table {
-	return &Table{index: map[uint64]Position{}, collided: map[string]Position{}, hash: xxhash.Sum64String}
+// New returns an empty table. With more records than crowd, it forgets some before their time.
+func New(crowd int) *Table {
+	return &Table{
+		index: map[uint64]Position{}, collided: map[string]Position{}, hash: xxhash.Sum64String,
+		crowd: crowd, holders: holders{ownPart: crowd / crowdPerHolder},
+	}
 }
 
 // Len counts the records held, including those that a newer one has replaced.
@@ -97,31 +108,36 @@ func (t *Table) Get(id string) (Record, bool) {
 
 // Put remembers r.
 func (t *Table) Put(r Record) {
-	into := laneFor(r)
+	into := t.laneFor(r)
 	if old, ok := t.locate(r.ID); ok {
 		// Queue behind the record replaced. If that one stayed longer, Load would revive it.
 		into, _, _ = old.split()
 	}
-	chunk, offset := t.lanes[into].push(r)
+	chunk, offset := t.lanes[into].push(r, &t.holders)
 	t.point(r.ID, position(into, chunk, offset))
 }
 
-// Forget drops the records whose time has come. While more than crowd remain, it also drops
-// those that are not firm and ended at least floor ago.
-func (t *Table) Forget(now int64, crowd int, floor int64) {
+// Forget drops the records whose time has come. From a crowded lane it also drops those that ended
+// at least floor ago.
+func (t *Table) Forget(now, floor int64) {
 	for name := range laneCount {
 		lane := &t.lanes[name]
 		for lane.count > 0 {
 			at := position(name, lane.first, lane.head)
 			oldest := t.read(at)
-			crowded := name == brief && t.Len() > crowd && oldest.since+floor <= now
+			crowded := t.isCrowded(name) && oldest.since+floor <= now
 			if oldest.until > now && !crowded {
 				break
 			}
 			t.unpoint(string(oldest.id), at)
-			lane.pop(oldest.size)
+			lane.pop(oldest, &t.holders)
 		}
 	}
+}
+
+// isCrowded leaves every holder's surplus out for the brief lane, so that none can shorten another's stay.
+func (t *Table) isCrowded(name laneName) bool {
+	return name == surplus && t.Len() > t.crowd || name == brief && t.Len()-t.holders.surplus > t.crowd
 }
 
 // From yields the current records from a position on, oldest first within each lane.

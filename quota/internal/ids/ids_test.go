@@ -9,7 +9,7 @@ import (
 
 // The hash has 16 values here, so that collisions are the rule.
 func crampedTable() *Table {
-	t := New()
+	t := New(1 << 30)
 	full := t.hash
 	t.hash = func(id string) uint64 { return full(id) % 16 }
 	return t
@@ -32,7 +32,8 @@ func TestATableKeepsTheNewestRecordUntilItsTime(t *testing.T) {
 	for now := range int64(20_000) {
 		r := Record{
 			ID: fmt.Sprint(random.IntN(3000)), Since: now, Until: now + 500, Shared: fmt.Sprint("terms", now%3),
-			Body: []byte(strings.Repeat("b", random.IntN(200))),
+			Holder: []string{"", "k"}[now%2],
+			Body:   []byte(strings.Repeat("b", random.IntN(200))),
 		}
 		if r.Firm = random.IntN(5) == 0; r.Firm {
 			r.Until += 2000
@@ -40,7 +41,7 @@ func TestATableKeepsTheNewestRecordUntilItsTime(t *testing.T) {
 		newest[r.ID] = r
 		for _, each := range []*Table{table, twin} {
 			each.Put(r)
-			each.Forget(now, 1<<30, 0)
+			each.Forget(now, 0)
 		}
 		if now%997 == 0 {
 			twin = reloaded(t, twin)
@@ -51,7 +52,7 @@ func TestATableKeepsTheNewestRecordUntilItsTime(t *testing.T) {
 		got, found := table.Get(id)
 		_, twinFound := twin.Get(id)
 		switch {
-		case found != twinFound || table.Len() != twin.Len():
+		case found != twinFound || table.Len() != twin.Len() || table.BytesOf("k") != twin.BytesOf("k"):
 			t.Fatalf("at %d a reloaded table differs on %s", now, id)
 		case found && (got.Since != want.Since || got.Shared != want.Shared || string(got.Body) != string(want.Body)):
 			t.Fatalf("at %d got %+v, want %+v", now, got, want)
@@ -59,8 +60,8 @@ func TestATableKeepsTheNewestRecordUntilItsTime(t *testing.T) {
 			t.Fatalf("at %d, found is %v for %+v", now, found, want)
 		}
 	}
-	table.Forget(1<<40, 0, 0)
-	if table.Len()+len(table.index)+len(table.collided)+len(table.lanes[brief].chunks) != 0 {
+	table.Forget(1<<40, 0)
+	if table.Len()+len(table.index)+len(table.collided)+len(table.lanes[brief].chunks)+table.BytesOf("k") != 0 {
 		t.Errorf("a table that has forgotten everything still holds something")
 	}
 }

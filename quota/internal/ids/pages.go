@@ -12,6 +12,8 @@ type Page struct {
 	Head   int      `codec:"3" msgpack:"head,omitempty"`
 	Shared []string `codec:"4" msgpack:"shared,omitempty"`
 	Data   []byte   `codec:"5" msgpack:"data,omitempty"`
+	// Holders has one for each of Shared, or in format 1 none.
+	Holders []string `codec:"6" msgpack:"-"`
 }
 
 var errDamaged = errors.New("a page of ended ids is damaged")
@@ -21,11 +23,14 @@ func (t *Table) Save() []Page {
 	var pages []Page
 	for name := range laneCount {
 		lane := &t.lanes[name]
+		if name == surplus && lane.first == 0 && len(lane.chunks) == 0 {
+			continue // Format 1 has no such lane.
+		}
 		if len(lane.chunks) == 0 {
 			pages = append(pages, Page{Lane: uint8(name), Number: lane.first})
 		}
 		for i, c := range lane.chunks {
-			page := Page{Lane: uint8(name), Number: lane.first + uint64(i), Shared: c.shared, Data: c.data}
+			page := Page{Lane: uint8(name), Number: lane.first + uint64(i), Shared: c.shared, Holders: c.holders, Data: c.data}
 			if i == 0 {
 				page.Head = lane.head
 			}
@@ -54,11 +59,19 @@ func (t *Table) Load(page Page, check func(Record) error) error {
 		return errDamaged
 	}
 
-	c := chunk{data: slices.Clip(page.Data), shared: slices.Clip(page.Shared)}
+	if len(page.Holders) == 0 {
+		page.Holders = make([]string, len(page.Shared))
+	}
+	if len(page.Holders) != len(page.Shared) {
+		return errDamaged
+	}
+
+	c := chunk{data: slices.Clip(page.Data), shared: slices.Clip(page.Shared), holders: slices.Clip(page.Holders)}
 	lane.chunks = append(lane.chunks, c)
-	lane.numbers = make(map[string]int, len(c.shared))
-	for i, shared := range c.shared {
-		lane.numbers[shared] = i
+	lane.numbers = make(map[part]int, len(c.shared))
+	for i := range c.shared {
+		lane.numbers[c.part(i)] = i
+		t.holders.countShared(c.part(i), 1)
 	}
 	for offset := page.Head; offset < len(c.data); {
 		s, ok := c.read(offset)
@@ -71,6 +84,7 @@ func (t *Table) Load(page Page, check func(Record) error) error {
 		}
 		t.point(record.ID, position(name, page.Number, offset))
 		lane.count++
+		t.holders.count(s.holder, s.size, 1)
 		offset += s.size
 	}
 	return nil

@@ -1,10 +1,10 @@
-// Package share keeps one key from filling a table, queue or buffer that all keys use.
+// Package keyshare keeps one key from filling a table, queue or buffer that all keys use.
 //
 // A key's share shrinks as the table fills: it may hold up to nine times what it leaves free. So a key that
 // is alone gets nine tenths, the next gets nine tenths of the rest, and there is room for a newcomer.
 // The empty key stands for an admin, for everybody where keys are off, and for entries of format 1.
 // It is held only to the size of the table.
-package share
+package keyshare
 
 const heldPerFree = 9
 
@@ -42,9 +42,19 @@ func Fits(key string, held, n, free int) bool {
 	return n <= free && (key == "" || held == 0 || held+n <= heldPerFree*(free-n))
 }
 
-// MustEvict is the rule for a table that makes room by forgetting: it reports whether a key must give up a
-// row of its own for a new one. A key has at most perKey rows, and all have twice that, so one key that has
-// filled its part leaves the next nearly as much.
-func (t *Tally) MustEvict(key string, perKey int) bool {
+// IsFull is the rule for a table whose size is given for one key, and that holds twice as much for all.
+// It reports whether a key has filled its part. One key that has leaves the next nearly as much.
+func (t *Tally) IsFull(key string, perKey int) bool {
 	return t.Of(key) >= perKey || !t.Fits(key, 1, 2*perKey)
+}
+
+// Holdings counts the rows that each key has in a table, and about how much memory they take.
+type Holdings struct{ Rows, Bytes Tally }
+
+// Add counts a row of so many bytes in, or with a sign of -1 out.
+func (h *Holdings) Add(key string, bytes, sign int) {
+	h.Rows.Add(key, sign)
+	if key != "" { // Nothing bounds the bytes of the empty key.
+		h.Bytes.Add(key, sign*bytes)
+	}
 }

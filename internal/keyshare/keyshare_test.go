@@ -1,4 +1,4 @@
-package share
+package keyshare
 
 import (
 	"slices"
@@ -32,7 +32,7 @@ func TestTheEmptyKeyMayFillTheTable(t *testing.T) {
 func TestAKeyEvictsItsOwnRowsBeforeTheTableIsFull(t *testing.T) {
 	var table Tally
 	for _, key := range []string{"a", "b", "c"} {
-		for !table.MustEvict(key, 1000) {
+		for !table.IsFull(key, 1000) {
 			table.Add(key, 1)
 		}
 	}
