@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -9,12 +10,8 @@ import (
 	"github.com/quorate/quorate/quota"
 )
 
-const (
-	// renewals of a lease are due in its length, so that two may be lost to an election.
-	renewals = 3
-	// bytesPerToken turns the text of a stream that never reported its usage into tokens.
-	bytesPerToken = 4
-)
+// renewals of a lease are due in its length, so that two may be lost to an election.
+const renewals = 3
 
 // attempt makes one trip under a reservation, and settles it. It returns nil once the caller has
 // had any of the reply.
@@ -117,9 +114,15 @@ func (t *trip) report(expected quota.Estimate) *quota.Report {
 	}
 	report, reading := &quota.Report{Failure: t.broke}, t.reader.Reading()
 	service.Merge(report, reading)
-	final := reading.Class == provider.OK && !reading.Cut && report.OutputTokens != nil
-	if seen := reading.OutputBytes / bytesPerToken; !final && seen > expected.OutputTokens && (report.OutputTokens == nil || seen > *report.OutputTokens) {
-		report.OutputTokens = &seen
+	switch {
+	case t.defect != provider.NoDefect:
+		t.noteDefect(report, reading)
+	case t.whole:
+		report.Failure = "" // Some compatible servers end a stream with neither its usage nor [DONE].
+	}
+	guess := t.guessOutput(reading, expected, report.Failure)
+	if !statesOutput(reading) && guess > max(expected.OutputTokens, *cmp.Or(report.OutputTokens, new(int64))) {
+		report.OutputTokens = &guess
 	}
 	return report
 }

@@ -104,7 +104,7 @@ func FuzzEdits(f *testing.F) {
 }
 
 func filtered(pieces [][]byte) string {
-	var f usageFilter
+	f := eventFilter{hideUsage: true, admit: func([]byte) bool { return true }}
 	var out []byte
 	for _, piece := range pieces {
 		out = append(out, f.pass(piece)...)
@@ -117,7 +117,7 @@ func TestTheFilterTakesOutOnlyTheUsageHoweverAStreamIsSplit(t *testing.T) {
 		usageChunk, contentChunk, doneChunk, ": ping\n\n",
 		`data: {"choices":[{"delta":{}}],"usage":{"prompt_tokens":7}}` + "\n\n",
 		`data: {"error":{},"usage":{"prompt_tokens":7}}` + "\n\n",
-		"data: " + strings.Repeat("long ", maxUsageEvent/4) + "\n\n",
+		"data: " + strings.Repeat("long ", maxHeldEvent/4) + "\n\n",
 	}
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))

@@ -50,8 +50,9 @@ type outlet struct {
 	err      error
 }
 
-func newOutlet(w http.ResponseWriter, head reply, patience time.Duration) *outlet {
-	o := &outlet{w: w, patience: patience, held: &head}
+// newOutlet returns one that opens by itself after holdTime, if it is timed.
+func newOutlet(w http.ResponseWriter, head reply, patience time.Duration, timed bool) *outlet {
+	o := &outlet{w: w, patience: patience, held: &head, withheld: !timed}
 	o.timer = time.AfterFunc(holdTime, func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()

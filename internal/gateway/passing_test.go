@@ -45,9 +45,11 @@ func TestOnlyTheModelChangesOnTheWay(t *testing.T) {
 			equal(t, string(x.Request.Body), strings.Replace(c.body, `{"model":"`+a.header.Get(targetHeader)+`",`, `{"model":"real",`, 1))
 			equal(t, fmt.Sprint(x.Request.Header["X-Unknown"], x.Request.Header["Accept-Encoding"]), "[1 2] [gzip]")
 			for name, values := range x.Reply.Header {
-				equal(t, fmt.Sprint(name, a.header[name]), fmt.Sprint(name, values))
+				if name != "Content-Encoding" || !isEventStream(a.header) {
+					equal(t, fmt.Sprint(name, a.header[name]), fmt.Sprint(name, values))
+				}
 			}
-			if s.Gzip {
+			if s.Gzip && !isEventStream(a.header) {
 				a.body = unzipped(t, a.body)
 			}
 			equal(t, a.body, string(x.Reply.Body))
@@ -102,14 +104,14 @@ func TestUnknownEventsPassAndOnlyTheUsageThatNobodyAskedForIsHidden(t *testing.T
 	for seed := range 5 {
 		for _, c := range []struct{ options, coding, want string }{
 			{`,"stream_options":{"include_usage":true}`, "identity", stream},
-			{`,"stream_options":{"include_usage":true}`, "gzip", zipped.String()},
+			{`,"stream_options":{"include_usage":true}`, "gzip", stream},
 			{`,"stream_options":{"include_usage":false}`, "identity", strings.Replace(stream, usageChunk, "", 1)},
 			{"", "gzip", strings.Replace(stream, usageChunk, "", 1)},
 		} {
 			a := r.ok(chatURL, chat("a", streamed+c.options), "Seed", strconv.Itoa(seed), "Accept-Encoding", c.coding)
 			equal(t, a.body, c.want)
 			equal(t, a.header.Get("X-Novel")+a.header.Get("Set-Cookie"), "kept")
-			equal(t, a.header.Get("Content-Encoding") == "gzip", c.want == zipped.String())
+			equal(t, a.header.Get("Content-Encoding"), "")
 		}
 	}
 	for _, c := range r.ended() {
@@ -144,12 +146,7 @@ func TestChunksArriveWhileTheProviderStalls(t *testing.T) {
 	r := open(t, targets(u.target("a")))
 	for _, c := range []struct{ options, coding string }{{"", "identity"}, {"", "gzip"}, {`,"stream_options":{"include_usage":true}`, "gzip"}} {
 		response := r.begin(http.MethodPost, chatURL, chat("a", streamed+c.options), "Accept-Encoding", c.coding)
-		body := io.Reader(response.Body)
-		if response.Header.Get("Content-Encoding") == "gzip" {
-			var err error
-			body, err = gzip.NewReader(body)
-			check(t, err)
-		}
+		body := response.Body
 		readUntil(t, body, "the ")
 		eventually(t, "the provider stalls", func() bool { return u.Stats().Stalled == 1 })
 		eventually(t, "the prompt is freed", func() bool { return holdsNoBody(r.gateways[0]) })

@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -28,9 +27,8 @@ func TestACutStreamIsChargedTheLargerOfExpectedAndSeen(t *testing.T) {
 	}
 	contains(t, r.ok(responsesURL, respond("smart", `,"input":"hi"`+streamed), script(mock.Script{Cut: true, After: 1})...).body,
 		"\n\nevent: error\ndata: "+`{"type":"error","error":{"message":"quorate: `)
-	// An error event cannot be added to a compressed stream.
 	a := r.post(responsesURL, `{"model":"smart","input":"hi","stream":true}`, append(script(mock.Script{Cut: true, After: 1, Gzip: true}), "Accept-Encoding", "gzip")...)
-	equal(t, a.err, io.ErrUnexpectedEOF)
+	contains(t, a.body, "event: error")
 	equal(t, r.history(), "a:connection a:connection a:connection a:connection")
 }
 

@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"bytes"
+	"compress/flate"
 	"compress/gzip"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -21,7 +23,7 @@ type piece struct{ raw, plain []byte }
 type source struct {
 	body   io.Reader
 	events bool
-	// readable is false for a coding that the gateway did not ask for. Such a reply passes unmetered.
+	// readable is false for a coding that the gateway did not ask for.
 	readable, zipped bool
 	unzip            *gzip.Reader
 	consumed         bytes.Buffer // by unzip, since the last piece
@@ -30,7 +32,7 @@ type source struct {
 
 func newSource(response *http.Response, events bool) *source {
 	coding := strings.ToLower(response.Header.Get("Content-Encoding"))
-	s := &source{body: response.Body, events: events, zipped: coding == "gzip"}
+	s := &source{body: response.Body, events: events, zipped: coding == "gzip" || coding == "x-gzip"}
 	s.readable = s.zipped || coding == "" || coding == "identity"
 	size := int64(plainBuffer)
 	if events || !s.zipped && response.ContentLength >= 0 && response.ContentLength < streamBuffer {
@@ -52,9 +54,19 @@ func (s *source) next() (p piece, err error) {
 	s.consumed.Reset()
 	if s.unzip == nil {
 		if s.unzip, err = gzip.NewReader(io.TeeReader(s.body, &s.consumed)); err != nil {
-			return piece{raw: s.consumed.Bytes()}, err
+			return piece{raw: s.consumed.Bytes()}, asCorrupt(err)
 		}
 	}
 	n, err := s.unzip.Read(s.buffer)
-	return piece{raw: s.consumed.Bytes(), plain: s.buffer[:n]}, err
+	return piece{raw: s.consumed.Bytes(), plain: s.buffer[:n]}, asCorrupt(err)
+}
+
+// errCorrupt means that what has been decompressed so far cannot be trusted.
+var errCorrupt = errors.New("the compressed reply is corrupt")
+
+func asCorrupt(err error) error {
+	if errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader) || errors.As(err, new(flate.CorruptInputError)) {
+		return errCorrupt
+	}
+	return err
 }

@@ -42,6 +42,8 @@ type trip struct {
 	connected atomic.Bool
 	reader    *provider.Reader // once there are headers
 	broke     quota.Failure    // why the reply did not reach its end
+	defect    provider.Defect  // why it was not an answer
+	whole     bool             // it was one
 	abort     bool             // only a broken connection can tell the caller so
 }
 
@@ -150,5 +152,5 @@ func cause(err error) string {
 }
 
 func isEventStream(header http.Header) bool {
-	return strings.HasPrefix(header.Get("Content-Type"), "text/event-stream")
+	return strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "text/event-stream")
 }

@@ -24,17 +24,27 @@ const (
 	slotMessage
 	slotCode
 	slotErrorType
+	slotIndex
 	slotCount
 )
 
 // mark records that a member was present and not null.
-type mark uint8
+type mark uint16
 
 const (
 	markChat    mark = 1 << iota // a list of choices, perhaps empty
 	markChoice                   // a choice or candidate with something in it
 	markContent                  // content that is not text
 	markLast                     // something that only a stream's last frame has
+
+	// These tell an answer's shape.
+	markMessage    // a choice of a chat that is not streamed
+	markResponse   // an event's response
+	markOutput     // a response's output
+	markBlocks     // a message's content
+	markGemini     // candidates, their usage, or why there are none
+	markEmbeddings // vectors
+	markTopError   // an error that is a member of the document itself
 )
 
 // get returns a kept member, or as much of it as has come.
@@ -87,6 +97,8 @@ var (
 	holdsText = &pattern{members: members{"text": generated}}
 
 	choice = members{
+		"index":         {slot: slotIndex},
+		"message":       {mark: markMessage},
 		"finish_reason": {slot: slotFinish},
 		"error":         {slot: slotError},
 		"text":          {measure: measureText, mark: markChoice},
@@ -118,14 +130,14 @@ var (
 		"id":     {slot: slotID},
 
 		"usage":         {slot: slotUsage},
-		"usageMetadata": {slot: slotUsage},
+		"usageMetadata": {slot: slotUsage, mark: markGemini},
 		"x_groq":        {members: members{"usage": {slot: slotUsage}, "error": {slot: slotError}}},
-		"response": {members: members{
+		"response": {mark: markResponse, members: members{
 			"id": {slot: slotResponseID}, "usage": {slot: slotUsage}, "error": {slot: slotError},
 		}},
 		"amazon-bedrock-invocationMetrics": {mark: markLast},
 
-		"error":      {slot: slotError},
+		"error":      {slot: slotError, mark: markTopError},
 		"message":    {slot: slotMessage, members: members{"usage": {slot: slotUsage}}}, // an object at Anthropic
 		"Message":    {slot: slotMessage},
 		"detail":     {slot: slotMessage},
@@ -133,9 +145,15 @@ var (
 		"error_type": {slot: slotErrorType},
 		"__type":     {slot: slotErrorType},
 
+		"output":     {mark: markOutput},
+		"content":    {mark: markBlocks},
+		"data":       {mark: markEmbeddings},
+		"embedding":  {mark: markEmbeddings},
+		"embeddings": {mark: markEmbeddings},
+
 		"choices":        {mark: markChat, members: choice},
-		"candidates":     {members: candidate},
-		"promptFeedback": {members: members{"blockReason": {mark: markLast}}},
+		"candidates":     {mark: markGemini, members: candidate},
+		"promptFeedback": {mark: markGemini, members: members{"blockReason": {mark: markLast}}},
 		"token":          holdsText, // TGI
 		"generated_text": {mark: markLast},
 		"delta": {measure: measureText, members: members{ // a string in Responses

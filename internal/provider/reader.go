@@ -16,11 +16,12 @@ func Read(provider string, status int, header http.Header, body []byte) Reading 
 // Reader reads a reply as its body arrives. It keeps only the few members that it needs, clipped:
 // under 256 KiB whatever the body, and a few KiB as a rule. It is not safe for concurrent use.
 type Reader struct {
-	tally  tally
-	json   skimmer
-	format format
-	sse    sseDecoder
-	binary binaryDecoder
+	tally   tally
+	json    skimmer
+	format  format
+	opening byte // the first that is not padding
+	sse     sseDecoder
+	binary  binaryDecoder
 }
 
 // format is how a body is framed. Its first byte tells, and is more reliable than Content-Type.
@@ -48,13 +49,14 @@ func NewReader(provider string, status int, header http.Header) *Reader {
 
 // Write takes the next bytes of the decompressed body, split anywhere. It never fails.
 func (r *Reader) Write(p []byte) (int, error) {
+	r.tally.answer.pendingBytes += int64(len(p))
 	rest := p
 	for r.format == formatUnknown && len(rest) > 0 {
 		if bytes.IndexByte(padding, rest[0]) >= 0 {
 			rest = rest[1:]
 			continue
 		}
-		r.format = sniff(rest[0])
+		r.format, r.opening = sniff(rest[0]), rest[0]
 	}
 	switch r.format {
 	case formatJSON:

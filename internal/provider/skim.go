@@ -52,7 +52,9 @@ func (s *skimmer) step(c byte) {
 	case len(s.stack) == 0:
 		s.lost = c != '{' && c != '['
 		s.listed = s.listed || c == '['
-		s.enter(document, c == '[')
+		if !s.lost {
+			s.enter(document, c == '[')
+		}
 	case s.wantKey:
 		s.lost = c != '"'
 		s.key.reset()
@@ -122,6 +124,7 @@ func (s *skimmer) idle() bool { return len(s.stack) == 0 || s.lost }
 // endEvent closes an event of a stream, so that a broken one does not spoil the next.
 func (s *skimmer) endEvent() {
 	if s.lost || len(s.stack) > 0 {
+		s.tally.answer.tornEvent = s.tally.answer.tornEvent || len(s.stack) > 0 && !s.stack[0].array
 		s.tally.salvage(&s.frame)
 		s.tally.began = s.tally.began || !isPreamble(s.tally.event)
 		s.frame.reset()

@@ -66,6 +66,7 @@ func (d *sseDecoder) addToLine(p []byte) {
 			d.remember(p, len(doneMarker))
 			if string(d.start) == doneMarker {
 				d.json.tally.end()
+				d.json.tally.answer.done = true
 			}
 		}
 	}

@@ -21,6 +21,7 @@ type tally struct {
 	failure    verdict // of the first error that says anything; no class if there was none
 	responseID string
 	textBytes  int64
+	answer     answer
 
 	began    bool
 	finished bool // a choice has given its finish_reason; usage may follow
@@ -32,6 +33,7 @@ func (t *tally) add(f *frame) {
 	kind := cmp.Or(f.text(slotType), t.event)
 	t.frames++
 	t.salvage(f)
+	t.answer.add(f, kind, t.event)
 	t.finished = t.finished || f.text(slotFinish) != ""
 
 	switch {
@@ -73,7 +75,7 @@ func (t *tally) salvage(f *frame) {
 // isLast reports whether a frame is the end marker, or bears the final usage.
 func (t *tally) isLast(kind string, f *frame) bool {
 	switch kind {
-	case "message_stop", "response.completed", "response.incomplete":
+	case "message_stop", "response.completed", "response.incomplete", "response.done":
 		return true
 	}
 	if f.has(markLast) {
@@ -109,6 +111,7 @@ func (t *tally) fail(f fault) {
 func (t *tally) endEvent() {
 	if t.event == eventError && t.failure.class == "" {
 		t.fail(readFault(&frame{}, t.exception))
+		t.answer.errorRaised = true
 	}
 	t.event, t.exception = "", ""
 }
