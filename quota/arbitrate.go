@@ -181,7 +181,7 @@ func part(some, whole int64) int64 {
 func (l *Ledger) Ratings(op Op, at Instant, pending *Pending) (ratings []Rating) {
 	v := l.leaderView(at, pending)
 	v.watch = func(shortage) {}
-	who, refusal := l.plan.asker(op)
+	who, refusal := view{Ledger: l, at: l.now}.asker(op)
 	if refusal != nil {
 		return nil
 	}

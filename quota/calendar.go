@@ -45,19 +45,42 @@ func (c Calendar) period(kind Kind) Period {
 
 // turn tells each calendar limit of the period that it is in.
 func (l *Ledger) turn(calendars []Calendar) {
+	var joinedLate []*limit
 	for _, calendar := range calendars {
 		for _, m := range l.plan.inZone[calendar.Zone] {
-			m.turn(l.now, calendar)
+			period, ended := calendar.period(m.Kind), Instant(m.calendar.Until())
+			isBudget := m.resource == Spend && l.plan.policy.TrackSpend
+			if !period.contains(l.now) || isBudget && l.now < ended { // No time zone ends a budget's period early.
+				continue
+			}
+			if m.calendar.Turn(int64(l.now), int64(period.From), int64(period.Until)) {
+				m.unsettled = 0
+			}
+			if isBudget && period.From < ended {
+				joinedLate = append(joinedLate, m)
+			}
 		}
+	}
+	l.catchUp(joinedLate, calendars)
+}
+
+// catchUp charges budgets that have changed their time zone, and so begin in the middle of a period,
+// with what has been spent in that period so far.
+func (l *Ledger) catchUp(budgets []*limit, calendars []Calendar) {
+	from := make([]Instant, len(budgets))
+	for i, m := range budgets {
+		from[i] = calendarOf(calendars, m.pool.Zone).period(m.Kind).From
+	}
+	for i, amount := range spentSince(l.spent, budgets, from) {
+		budgets[i].debit(l.now, amount)
 	}
 }
 
-func (m *limit) turn(now Instant, calendar Calendar) {
-	period := calendar.period(m.Kind)
-	if period.From < 0 || period.From > now || period.Until <= now || period.Until > endOfTime {
-		return
-	}
-	if m.calendar.Turn(int64(now), int64(period.From), int64(period.Until)) {
-		m.unsettled = 0
-	}
+// calendarOf needs the zone to be among the calendars.
+func calendarOf(calendars []Calendar, zone string) Calendar {
+	return calendars[slices.IndexFunc(calendars, func(c Calendar) bool { return c.Zone == zone })]
+}
+
+func (p Period) contains(at Instant) bool {
+	return 0 <= p.From && p.From <= at && at < p.Until && p.Until <= endOfTime
 }

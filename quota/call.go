@@ -44,6 +44,11 @@ type call struct {
 	// Gateway says that the gateway reserved or spent it, and so is the one to extend and settle it.
 	Gateway bool `codec:"27"`
 
+	// CarriedTo lists the pools, besides those of its terms, whose budgets count it since a change of policy.
+	CarriedTo []string `codec:"40"`
+	// Runs lists the runs that count its ceiling, where InRun cannot say which they are.
+	Runs []runID `codec:"41"`
+
 	usage *Usage // once settled
 
 	duePlace int // in dueCalls. It alone changes while the call is open, and no snapshot reads it.

@@ -11,17 +11,14 @@ import (
 //
 // A limit that stays, by pool and kind, keeps its usage, also if its meter changes. Open calls
 // keep their target, price and pools, and count against any limit that those pools gain.
+// Money follows renames and moves as well, as carry.go describes.
 func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
-	if err := policy.Validate(); err != nil {
+	next, carried, err := l.prepare(policy, calendars)
+	if err != nil {
 		return err
 	}
-	for _, zone := range policy.Zones() {
-		if !slices.ContainsFunc(calendars, func(c Calendar) bool { return c.Zone == zone }) {
-			return fmt.Errorf("no calendar came for the time zone %q", zone)
-		}
-	}
 
-	old, next := l.plan, newPlan(policy)
+	old := l.plan
 	heirs := make([]*limit, len(old.limits)) // by the old limit's number; nil if it is gone
 	for _, m := range next.limits {
 		before := old.counterpart(m)
@@ -32,6 +29,9 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	}
 	next.inheritHealth(old)
 	l.plan, l.reviewAt = next, l.now
+	if carried != nil {
+		carried.commit(l)
+	}
 	l.revise()
 	l.turn(calendars)
 	l.review()
@@ -39,7 +39,7 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	unmoved := func(before, after *limit) bool {
 		return heirs[before.number] == after && before.Meter == after.Meter && before.pool.Rules == after.pool.Rules
 	}
-	if slices.EqualFunc(old.limits, next.limits, unmoved) {
+	if slices.EqualFunc(old.limits, next.limits, unmoved) && (carried == nil || len(carried.calls) == 0) {
 		return nil
 	}
 	l.moveCalls(old, heirs)
@@ -50,6 +50,27 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 		}
 	}
 	return nil
+}
+
+// prepare checks a policy, and works out what it takes over of the money spent so far. It changes
+// nothing. The carryOver is nil for a policy that does not track spend.
+func (l *Ledger) prepare(policy Policy, calendars []Calendar) (*plan, *carryOver, error) {
+	if err := policy.Validate(); err != nil {
+		return nil, nil, err
+	}
+	for _, zone := range policy.Zones() {
+		if !slices.ContainsFunc(calendars, func(c Calendar) bool { return c.Zone == zone }) {
+			return nil, nil, fmt.Errorf("no calendar came for the time zone %q", zone)
+		}
+	}
+	// An entry of format 1 can still arrive just after the version has risen.
+	policy.TrackSpend = policy.TrackSpend || l.plan.policy.TrackSpend
+	next := newPlan(policy)
+	if !policy.TrackSpend {
+		return next, nil, nil
+	}
+	carried, err := l.carryOver(next, calendars)
+	return next, carried, err
 }
 
 // counterpart returns the limit that has the same place in p as m has in its own plan, or nil.
@@ -143,7 +164,7 @@ func (c *call) awaitsSlot() bool {
 
 // missingClaims returns what a call would take of its pools now, and has no claim for.
 func (p *plan) missingClaims(c *call) (claims []claim) {
-	for _, name := range c.terms.Pools {
+	for i, name := range c.budgetPools() {
 		pool := p.pools[name]
 		if pool == nil {
 			continue
@@ -153,7 +174,9 @@ func (p *plan) missingClaims(c *call) (claims []claim) {
 				return slices.ContainsFunc(c.Claims, func(c claim) bool { return c.Limit == m.number && c.Resource == what })
 			}
 			switch {
-			case has(m.resource):
+			case has(m.resource), i >= len(c.terms.Pools) && m.resource != Spend:
+			case m.resource == Spend && p.policy.TrackSpend && !c.terms.Price.free():
+				claims = append(claims, claim{Limit: m.number, Resource: Spend, Phase: onHold, Amount: int64(c.ceiling())})
 			case !has(InputTokens):
 				claims = m.appendClaims(claims, c.Estimate, c.terms.Price)
 			case !has(OutputTokens) && !pool.Rules.InputOnly:

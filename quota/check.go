@@ -28,7 +28,7 @@ func (v view) check(op Op) (g grant, refusal *Refusal) {
 	if q.Refusal != nil {
 		return g, new(*q.Refusal)
 	}
-	who, refusal := v.plan.asker(op)
+	who, refusal := v.asker(op)
 	if refusal != nil {
 		return g, refusal
 	}

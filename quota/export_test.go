@@ -2,7 +2,14 @@ package quota
 
 import (
 	"github.com/quorate/quorate/quota/internal/ids"
+	"github.com/quorate/quorate/quota/internal/spending"
 )
+
+// SetJournalCaps empties the spend journal, and bounds it anew.
+func (l *Ledger) SetJournalCaps(caps spending.Caps) { l.spent = spending.New(caps) }
+
+// JournalRows counts the rows of the spend journal.
+func (l *Ledger) JournalRows() int { return l.spent.Len() }
 
 // SetCaps shrinks the tables, so that a test can fill them.
 func (l *Ledger) SetCaps(open, allIDs, crowd, runs int) {

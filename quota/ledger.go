@@ -4,6 +4,7 @@ import (
 	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/quota/internal/hints"
 	"github.com/quorate/quorate/quota/internal/ids"
+	"github.com/quorate/quorate/quota/internal/spending"
 )
 
 // caps bound the ledger's tables. They decide what Apply returns, so a change needs a new Version.
@@ -38,6 +39,9 @@ type Ledger struct {
 	ended   *ids.Table
 	runs    runs
 	usage   *UsageBook
+	// spent and history let budgets outlast changes of policy; see carry.go.
+	spent   *spending.Journal
+	history *policyHistory
 	// These spare each call that ends some allocations, and hold nothing between operations.
 	ending  call
 	packing recordBuffer
@@ -67,6 +71,7 @@ func New() *Ledger {
 		runs: newRuns(), usage: newUsageBook(),
 		sessions: hints.New[session](maxHints), calibrations: hints.New[calibration](maxHints), origins: hints.New[origin](maxOrigins),
 		caches: newCacheHints(), reviewAt: endOfTime,
+		spent: spending.New(spending.DefaultCaps), history: new(policyHistory),
 	}
 }
 
@@ -87,7 +92,7 @@ func (l *Ledger) OpenIn(state State) int { return l.open.inState[state] }
 
 // Rows counts what a snapshot has to write out one by one.
 func (l *Ledger) Rows() int {
-	rows := l.Open() + len(l.runs.byID) + l.usage.len()
+	rows := l.Open() + len(l.runs.byID) + l.usage.len() + l.spent.Len()
 	for _, table := range hintTables {
 		rows += table.rows(l)
 	}
@@ -124,6 +129,9 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.ended.Forget(int64(l.now), int64(endedFloor))
 	l.runs.forget(l.now)
 	l.usage.age(l.now)
+	if before.day() != l.now.day() {
+		l.spent.Age(int64(l.now))
+	}
 	l.sessions.Forget(int64(l.now.Add(-sessionKeep)))
 	l.origins.Forget(int64(l.now.Add(-originKeep)))
 	l.calibrations.Forget(int64(l.now.Add(-calibrationKeep)))

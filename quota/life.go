@@ -71,7 +71,7 @@ func (l *Ledger) grant(op Op, g grant) *call {
 			m.draw(c.Profile, l.now, claim.Drawn)
 		}
 	}
-	l.joinRun(c, g.who.agent)
+	l.joinRun(c, g.who)
 	if r.Start {
 		l.started(c)
 	}
@@ -172,6 +172,7 @@ func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool) *call {
 	if !c.open() {
 		// Its claims returned when it ended, but the provider billed it all the same.
 		next.Profile = cmp.Or(l.plan.profileOf(c.Agent), anyone).nameFor(c.Agent)
+		l.carryEndedCall(next)
 		next.Claims = l.plan.missingClaims(next)
 		for i := range next.Claims {
 			next.Claims[i].Phase = nowhere
@@ -191,6 +192,7 @@ func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool) *call {
 		m.correct(next.Profile, claim, l.now, owed)
 		m.settle(claim, l.now, claim.owedPart(owed))
 	}
+	l.recordSpend(next, usage.Cost)
 	l.leaveRun(next, usage)
 	next.State, next.usage = Settled, usage
 	usage.Counted = max(counted[Tokens], counted[InputTokens]+counted[OutputTokens])

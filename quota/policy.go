@@ -8,6 +8,9 @@ type Policy struct {
 	Routes  []Route  `codec:"3" msgpack:"routes,omitempty"`
 	// Profiles admit agents by name. With none, every name is admitted.
 	Profiles []Profile `codec:"4" msgpack:"profiles,omitempty"`
+	// TrackSpend makes spent money outlast the limits that counted it, and counts the calls that name no
+	// run against run limits. Every policy has it but those of format 1.
+	TrackSpend bool `codec:"5" msgpack:"-"`
 }
 
 // Pool is a named set of limits at one scope.

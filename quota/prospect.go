@@ -109,7 +109,7 @@ func (v view) askerOf(op Op, p *Prospect) (asker, bool) {
 		return asker{}, false
 	}
 	p.Agent = op.Request.Agent
-	who, refusal := v.plan.asker(op)
+	who, refusal := v.asker(op)
 	return who, refusal == nil
 }
 

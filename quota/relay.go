@@ -164,7 +164,7 @@ type Offer struct {
 // halted first, and then by tier. A request without a route gets those of every route.
 func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 	v, request := view{Ledger: l, at: l.now}, *r
-	who, refusal := l.plan.asker(Op{Request: r})
+	who, refusal := view{Ledger: l, at: l.now}.asker(Op{Request: r})
 	if refusal != nil {
 		return nil, refusal
 	}

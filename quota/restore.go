@@ -66,6 +66,10 @@ func (r *restorer) add(p page) error {
 		return r.ledger.loadHints(p.Hints)
 	case p.Usage != nil:
 		return r.ledger.usage.load(p.Usage)
+	case p.Spent != nil:
+		return r.ledger.spent.Load(p.Spent)
+	case p.History != nil:
+		return r.ledger.loadHistory(p.History)
 	case p.Ended != nil:
 		return r.ledger.ended.Load(*p.Ended, r.checkEnded)
 	default:

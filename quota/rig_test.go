@@ -16,6 +16,8 @@ type rig struct {
 	*quota.Ledger
 	t       testing.TB
 	noticed []quota.Notice // of a script's last line
+	// previewed is what Preview said of the last policy that was set.
+	previewed []quota.BudgetChange
 }
 
 func newRig(t testing.TB) *rig {
@@ -37,8 +39,14 @@ func (b *rig) setPolicy(text string) {
 	if err != nil {
 		b.t.Fatalf("%v\n%s", err, text)
 	}
+	b.putPolicy(file.Policy)
+}
+
+func (b *rig) putPolicy(p quota.Policy) {
+	b.t.Helper()
 	b.wait(0)
-	if err := b.SetPolicy(file.Policy, calendars(file.Policy, b.Now())); err != nil {
+	b.previewed = must(b.Preview(p, calendars(p, b.Now())))
+	if err := b.SetPolicy(p, calendars(p, b.Now())); err != nil {
 		b.t.Fatal(err)
 	}
 }
@@ -69,14 +77,13 @@ func (b *rig) limits(pool string) []quota.LimitHeadroom {
 	return pools[0].Limits
 }
 
-// calendars serves zones that are a whole number of hours from UTC.
 func calendars(p quota.Policy, now quota.Instant) (all []quota.Calendar) {
 	period := func(from, until time.Time) quota.Period {
 		return quota.Period{From: quota.Instant(from.UnixMilli()), Until: quota.Instant(until.UnixMilli())}
 	}
 	for _, zone := range p.Zones() {
 		t := now.Time().In(must(time.LoadLocation(zone)))
-		hour := t.Truncate(time.Hour)
+		hour := time.Date(t.Year(), t.Month(), t.Day(), t.Hour(), 0, 0, 0, t.Location())
 		day := time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, t.Location())
 		month := time.Date(t.Year(), t.Month(), 1, 0, 0, 0, 0, t.Location())
 		all = append(all, quota.Calendar{

@@ -20,7 +20,7 @@ type grant struct {
 // quote. An entry of format 1 has no quote, so Apply does it too.
 func (v view) route(op Op) (g grant, quote *Quote, refusal *Refusal) {
 	r := op.Request
-	who, refusal := v.plan.asker(op)
+	who, refusal := v.asker(op)
 	var asked asked
 	if refusal == nil {
 		asked, refusal = v.lookUp(r, who)
@@ -123,14 +123,14 @@ func (p *plan) profileOf(agent string) *profile {
 // nameFor returns the name that an agent's shares go by. Where there are no profiles, it is its own.
 func (p *profile) nameFor(agent string) string { return cmp.Or(p.Name, agent) }
 
-func (p *plan) asker(op Op) (asker, *Refusal) {
+func (v view) asker(op Op) (asker, *Refusal) {
 	r := op.Request
-	agent := p.profileOf(r.Agent)
+	agent := v.plan.profileOf(r.Agent)
 	if agent == nil {
 		return asker{}, refuse(Forbidden, "", "the agent %q matches no profile; add it under agents in the policy", r.Agent)
 	}
 	who := asker{
-		agent: agent, profile: agent.nameFor(r.Agent), priority: agent.Priority, run: r.Run,
+		agent: agent, profile: agent.nameFor(r.Agent), priority: agent.Priority, run: v.plan.runOf(agent, r, v.at),
 		behind: op.Behind, waited: op.Waited, mayWait: op.MayWait,
 	}
 	if r.Priority != "" && r.Priority.Weight() < who.priority.Weight() {

@@ -31,6 +31,8 @@ type run struct {
 	Due     Instant  `codec:"6" msgpack:"d"`
 	// Key is the id of the agent's key whose call began it, or is empty.
 	Key string `codec:"7" msgpack:"-"`
+	// Day is set in a daily run. It is the midnight that began its day.
+	Day Instant `codec:"12" msgpack:"-"`
 }
 
 // bytes returns about how much memory it takes.
@@ -110,33 +112,70 @@ func (rs runs) forget(now Instant) {
 }
 
 // joinRun counts a new call in its run, if its profile limits runs.
-func (l *Ledger) joinRun(c *call, agent *profile) {
-	if c.InRun = c.Run != "" && agent.RunLimits != nil; c.InRun {
-		r := l.runs.get(runID{c.Profile, c.Run})
-		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), 1), r.Calls+1
-		r.TTL, r.Due, r.Key = agent.RunLimits.TTL, l.now.Add(agent.RunLimits.TTL), c.Key
-		l.runs.put(r)
+func (l *Ledger) joinRun(c *call, who asker) {
+	if who.run == "" || who.agent.RunLimits == nil {
+		return
 	}
+	id := runID{c.Profile, who.run}
+	l.runs.put(l.runs.get(id).withCall(c, who.agent.RunLimits, l.now))
+	if c.Run != "" {
+		c.InRun = true
+	} else {
+		c.Runs = []runID{id}
+	}
+}
+
+// withCall returns the run with one more open call.
+func (r run) withCall(c *call, limits *RunLimits, now Instant) run {
+	r.Open, r.Calls, r.TTL = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), 1), r.Calls+1, limits.TTL
+	r.Key = cmp.Or(r.Key, c.Key)
+	if c.Run == "" {
+		r.Day = c.GrantedAt.day()
+	}
+	r.Due = r.forgottenAt(now)
+	return r
+}
+
+// forgottenAt returns when a run that has a call now may be forgotten. A daily run lasts until its day ends.
+func (r run) forgottenAt(now Instant) Instant {
+	if r.Day != 0 {
+		return max(r.Day.Add(Day), now+1)
+	}
+	return now.Add(r.TTL)
+}
+
+// runIDs returns the runs that count an open call's ceiling.
+func (c *call) runIDs() []runID {
+	if c.InRun {
+		return []runID{{c.Profile, c.Run}}
+	}
+	return c.Runs
 }
 
 // leaveRun replaces a call's ceiling with its usage, which is nil if it had none.
 func (l *Ledger) leaveRun(c *call, usage *Usage) {
-	if c.Run == "" {
+	for _, id := range c.runIDs() {
+		if r := l.runs.get(id); r.Calls > 0 {
+			r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), -1), r.Calls-1
+			l.chargeRun(r, usage)
+		}
+	}
+	if c.InRun || c.Run == "" || usage == nil || l.plan.policy.TrackSpend {
 		return
 	}
-	r := l.runs.get(runID{c.Profile, c.Run})
-	if c.InRun && r.Calls > 0 {
-		r.Open, r.Calls = r.Open.plus(ceilingOf(c.Estimate, c.ceiling()), -1), r.Calls-1
-	} else if agent := l.plan.profileOf(c.Agent); usage != nil && agent != nil && agent.RunLimits != nil &&
-		(r.TTL > 0 || len(l.runs.byID) < l.caps.runs) {
-		r.TTL = agent.RunLimits.TTL // A late settle, or a call from before the limits.
-	} else {
-		return
+	// Under a policy of format 1, a late settle or a call from before the limits finds its run only now.
+	r, agent := l.runs.get(runID{c.Profile, c.Run}), l.plan.profileOf(c.Agent)
+	if agent != nil && agent.RunLimits != nil && (r.TTL > 0 || len(l.runs.byID) < l.caps.runs) {
+		r.TTL = agent.RunLimits.TTL
+		l.chargeRun(r, usage)
 	}
+}
+
+func (l *Ledger) chargeRun(r run, usage *Usage) {
 	if usage != nil {
 		r.Settled = r.Settled.plus(runTally{Tokens: usage.InputTokens + usage.OutputTokens, Spend: int64(usage.Cost)}, 1)
 	}
-	r.Due = l.now.Add(r.TTL)
+	r.Due = r.forgottenAt(l.now)
 	l.runs.put(r)
 }
 
@@ -155,6 +194,10 @@ func (v view) runLack(m *limit, who asker, q TargetQuote, price *Price) shortage
 	case s.need <= s.room || v.idle:
 	case s.need > m.Amount-r.Settled.of(m.resource):
 		s.grade = spent
+		if r.Day != 0 {
+			s.wait = max(1, r.Day.Add(Day).Sub(v.at))
+			s.soonest = s.wait
+		}
 	default:
 		s.grade, s.openEnded = busy, true
 	}

@@ -77,6 +77,8 @@ func (b *rig) run(words []string) string {
 		return b.allot(quota.LimitID{Pool: words[1], Kind: quota.Kind(words[2])}, words[3:])
 	case "pause", "resume", "adjust":
 		return b.order(words)
+	case "carried":
+		return b.showCarried(words[1])
 	case "doubt":
 		b.Doubt()
 		return ""

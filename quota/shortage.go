@@ -86,6 +86,10 @@ func (s shortage) refusal(behind *Behind) *Refusal {
 		r.Code = Unpriced
 		r.Detail = fmt.Sprintf("target %q has no price, and %s limits %s; give it a price in the policy, or price: 0 if it is free",
 			s.target, s.owner(), m.Kind)
+	case s.grade == spent && s.run != "" && s.wait > 0:
+		r.Code = BudgetExhausted
+		r.Detail = fmt.Sprintf("%s; an agent's calls without a run share one run for each UTC day, "+
+			"so name a run, raise run_limits, or wait %s", state, s.wait.Duration())
 	case s.grade == spent && s.run != "":
 		r.Code, r.Detail = BudgetExhausted, state+"; end the run, or raise run_limits"
 	case s.grade == spent:

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/quota/internal/health"
 	"github.com/quorate/quorate/quota/internal/ids"
 	"github.com/quorate/quorate/quota/internal/meter"
+	"github.com/quorate/quorate/quota/internal/spending"
 )
 
 const (
@@ -26,6 +27,8 @@ type Snapshot struct {
 	runs   *btree.BTreeG[*run]
 	ended  []ids.Page
 	usage  *UsageBook
+	spent  *btree.BTreeG[*spending.Row]
+	past   *policyHistory
 	hints  []iter.Seq[[]byte] // the encoded rows of each of hintTables
 }
 
@@ -38,6 +41,9 @@ type page struct {
 	Hints  *hintPage     `codec:"5"`
 	Usage  []*UsageRow   `codec:"6"`
 	Ended  *ids.Page     `codec:"7"`
+
+	Spent   []*spending.Row `codec:"12"`
+	History *policyHistory  `codec:"13"`
 }
 
 var pageCodec = codec.For[page]()
@@ -89,6 +95,8 @@ func (l *Ledger) Freeze() *Snapshot {
 		runs:  l.runs.byDue.Clone(),
 		ended: l.ended.Save(),
 		usage: l.FreezeUsage(),
+		spent: l.spent.Freeze(),
+		past:  l.history,
 	}
 	s.head.Basis = l.basis
 	for _, table := range hintTables {
@@ -139,6 +147,10 @@ func (s *Snapshot) Pages() iter.Seq[[]byte] {
 		}
 		for _, shelf := range s.usage.shelves {
 			inPages(shelf, func(rows []*UsageRow) bool { return emit(page{Usage: rows}) })
+		}
+		inPages(s.spent, func(rows []*spending.Row) bool { return emit(page{Spent: rows}) })
+		if s.past.size() > 0 {
+			emit(page{History: s.past})
 		}
 		for i := range s.ended {
 			emit(page{Ended: &s.ended[i]})

@@ -10,8 +10,9 @@ func RunPool(run string) string { return "run:" + run }
 func (l *Ledger) Lapsed() []string { return l.lapsed }
 
 func (l *Ledger) noteLapse(c *call) {
-	if l.lapsed = append(l.lapsed, c.terms.Pools...); c.InRun {
-		l.lapsed = append(l.lapsed, RunPool(c.Run))
+	l.lapsed = append(l.lapsed, c.budgetPools()...)
+	for _, id := range c.runIDs() {
+		l.lapsed = append(l.lapsed, RunPool(id.Name))
 	}
 }
 

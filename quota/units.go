@@ -26,6 +26,9 @@ func (t Instant) Add(d Millis) Instant { return t + Instant(d) }
 // Sub returns the span from u to t.
 func (t Instant) Sub(u Instant) Millis { return Millis(t - u) }
 
+// day returns the midnight, in UTC, that began t's day.
+func (t Instant) day() Instant { return t - t%Instant(Day) }
+
 // Time returns t in UTC.
 func (t Instant) Time() time.Time { return time.UnixMilli(int64(t)).UTC() }
 

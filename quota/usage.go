@@ -206,7 +206,7 @@ func (b *UsageBook) bytesOf(key string) int { return b.held[0].Bytes.Of(key) + b
 func (b *UsageBook) record(now Instant, c *call) {
 	totals := c.usage.Totals()
 	totals.Unpriced = bit(c.terms.Price == nil)
-	key := UsageKey{Day: now - now%Instant(Day), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}
+	key := UsageKey{Day: now.day(), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}
 	b.add(UsageRow{UsageKey: key, Totals: totals, Holder: c.Key})
 }
 

@@ -110,6 +110,8 @@ func (o *lookout) noteResults(results []quota.Result) {
 			}
 			if r.Run != "" {
 				o.touch(quota.RunPool(r.Run))
+			} else {
+				o.touch(quota.RunPool(quota.DailyRun(r.Agent, r.GrantedAt)))
 			}
 		}
 	}

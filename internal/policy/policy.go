@@ -99,5 +99,7 @@ func (r *reader) policy(root *tree.Node) quota.Policy {
 		Targets:  targets,
 		Routes:   resolveEach(r.routes, r.route),
 		Profiles: r.resolveProfiles(indexPools(pools)),
+
+		TrackSpend: true,
 	}
 }

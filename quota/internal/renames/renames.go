@@ -1,0 +1,216 @@
+// Package renames works out which new names in a policy stand for names that have left it.
+//
+// A policy file does not say "this was called that", so the answer rests on what the definitions
+// have in common. Where several are equally likely, all of them are named.
+package renames
+
+import (
+	"errors"
+	"slices"
+)
+
+// grace is how long, in milliseconds, a name that left without a successor goes to any new name. It
+// covers a rename that is made in two edits. After that only a name of the same Identity succeeds it.
+const grace = 60 * 60 * 1000
+
+// These bound the work and the result of one Update.
+const (
+	maxComparisons = 30_000_000
+	maxLinks       = 200_000
+)
+
+// ErrTooMany says that an edit removes and adds so many names that they cannot be paired.
+var ErrTooMany = errors.New("too many names change at once")
+
+// Definition is a target or a profile, reduced to what helps to recognise it under another name.
+type Definition struct {
+	Name string `codec:"1"`
+	// Identity is equal for two definitions that are surely the same thing. 0 is equal to nothing.
+	Identity uint64 `codec:"2,fixed"`
+	// Traits are hashes of what else is often kept in a rename. An earlier one outweighs all the later ones.
+	Traits []uint64 `codec:"3"`
+}
+
+func (d Definition) same(other Definition) bool {
+	return d.Identity != 0 && d.Identity == other.Identity
+}
+
+func (d Definition) likeness(other Definition) (score int) {
+	for i := range min(len(d.Traits), len(other.Traits)) {
+		score *= 2
+		if d.Traits[i] == other.Traits[i] {
+			score++
+		}
+	}
+	return score
+}
+
+// Former is a name that has left the policy.
+type Former struct {
+	Definition `codec:"1"`
+	// Left is when it did.
+	Left int64 `codec:"2"`
+	// Successors are the names that stand for it. One of them may have left in turn, without a successor so far.
+	Successors []string `codec:"3"`
+	// Guessed says that they were chosen for want of better evidence.
+	Guessed bool `codec:"4"`
+}
+
+// Update returns the former names once the definitions have changed from before to after. It does not
+// change its arguments. With twins, a name that leaves also goes to the names of its Identity that stay.
+func Update(formers []Former, before, after []Definition, now int64, twins bool) ([]Former, error) {
+	was, is := namesOf(before), namesOf(after)
+	formers = slices.DeleteFunc(slices.Clone(formers), func(f Former) bool { return is[f.Name] })
+	for _, d := range before {
+		if !is[d.Name] {
+			formers = append(formers, Former{Definition: d, Left: now})
+		}
+	}
+	added := slices.DeleteFunc(slices.Clone(after), func(d Definition) bool { return was[d.Name] })
+	stayed := slices.DeleteFunc(slices.Clone(after), func(d Definition) bool { return !was[d.Name] || !twins })
+
+	var m matching
+	addedByIdentity, stayedByIdentity := byIdentity(added), byIdentity(stayed)
+	var orphans, unmatched []*Former
+	for i := range formers {
+		f := &formers[i]
+		if len(f.Successors) > 0 {
+			continue
+		}
+		orphans = append(orphans, f)
+		same := addedByIdentity[f.Identity]
+		m.link(f, len(same) > 1, same...)
+		if len(same) == 0 && now-f.Left <= grace {
+			unmatched = append(unmatched, f)
+		}
+	}
+	if len(unmatched)*len(added) > maxComparisons {
+		return nil, ErrTooMany
+	}
+	m.pairByLikeness(unmatched, added, orphans)
+	for _, f := range unmatched {
+		m.link(f, true, stayedByIdentity[f.Identity]...)
+	}
+	m.followChains(formers, orphans)
+	if m.links > maxLinks {
+		return nil, ErrTooMany
+	}
+	return formers, nil
+}
+
+// Reused returns, for each name that stays but now means something else, the names that have taken
+// on its old Identity. That is what swapping two names does, or renaming one and using its old name again.
+func Reused(before, after []Definition) (map[string][]string, error) {
+	old := map[string]Definition{}
+	for _, d := range before {
+		old[d.Name] = d
+	}
+	changed := slices.DeleteFunc(slices.Clone(after), func(d Definition) bool { return d.same(old[d.Name]) })
+	takenBy, reused, links := byIdentity(changed), map[string][]string{}, 0
+	for _, d := range changed {
+		if successors := takenBy[old[d.Name].Identity]; len(successors) > 0 {
+			reused[d.Name], links = successors, links+len(successors)
+		}
+	}
+	if links > maxLinks {
+		return nil, ErrTooMany
+	}
+	return reused, nil
+}
+
+// matching counts the links that one Update makes, and stops making them once there are too many.
+type matching struct{ links int }
+
+func (m *matching) link(f *Former, guessed bool, successors ...string) {
+	m.links += len(successors)
+	if len(successors) > 0 && m.links <= maxLinks {
+		f.Successors, f.Guessed = append(f.Successors, successors...), f.Guessed || guessed
+	}
+}
+
+// pairByLikeness gives each new name that stands for nothing yet to the unmatched names most like it.
+// An unmatched name that is left over goes to the new names most like it, as when two are merged.
+func (m *matching) pairByLikeness(unmatched []*Former, added []Definition, orphans []*Former) {
+	taken := map[string]bool{}
+	for _, f := range orphans {
+		for _, name := range f.Successors {
+			taken[name] = true
+		}
+	}
+	for _, d := range added {
+		if taken[d.Name] {
+			continue
+		}
+		for _, f := range best(unmatched, func(f *Former) int { return f.likeness(d) }) {
+			m.link(f, true, d.Name)
+		}
+	}
+	for _, f := range unmatched {
+		if len(f.Successors) > 0 {
+			continue
+		}
+		for _, d := range best(added, f.likeness) {
+			m.link(f, true, d.Name)
+		}
+	}
+}
+
+// followChains points older names past those of their successors that have just got successors themselves.
+func (m *matching) followChains(formers []Former, orphans []*Former) {
+	placed := map[string]*Former{}
+	for _, f := range orphans {
+		if len(f.Successors) > 0 {
+			placed[f.Name] = f
+		}
+	}
+	for i := range formers {
+		f := &formers[i]
+		if !slices.ContainsFunc(f.Successors, func(name string) bool { return placed[name] != nil }) {
+			continue
+		}
+		earlier := f.Successors
+		f.Successors = nil
+		for _, name := range earlier {
+			if next := placed[name]; next != nil {
+				m.link(f, next.Guessed, next.Successors...)
+			} else {
+				m.link(f, false, name)
+			}
+		}
+		slices.Sort(f.Successors)
+		f.Successors = slices.Compact(f.Successors)
+	}
+}
+
+// best returns the items that share the highest score.
+func best[T any](items []T, score func(T) int) (found []T) {
+	highest := 0
+	for _, item := range items {
+		s := score(item)
+		if s > highest {
+			highest, found = s, found[:0]
+		}
+		if s == highest {
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
+func namesOf(definitions []Definition) map[string]bool {
+	names := make(map[string]bool, len(definitions))
+	for _, d := range definitions {
+		names[d.Name] = true
+	}
+	return names
+}
+
+func byIdentity(definitions []Definition) map[uint64][]string {
+	names := map[uint64][]string{}
+	for _, d := range definitions {
+		if d.Identity != 0 {
+			names[d.Identity] = append(names[d.Identity], d.Name)
+		}
+	}
+	return names
+}
