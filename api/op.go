@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/quorate/quorate/api/wire"
@@ -53,6 +54,7 @@ var reserveFields = []field[opBody]{
 	{"region", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Region, v) }},
 	{"run", func(op *opBody, v gjson.Result) error { return readString(&op.Request.Run, v) }},
 	{"attempt", func(op *opBody, v gjson.Result) error { return readCount(&op.Request.Attempt, v, 0, maxOrdinal) }},
+	{"request_hash", readRequestHash},
 	{"format", func(op *opBody, v gjson.Result) error {
 		return readChoice(&op.Request.Format, v, quota.OpenAI, quota.Anthropic, quota.Gemini)
 	}},
@@ -118,6 +120,15 @@ func readOp(op *opBody, object gjson.Result, fields []field[opBody]) *wire.Probl
 }
 
 func readID(op *opBody, value gjson.Result) error { return readFilled(&op.ID, value) }
+
+func readRequestHash(op *opBody, value gjson.Result) error {
+	var text string
+	err := readString(&text, value)
+	if text != "" {
+		op.Request.Hash = xxhash.Sum64String(text)
+	}
+	return err
+}
 
 func readTokens(into *int64, value gjson.Result) error {
 	return readCount(into, value, 0, quota.MaxTokens)

@@ -39,6 +39,7 @@ var responseFields = []field[service.Reply]{
 		}
 		return nil
 	}},
+	{"service_tier", func(reply *service.Reply, v gjson.Result) error { return readString(&reply.ServiceTier, v) }},
 }
 
 // readResponse follows the settle's other fields, which it needs.
@@ -142,7 +143,8 @@ func (d *door) submit(ctx context.Context, s submission) (r receipt, err error) 
 			report := s.Ops[response.op].Report
 			service.Merge(report, withoutStated(readings[i], response.settle))
 			r.outcomes[response.op] = &wire.Outcome{
-				Class: wire.Class(report.Reply.Class), Retryable: readings[i].Class.Retryable(), RetryAfterMillis: int64(report.Reply.Wait),
+				Class: wire.Class(readings[i].Class), Retryable: readings[i].Retryable(),
+				RetryAfterMillis: readings[i].RetryAfter.Milliseconds(),
 			}
 		}
 	}

@@ -25,14 +25,14 @@ type option struct {
 	claims []claim
 	lack   shortage
 	gates  []*gate // those that it would pass
+	// isProbe says that a halt would let the call go only as its probe.
+	isProbe bool
 	// staysAway says that the call would rather wait for a target that has its prompt cached.
 	staysAway bool
 	rating    Rating
 }
 
 func (o *option) fits() bool { return o.lack.grade == fits && !o.staysAway }
-
-func (o *option) probes() bool { return slices.ContainsFunc(o.target.gates, (*gate).needsProbe) }
 
 // preferences order the targets that have room, weightiest first.
 var preferences = []Reason{WorseTier, NotCached, NotSession, NotProbe, WouldFill, LowerScore}
@@ -47,7 +47,7 @@ func (o *option) rank(preference Reason) int64 {
 	case NotSession:
 		return bit(!o.home)
 	case NotProbe:
-		return bit(!o.probes())
+		return bit(!o.isProbe)
 	case WouldFill:
 		return bit(o.rating.Filling)
 	default:

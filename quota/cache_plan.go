@@ -199,7 +199,8 @@ func (l *Ledger) learnRateLimit(c *call, reply *Reply) {
 	l.dropHit(c)
 	// All the calls that one pause has caught are one piece of evidence about the target.
 	isPaused := func(g *gate) bool { return g.id.cause == ProviderWait && g.Until > int64(l.now) }
-	if t := l.plan.targetByName[c.terms.Target]; t != nil && !slices.ContainsFunc(t.told, isPaused) {
+	t := l.plan.targetByName[c.terms.Target]
+	if t != nil && !slices.ContainsFunc(withModel(t.told, c.terms.Model), isPaused) {
 		l.caches.score(c.predictor(), c, l.now, accuracy.afterMiss)
 	}
 }

@@ -43,6 +43,9 @@ type call struct {
 	Key string `codec:"26"`
 	// Gateway says that the gateway reserved or spent it, and so is the one to extend and settle it.
 	Gateway bool `codec:"27"`
+	// RequestHash is its request's Hash, and Retry says that it repeats a call that has failed.
+	RequestHash uint64 `codec:"35,fixed"`
+	Retry       bool   `codec:"36"`
 
 	// CarriedTo lists the pools, besides those of its terms, whose budgets count it since a change of policy.
 	CarriedTo []string `codec:"40"`

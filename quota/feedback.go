@@ -1,6 +1,10 @@
 package quota
 
-import "github.com/quorate/quorate/quota/internal/health"
+import (
+	"slices"
+
+	"github.com/quorate/quorate/quota/internal/health"
+)
 
 const (
 	// timedOut stands beside the classes for a call that got no reply in time.
@@ -40,7 +44,10 @@ func (l *Ledger) learn(c *call, report *Report, usage *Usage) {
 	}
 	took := l.now.Sub(c.SentAt)
 	verdict := report.verdict(took, t.latency.usual(l.now))
-	for _, g := range t.told {
+	for _, g := range l.toldGates(t, c, report, verdict, reply) {
+		if g.id.cause == BreakerOpen && verdict.cause(reply) == BreakerOpen {
+			l.noteSuspect(g, c, c.suspectedOrigin(report, verdict), t.Breaker.Failures)
+		}
 		l.tell(g, c, verdict, reply, t.Breaker.Failures)
 	}
 	l.endProbes(t, c, verdict, report.Reply != nil || report.InputTokens != nil || report.OutputTokens != nil)
@@ -53,7 +60,7 @@ func (l *Ledger) learn(c *call, report *Report, usage *Usage) {
 	}
 	l.adapt(t, c, verdict, took)
 	for _, gauge := range reply.Gauges {
-		if m := t.tightest(gauge.Kind); m != nil {
+		if m := t.tightest(gauge.Kind); m != nil && t.describes(m, gauge, reply.Class) {
 			l.reconcile(m, gauge, sighting{call: c, class: reply.Class, size: m.sizeOf(c, usage), lag: max(took, t.latency.usual(l.now))})
 		}
 	}
@@ -66,7 +73,7 @@ func (l *Ledger) tell(g *gate, c *call, verdict Class, reply Reply, threshold in
 		l.move(g, func() { g.Pause(int64(l.now), int64(reply.Wait), c.Serial, l.grants) })
 	case !g.Heeds(c.Serial):
 	case verdict == ClassOK && !g.needsProbe():
-		g.Strikes = 0
+		g.Succeed(c.Serial)
 	case g.id.cause != verdict.cause(reply):
 	case g.id.cause != BreakerOpen || g.needsProbe():
 		g.Strike()
@@ -74,7 +81,7 @@ func (l *Ledger) tell(g *gate, c *call, verdict Class, reply Reply, threshold in
 	case threshold > 0:
 		// Errors are fast and successes slow, so the order of settles misleads: old successes hide an
 		// outage, and the stray errors of a burst look like one. It counts only when few calls are out.
-		row := g.Fail(health.Link{Call: c.Serial, Previous: c.Previous})
+		row := g.Fail(health.Link{Call: c.Serial, Previous: c.Previous, Retry: c.Retry})
 		if row >= threshold || g.Strikes >= max(threshold, l.open.awaitedBeside(c)) {
 			l.trip(g)
 		}
@@ -109,7 +116,7 @@ func (c Class) cause(reply Reply) Cause {
 // endProbes lifts the halts that a call was let through, if it succeeded. Otherwise it gives up its
 // place as their probe. A settle that says nothing at all is no proof of a key or of credit.
 func (l *Ledger) endProbes(t *target, c *call, verdict Class, hasProof bool) {
-	for _, g := range t.gates {
+	for _, g := range withModel(t.gates, c.terms.Model) {
 		switch {
 		case !g.needsProbe():
 		case verdict == ClassOK && g.Heeds(c.Serial) && (hasProof || !g.id.cause.Lasting()):
@@ -118,6 +125,7 @@ func (l *Ledger) endProbes(t *target, c *call, verdict Class, hasProof bool) {
 			// A target that fails on its own must not use up the probes of all that share the gate.
 			own := verdict.cause(Reply{})
 			blamed := own == BadKey || own == BreakerOpen && t.Breaker.Failures > 0
+			blamed = blamed || c.RequestHash != 0 && (verdict == ClassInvalid || verdict == ClassTooLarge) // Nor must a request.
 			l.move(g, func() { g.Abandon(int64(l.now), !blamed) })
 		}
 	}
@@ -126,7 +134,7 @@ func (l *Ledger) endProbes(t *target, c *call, verdict Class, hasProof bool) {
 // dropProbes gives up the place of a call that ends without a settle. One that expired may have been sent.
 func (l *Ledger) dropProbes(c *call, end State) {
 	if t := l.plan.targetByName[c.terms.Target]; t != nil {
-		for _, g := range t.gates {
+		for _, g := range withModel(t.gates, c.terms.Model) {
 			if g.Probe == c.ID {
 				l.move(g, func() { g.Abandon(int64(l.now), end == Expired) })
 			}
@@ -144,7 +152,7 @@ func (l *Ledger) adapt(t *target, c *call, verdict Class, took Millis) {
 		switch {
 		case verdict == ClassOK && took <= pool.Adaptive.LatencyTarget:
 			m.slots.Succeed(c.Serial, m.held+m.running+1, m.Amount)
-		case verdict == ClassRateLimited, verdict == ClassOverloaded, verdict == timedOut:
+		case verdict == ClassRateLimited && !t.HaltsByModel, verdict == ClassOverloaded, verdict == timedOut:
 			m.slots.Halve(c.Serial, l.grants, pool.Adaptive.Min)
 		}
 		l.resize(m)
@@ -158,7 +166,8 @@ func (l *Ledger) review() {
 	}
 	l.reviewAt = endOfTime
 	l.reviewPauses()
-	for _, g := range l.plan.gates {
+	l.forgetModelGates()
+	for _, g := range slices.Concat(l.plan.gates, l.plan.modelGates) {
 		if g.State == health.Open && g.id.cause == ProviderWait {
 			l.move(g, func() {
 				if int64(l.now) >= g.Until {
@@ -189,7 +198,7 @@ func (l *Ledger) Health() (h Health) {
 		shown := TargetHealth{Name: t.Name, Provider: t.Provider, Model: t.Model, Region: t.Region, Latency: t.latency.usual(l.now)}
 		shown.Paused = l.pauses.onTarget(t) != nil || l.pauses.byScope[Scope{Kind: Everything}] != nil
 		shown.DistrustsHints = l.caches.accuracyOf("", t.Name).distrusted(l.now)
-		for _, g := range t.gates {
+		for _, g := range l.plan.gatesOfAllModels(t) {
 			if g.State != health.Closed {
 				shown.Halts = append(shown.Halts, *g.halt())
 			}

@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 )
@@ -11,6 +12,7 @@ type asker struct {
 	profile  string // the name that shares and allowances belong to
 	priority Priority
 	run      string
+	sender   sender
 	behind   *Behind
 	// waited is how long the call has queued, and mayWait how much longer it can.
 	waited, mayWait Millis
@@ -27,7 +29,9 @@ func (v view) fit(r *Request, who asker, o *option) {
 	slotsLater := v.batch != nil && !r.Start
 	var worst shortage
 	note := v.noting(target.Name, &worst)
-	for _, g := range target.gates {
+	gates := target.gatesFor(cmp.Or(o.quote.Model, target.Model), who)
+	o.isProbe = slices.ContainsFunc(gates, (*gate).needsProbe)
+	for _, g := range gates {
 		if lack, matters := v.gateLack(g, who); matters {
 			note(lack)
 		}
@@ -64,7 +68,7 @@ func (v view) fit(r *Request, who asker, o *option) {
 	}
 	o.claims, o.lack = claims, worst
 	if o.fits() {
-		o.gates = v.passing(target, who)
+		o.gates = v.passing(gates, who)
 	}
 }
 

@@ -36,7 +36,7 @@ func (r Request) AsFormat1() Request {
 	if r.Session == "" && r.Prompt != nil && r.Prompt.Named {
 		r.Session = strconv.FormatUint(r.Prompt.Conversation, 36) // It has no other way to keep a conversation on a target.
 	}
-	r.CachedInputTokens, r.Prompt = nil, nil
+	r.CachedInputTokens, r.Prompt, r.Hash = nil, nil, 0
 	return r
 }
 

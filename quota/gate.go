@@ -22,6 +22,9 @@ type gate struct {
 	pool, home string
 	targets    []string
 	cooldown   Millis // the shortest among its targets
+	// byModel holds the gates that stand beside it for one model each. Only those have of.
+	byModel map[string]*gate
+	of      modelScope
 }
 
 type gateID struct {
@@ -30,7 +33,11 @@ type gateID struct {
 }
 
 func (g *gate) limitID() LimitID {
-	return LimitID{Pool: g.home, Kind: Kind(g.id.cause), Gate: g.id.scope}
+	id := LimitID{Pool: g.home, Kind: Kind(g.id.cause), Gate: g.id.scope}
+	if g.of.Model != "" {
+		id.Gate += " model:" + g.of.Model
+	}
+	return id
 }
 
 // needsProbe reports whether only a successful call can open the way again.
@@ -44,7 +51,8 @@ func (g *gate) probeInterval() Millis {
 }
 
 func (g *gate) halt() *Halt {
-	h := &Halt{Cause: g.id.cause, State: Lifted, Pool: g.pool, Targets: g.targets}
+	h := &Halt{Cause: g.id.cause, State: Lifted, Pool: g.pool, Targets: g.targets, Model: g.of.Model}
+	h.Only = haltScopes[g.Scope()]
 	switch g.State {
 	case health.Open:
 		h.State, h.Until = Stopped, Instant(g.Until)
@@ -62,10 +70,14 @@ func (v view) gateLack(g *gate, who asker) (s shortage, matters bool) {
 	}
 	s = shortage{gate: g, standing: Allowed}
 	ahead := v.ahead[account{gate: g}]
+	probeAt := g.Until
+	if g.needsProbe() && g.Defers(who.sender.origin()) {
+		probeAt += int64(g.cooldown)
+	}
 	switch {
-	case g.needsProbe() && (now < g.Until || ahead > 0):
+	case g.needsProbe() && (now < probeAt || ahead > 0):
 		// Nobody knows whether the probe will succeed, so nobody waits for it.
-		s.grade, s.wait, s.soonest = down, Millis(g.Until-now), Millis(endOfTime)
+		s.grade, s.wait, s.soonest = down, Millis(probeAt-now), Millis(endOfTime)
 		if s.wait <= 0 {
 			s.wait = g.probeInterval()
 		}
@@ -80,9 +92,19 @@ func (v view) gateLack(g *gate, who asker) (s shortage, matters bool) {
 	return s, true
 }
 
+// gatesFor returns the gates that can stop a call of one model on a target.
+func (t *target) gatesFor(model string, who asker) []*gate {
+	gates := withModel(t.gates, model)
+	spares := func(g *gate) bool { return g.needsProbe() && g.Spares(who.sender.origin()) }
+	if slices.ContainsFunc(gates, spares) {
+		return slices.DeleteFunc(slices.Clone(gates), spares)
+	}
+	return gates
+}
+
 // passing returns the gates that count a call: as their probe, or as a waiter that they let go.
-func (v view) passing(t *target, who asker) (gates []*gate) {
-	for _, g := range t.gates {
+func (v view) passing(ahead []*gate, who asker) (gates []*gate) {
+	for _, g := range ahead {
 		if g.needsProbe() || who.waited > 0 && g.Ramping(int64(v.at)) {
 			gates = append(gates, g)
 		}
@@ -118,7 +140,11 @@ func (g *gate) refusal(s shortage, behind *Behind) *Refusal {
 		r.Detail = fmt.Sprintf("the calls that waited for target %q are leaving gradually; wait your turn with wait_ms", s.target)
 		return r
 	}
-	r.Detail = fmt.Sprintf(haltDetails[g.id.cause], s.target, s.wait.Duration())
+	detail := cmp.Or(suspectDetails[haltScopes[g.Scope()]], haltDetails[g.id.cause])
+	r.Detail = fmt.Sprintf(detail, s.target, s.wait.Duration())
+	if g.of.Model != "" {
+		r.Detail = fmt.Sprintf("for model %q, %s", g.of.Model, r.Detail)
+	}
 	return r
 }
 

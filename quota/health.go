@@ -34,7 +34,14 @@ type Halt struct {
 	Targets []string `codec:"4" msgpack:"targets"`
 	// Until is when the wait ends, or when the next probe may go. It is 0 once lifted.
 	Until Instant `codec:"5" msgpack:"until,omitempty"`
+	// Model is set if it stops one model of targets that serve many.
+	Model string `codec:"10" msgpack:"-"`
+	// Only is set for a breaker that stops only those whose calls have failed.
+	Only HaltScope `codec:"11" msgpack:"-"`
 }
+
+// BlamesProvider is false of a breaker that only keeps a few failing requests from being sent again.
+func (h Halt) BlamesProvider() bool { return h.Only != FailingRequests }
 
 // Resize is a limit that the provider's replies have moved: by adaptive concurrency if it is on
 // slots, and otherwise because the provider reports a lower one than the policy.

@@ -95,6 +95,8 @@ type Request struct {
 	// have cached. The gateway sends a Prompt instead, from which the leader predicts that.
 	CachedInputTokens *int64              `codec:"17" msgpack:"-"`
 	Prompt            *promptcache.Prompt `codec:"18" msgpack:"-"`
+	// Hash is the same for every sending of one request to the provider, or 0. A breaker counts requests by it.
+	Hash uint64 `codec:"25,fixed" msgpack:"-"`
 }
 
 // Input is a call's input as its provider has stated it. The counts nest as those of a Report do.

@@ -177,7 +177,7 @@ func (l *Ledger) liftHalts(scope Scope) (causes []Cause) {
 		if scope != (Scope{TargetScope, t.Name}) && !slices.ContainsFunc(t.pools, isScope) {
 			continue
 		}
-		for _, g := range t.gates {
+		for _, g := range l.plan.gatesOfAllModels(t) {
 			if g.State != health.Closed {
 				l.move(g, func() { g.Close(int64(l.now), l.grants) })
 				causes = append(causes, g.id.cause)

@@ -24,6 +24,7 @@ type plan struct {
 	targetByName map[string]*target
 	gates        []*gate
 	gateByID     map[gateID]*gate
+	modelGates   []*gate // oldest first
 
 	names    []string       // of the routes and targets, sorted
 	speakers map[Format]int // counts the targets

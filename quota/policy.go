@@ -95,6 +95,8 @@ type Target struct {
 	Breaker  Breaker  `codec:"9" msgpack:"breaker"`
 	Upstream Upstream `codec:"10" msgpack:"upstream"`
 	CacheTTL CacheTTL `codec:"11" msgpack:"-"`
+	// HaltsByModel says that it serves many models, so that one model's errors stop only that model.
+	HaltsByModel bool `codec:"15" msgpack:"-"`
 }
 
 // CacheTTL says when the gateway asks a provider to keep a prompt cache for an hour.

@@ -24,6 +24,8 @@ type Prospect struct {
 	// no limit is what decides.
 	Needs []Need
 	CacheOutlook
+	// haltedModel is its model, while a halt on that one model keeps it out.
+	haltedModel string
 }
 
 // Need is how one limit meets a call. One with a Gate has no amounts.
@@ -89,6 +91,9 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 	}
 	for _, s := range seen {
 		p.Needs = append(p.Needs, s.asNeed())
+		if s.gate != nil && s.grade != fits {
+			p.haltedModel = cmp.Or(p.haltedModel, s.gate.of.Model)
+		}
 		if rises := v.rises(s, who); rises > 0 && (p.Rises == 0 || rises < p.Rises) {
 			p.Rises = rises
 		}
@@ -173,10 +178,12 @@ func (l *Ledger) Choice(op Op, at Instant, pending *Pending) (target string, ref
 }
 
 // Path is the same for calls that compete for the same limits. A run counts only while it is short,
-// or a new run id would buy a new place. A halt never does, so waiters keep their places through one.
+// or a new run id would buy a new place. A halt never does, so waiters keep their places through one,
+// unless it is on one model, whose waiters must not hold up the others.
 func (p Prospect) Path() string {
 	var path strings.Builder
 	path.WriteByte(byte(p.Class))
+	path.WriteString(p.haltedModel)
 	for _, target := range p.WarmOn {
 		path.WriteString(target)
 		path.WriteByte(1)

@@ -151,6 +151,12 @@ func (l *Ledger) Target(name string) *Target {
 	return nil
 }
 
+// RestrictsRoutes reports whether the policy lists the routes that an agent may use.
+func (l *Ledger) RestrictsRoutes(agent string) bool {
+	profile := l.plan.profileOf(agent)
+	return profile != nil && len(profile.Routes) > 0
+}
+
 // Speakers counts the targets that the gateway can reach in a format.
 func (l *Ledger) Speakers(format Format) int { return l.plan.speakers[format] }
 
@@ -183,7 +189,7 @@ func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 		}
 		for _, c := range asked.allowed {
 			offer := Offer{Route: request.Route, Model: asked.modelOn(c.Target), Target: c.Target}
-			if slices.ContainsFunc(c.gates, (*gate).needsProbe) {
+			if slices.ContainsFunc(c.gatesFor(offer.Model, who), (*gate).needsProbe) {
 				halted = append(halted, offer)
 			} else {
 				offers = append(offers, offer)

@@ -97,6 +97,9 @@ func (r *restorer) begin(h *head) error {
 			return errDamagedHead
 		}
 	}
+	if !l.plan.loadModelGates(h.ModelGates) {
+		return errDamagedHead
+	}
 	for i, t := range l.plan.targets {
 		t.lastGrant = h.LastGrants[i]
 		if t.latency = h.Latencies[i]; t.latency.Smoothed < 0 || t.latency.Smoothed > Millis(endOfTime) {

@@ -65,7 +65,8 @@ func (b *rig) showHalts() string {
 	var shown []string
 	for _, target := range b.Health().Targets {
 		for _, h := range target.Halts {
-			shown = append(shown, fmt.Sprintf("%s %s %s %s", target.Name, h.Cause, h.State, h.Until.Sub(b.Now()).Duration()))
+			line := fmt.Sprintf("%s %s %s %s %s %s", target.Name, h.Model, h.Cause, h.State, h.Until.Sub(b.Now()).Duration(), h.Only)
+			shown = append(shown, strings.Join(strings.Fields(line), " "))
 		}
 	}
 	return strings.Join(shown, ", ")

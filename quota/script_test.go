@@ -187,6 +187,8 @@ func parseOp(words []string) quota.Op {
 			TTL: quota.Millis(number("ttl")), Start: start, Run: fields["run"], Priority: quota.Priority(fields["priority"]),
 			Session: fields["session"], Pin: slices.Contains(words, "pin"),
 		}
+		op.Request.Hash, op.Request.Attempt = uint64(number("hash")), int(number("attempt"))
+		op.Key = fields["key"]
 		addRelay(op.Request, fields)
 		addPrompt(&op, fields)
 		if slices.Contains(words, "waited") {

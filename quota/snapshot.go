@@ -60,6 +60,8 @@ type head struct {
 	Pauses     []Pause          `codec:"9" msgpack:"pauses,omitempty"`
 	Doubted    bool             `codec:"10" msgpack:"doubted,omitempty"`
 	Basis      uint64           `codec:"11" msgpack:"-"`
+
+	ModelGates []storedModelGate `codec:"20" msgpack:"-"`
 }
 
 // storedLimit leaves out what is held, which the open calls tell.
@@ -99,6 +101,7 @@ func (l *Ledger) Freeze() *Snapshot {
 		past:  l.history,
 	}
 	s.head.Basis = l.basis
+	s.head.ModelGates = l.plan.storedModelGates()
 	for _, table := range hintTables {
 		s.hints = append(s.hints, table.encode(l))
 	}

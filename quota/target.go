@@ -169,9 +169,14 @@ func (p *plan) inheritHealth(old *plan) {
 			g.Circuit = before.Circuit
 		}
 	}
+	p.loadModelGates(old.storedModelGates())
 	for _, t := range p.targets {
 		if t.Breaker.Failures == 0 {
-			t.gateOf(BreakerOpen).Close(0, 0)
+			breaker := t.gateOf(BreakerOpen)
+			breaker.Close(0, 0)
+			for _, g := range breaker.byModel {
+				g.Close(0, 0)
+			}
 		}
 	}
 }

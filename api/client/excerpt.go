@@ -25,7 +25,7 @@ const (
 )
 
 var (
-	tellingHeader = regexp.MustCompile(`ratelimit|^retry-after|request-?id$|^(content-type|date|x-should-retry|x-amzn-errortype)$`)
+	tellingHeader = regexp.MustCompile(`ratelimit|^anthropic-fast-|^retry-after|request-?id$|^(content-type|date|x-should-retry|x-amzn-errortype)$`)
 	// These two are matched against sifted frames, which hold no text of the model's.
 	tellingFrame = regexp.MustCompile(`"(usage|usageMetadata)":\{|"finish_reason":"`)
 	finalFrame   = regexp.MustCompile(`^\[DONE]$|"error":(\{"|"[^"])|"(finish|block)Reason":"|` +

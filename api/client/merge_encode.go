@@ -70,6 +70,7 @@ func reserveOp(buffer []byte, r *wire.ReserveRequest) []byte {
 		text("region", r.Region).
 		text("run", r.Run).
 		count("attempt", int64(r.Attempt)).
+		text("request_hash", r.RequestHash).
 		text("session", r.Session).
 		flag("pin", r.Pin).
 		text("format", r.Format).

@@ -2,7 +2,10 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -39,6 +42,8 @@ type prompt struct {
 	model    string
 	inPath   bool
 	from, to int
+	// tier is the service tier that it asks for.
+	tier string
 }
 
 // readPrompt reads and closes the request's body.
@@ -62,7 +67,36 @@ func readPrompt(req *http.Request) (p *prompt, err error) {
 	} else if at := modelInForm.FindSubmatchIndex(p.body); at != nil {
 		p.model, p.from, p.to = string(p.body[at[2]:at[3]]), at[2], at[3]
 	}
+	p.tier = p.findTier()
 	return p, nil
+}
+
+// findTier returns "default" for a request that names no service tier.
+func (p *prompt) findTier() string {
+	var named struct {
+		Speed       string `json:"speed"`
+		ServiceTier string `json:"service_tier"`
+		GoogleTier  string `json:"serviceTier"`
+	}
+	mentions := func(name string) bool { return bytes.Contains(p.body, []byte(name)) }
+	if mentions(`"speed"`) || mentions(`"service_tier"`) || mentions(`"serviceTier"`) {
+		_ = json.Unmarshal(p.body, &named) // A body that is not JSON names none.
+	}
+	switch {
+	case strings.HasSuffix(p.original.URL.Path, ":batchGenerateContent"):
+		return "batch"
+	case named.Speed == "fast":
+		return "fast"
+	}
+	return cmp.Or(named.ServiceTier, named.GoogleTier, "default")
+}
+
+// hash is the same whenever the SDK sends this request.
+func (p *prompt) hash() string {
+	digest := sha256.New()
+	digest.Write([]byte(p.original.URL.Path))
+	digest.Write(p.body)
+	return hex.EncodeToString(digest.Sum(nil)[:8])
 }
 
 func (p *prompt) findModelInJSON() {

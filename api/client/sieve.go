@@ -21,7 +21,7 @@ var treatments = map[string]treatment{
 	"response": enter, "choices": enter, "candidates": enter, "x_groq": enter, "promptFeedback": enter,
 
 	"id": sift, "type": sift, "object": sift, "status": sift, "message": sift, "Message": sift, "code": sift, "error_type": sift, "__type": sift,
-	"finish_reason": sift, "finishReason": sift, "blockReason": sift,
+	"finish_reason": sift, "finishReason": sift, "blockReason": sift, "service_tier": sift,
 
 	"input": private, "flagged_input": private, "failed_generation": private,
 }

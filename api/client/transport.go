@@ -25,7 +25,7 @@ var errTimeout = fmt.Errorf("no reply began within the transport's Timeout: %w",
 // TransportConfig says how requests to a provider become reservations. No field is required.
 type TransportConfig struct {
 	// Request is what each reserve starts from: Agent, WaitMillis, Run and so on. Its route and counts,
-	// where it leaves them out, come from the HTTP request. ID, Start and Attempt are the transport's.
+	// where it leaves them out, come from the HTTP request. ID, Start, Attempt and RequestHash are the transport's.
 	Request wire.ReserveRequest
 	// Reserve, if set, has the last word on the reserve for a request, whose body it may read. With
 	// an empty Route the request passes straight through.
@@ -50,6 +50,8 @@ type TransportConfig struct {
 //	Quorate-Class    the [wire.Class] of the provider's own error reply
 //	Quorate-Code     the [wire.Code] with which Quorate refused
 //	Quorate-Failure  the [wire.Failure] that left the call without a reply
+//
+// A refusal by a service tier or a feature is not retried, and keeps the provider's own X-Should-Retry.
 type Transport struct {
 	client  *Client
 	config  TransportConfig
@@ -85,6 +87,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return failed(req, wire.NotSent, err).reply, nil
 	}
 	reserve := prompt.complete(t.config.Request)
+	reserve.RequestHash = prompt.hash()
 	if t.config.Reserve != nil {
 		reserve = t.config.Reserve(prompt.request(req.Context()), reserve)
 	}
@@ -111,7 +114,9 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := req.Context().Err(); err != nil {
 		return nil, err
 	}
-	last.reply.Header.Set("X-Should-Retry", "false")
+	if !last.isolated {
+		last.reply.Header.Set("X-Should-Retry", "false")
+	}
 	return last.reply, nil
 }
 
@@ -133,6 +138,8 @@ type verdict struct {
 	// reply is what the caller gets if no other attempt follows.
 	reply                *http.Response
 	succeeded, temporary bool
+	// isolated marks a refusal by a service tier or a feature, which is left to the SDK.
+	isolated bool
 	// wait is the provider's, or 0.
 	wait time.Duration
 }

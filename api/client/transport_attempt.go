@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/api/wire"
@@ -80,7 +81,9 @@ func (c *providerCall) rejected(lease *lease, reply *http.Response) verdict {
 	reply.Body, reply.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	reply.Header.Del("Content-Length")
 
-	lease.settle(wire.SettleRequest{Response: Excerpt(reply.StatusCode, reply.Header, body)})
+	response := Excerpt(reply.StatusCode, reply.Header, body)
+	response.ServiceTier = c.prompt.tier
+	lease.settle(wire.SettleRequest{Response: response})
 	outcome := lease.awaitOutcome(c.ctx)
 	if outcome == nil {
 		return verdict{reply: reply}
@@ -89,7 +92,11 @@ func (c *providerCall) rejected(lease *lease, reply *http.Response) verdict {
 	if outcome.Class == wire.ClassRateLimited && len(c.prefixes) > 0 {
 		c.reserve.CachedInputTokens = new(int64(0)) // A miss may be what drew the 429, so the retry is cold.
 	}
-	return verdict{reply: reply, temporary: outcome.Retryable, wait: time.Duration(outcome.RetryAfterMillis) * time.Millisecond}
+	mayPass := slices.Contains([]wire.Class{wire.ClassRateLimited, wire.ClassOverloaded, wire.ClassServerError}, outcome.Class)
+	return verdict{
+		reply: reply, temporary: outcome.Retryable, isolated: mayPass && !outcome.Retryable,
+		wait: time.Duration(outcome.RetryAfterMillis) * time.Millisecond,
+	}
 }
 
 // failure names an error of Base, or of a reply's body.

@@ -78,7 +78,9 @@ func (b *watchedBody) settle(failure wire.Failure) {
 	if b.excerpt.ended || b.unread == 0 && !b.excerpt.stream {
 		failure = ""
 	}
-	b.lease.settle(wire.SettleRequest{Failure: failure, Response: b.excerpt.response()})
+	response := b.excerpt.response()
+	response.ServiceTier = b.call.prompt.tier
+	b.lease.settle(wire.SettleRequest{Failure: failure, Response: response})
 }
 
 // decompress undoes gzip where Base has not.

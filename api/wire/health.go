@@ -36,7 +36,21 @@ type Halt struct {
 	Targets []string `json:"targets"`
 	// Until is when the wait ends, or when the next probe may go. It is zero once lifted.
 	Until time.Time `json:"until,omitzero"`
+	// Model is set if it stops one model of targets that serve many.
+	Model string `json:"model,omitempty"`
+	// Only is set for a breaker that stops only those whose calls have failed.
+	Only HaltScope `json:"only,omitempty"`
 }
+
+// HaltScope names the only calls that a breaker stops.
+type HaltScope string
+
+// The scopes. Each stands for those that the breaker's failures have come from.
+const (
+	FailingRequests HaltScope = "requests"
+	FailingAgents   HaltScope = "agents"
+	FailingKeys     HaltScope = "keys"
+)
 
 // Targets is what the ledger knows of its providers, as of one log index.
 type Targets struct {

@@ -33,6 +33,9 @@ type ReserveRequest struct {
 	Run string `json:"run,omitempty"`
 	// Attempt above 1 marks a retry of a call to the provider.
 	Attempt int `json:"attempt,omitempty"`
+	// RequestHash is any text that is the same whenever one request is sent to the provider, such as a hash
+	// of its body. With it, a request that always fails opens a breaker for itself alone.
+	RequestHash string `json:"request_hash,omitempty"`
 	// Session prefers the target that it last had, which keeps a prompt cache warm.
 	Session string `json:"session,omitempty"`
 	// Pin makes a session wait for that target rather than take another.
@@ -93,6 +96,9 @@ type Response struct {
 	Headers map[string]string `json:"headers,omitempty"`
 	// Body is plain or a stream, and not compressed. It needs only its usage or error part, and is never stored.
 	Body string `json:"body,omitempty"`
+	// ServiceTier is the tier that the request asked for, such as "flex" or "fast". Such a tier has limits
+	// and capacity of its own, so its refusals stop no other call.
+	ServiceTier string `json:"service_tier,omitempty"`
 }
 
 // MaxResponseBytes bounds the Body of a Response.

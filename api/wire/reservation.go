@@ -56,7 +56,8 @@ type Reservation struct {
 // Outcome is how the server read a provider's reply.
 type Outcome struct {
 	Class Class `json:"class"`
-	// Retryable says that the same call may succeed soon.
+	// Retryable says that the same call may succeed soon. It is false of a refusal by a service tier or
+	// a feature, which stops no other call: the caller chooses whether to wait, or to do without.
 	Retryable bool `json:"retryable"`
 	// RetryAfterMillis is the wait that the provider asked for, or 0.
 	RetryAfterMillis int64 `json:"retry_after_ms,omitempty"`

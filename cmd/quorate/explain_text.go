@@ -89,7 +89,7 @@ func waitText(millis int64) string {
 func candidateText(c wire.Candidate, now time.Time) []string {
 	switch {
 	case c.Halt != nil:
-		return []string{human.Safe(fmt.Sprintf("Target %s is stopped, because %s: %s.", c.Target, causeText(c.Halt.Cause), nextText(*c.Halt, now))) + "\n"}
+		return []string{human.Safe(fmt.Sprintf("Target %s is stopped, because %s: %s.", c.Target, causeText(*c.Halt), nextText(*c.Halt, now))) + "\n"}
 	case c.Fits && len(c.Limits) == 0:
 		return []string{human.Safe(fmt.Sprintf("Target %s has no limits.", c.Target)) + "\n"}
 	case c.Binding == nil:

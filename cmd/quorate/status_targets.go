@@ -28,7 +28,7 @@ func healthText(t wire.Targets) (parts []string) {
 	halted := false
 	for _, target := range t.Targets {
 		for _, halt := range target.Halts {
-			halts.Add(target.Name, halt.Pool, causeText(halt.Cause), nextText(halt, t.At))
+			halts.Add(target.Name, halt.Pool, causeText(halt), nextText(halt, t.At))
 			halted = true
 		}
 	}
@@ -54,7 +54,16 @@ func healthText(t wire.Targets) (parts []string) {
 	return parts
 }
 
-func causeText(cause wire.Cause) string { return cmp.Or(causeTexts[cause], string(cause)) }
+func causeText(halt wire.Halt) string {
+	text := cmp.Or(causeTexts[halt.Cause], string(halt.Cause))
+	if halt.Only != "" {
+		text += " only for the " + string(halt.Only) + " that keep failing"
+	}
+	if halt.Model != "" {
+		text += " (model " + halt.Model + ")"
+	}
+	return text
+}
 
 func nextText(halt wire.Halt, now time.Time) string {
 	left := halt.Until.Sub(now)

@@ -54,7 +54,7 @@ declare namespace wire {
     cache_hit_rate: number; predictions: number; right_predictions: number; rewritten_tokens: number; rewrite_share: number;
     hint?: { text: string };
   }
-  interface Halt { cause: string; state: string; until?: string }
+  interface Halt { cause: string; state: string; until?: string; model?: string; only?: string }
   interface MovedLimit { pool: string; limit: string; enforced: number; configured: number }
   interface Pause {
     agent?: string; run?: string; target?: string; pool?: string; by: string; why?: string; until?: string;

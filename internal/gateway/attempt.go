@@ -75,7 +75,8 @@ func (c *call) tripFor(grant *quota.Reservation) (t *trip, choice bool, err erro
 		d.extendCache()
 	}
 	if t, err = c.newTrip(target, grant.Model, d); err == nil {
-		t.hideUsage = hideUsage
+		t.hideUsage, t.sent = hideUsage, service.RequestOf(grant)
+		t.sent.ServiceTier = c.payload.serviceTier()
 	}
 	return t, choice, err
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -61,9 +60,6 @@ func (r *relay) failureIn(held *reply, reading provider.Reading) *failure {
 	held.header.Del("Content-Length")
 	held.header.Del("Content-Encoding")
 	held.header.Set("Content-Type", "application/json")
-	if r.key != "" {
-		held.body = bytes.ReplaceAll(held.body, []byte(r.key), []byte("[key]"))
-	}
 	if !json.Valid(held.body) {
 		held.body = envelope(r.format, r.reportedError(reading))
 	}

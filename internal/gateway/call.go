@@ -69,7 +69,7 @@ func (c *call) serveMetered() error {
 func (c *call) prepare() error {
 	r := &c.request
 	r.Route, r.Format, r.Start, r.TTL = c.payload.model, c.format, true, quota.Millis(c.Lease.Milliseconds())
-	r.Relay = &quota.Relay{}
+	r.Relay, r.Hash = &quota.Relay{}, c.payload.hash(c.endpoint)
 	r.Relay.Follows, r.Relay.Continues = c.payload.follows()
 	input := estimators[c.format](c.payload.root.Result)
 	c.payload.fill(r, input.Tokens)
@@ -106,15 +106,20 @@ func (c *call) nextGrant(last *quota.Reservation, failed *failure) (*quota.Reser
 	if !errors.As(err, new(*quota.Refusal)) {
 		return grant, err
 	}
-	// After a 429, or any stated wait, the ledger holds the whole fleet back.
-	if failed.hope == later && failed.reading.Class != provider.RateLimited && failed.reading.RetryAfter == 0 {
+	if failed.hope == later && !pausesFleet(failed.reading) {
 		backoff := firstBackoff << (c.attempts - 1)
-		if backoff += rand.N(backoff); backoff > c.waitLeft || !sleep(c.r.Context(), backoff) {
+		backoff = max(backoff+rand.N(backoff), failed.reading.RetryAfter)
+		if backoff > c.waitLeft || !sleep(c.r.Context(), backoff) {
 			return nil, err
 		}
 		c.waitLeft -= backoff
 	}
 	return c.reserve(c.useless, c.waitLeft)
+}
+
+// pausesFleet reports whether the ledger holds every call back after this reply, so that a retry needs no backoff.
+func pausesFleet(r provider.Reading) bool {
+	return r.Class == provider.RateLimited || r.Class == provider.Overloaded && r.RetryAfter > 0
 }
 
 func (c *call) reserve(exclude []string, wait time.Duration) (*quota.Reservation, error) {

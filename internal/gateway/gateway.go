@@ -130,6 +130,9 @@ func (c *call) serve() (err error) {
 	if err := c.readBody(); err != nil {
 		return err
 	}
+	if err := c.checkOtherModels(); err != nil {
+		return err
+	}
 	if c.kind == metered {
 		return c.serveMetered()
 	}

@@ -21,13 +21,14 @@ type object struct {
 var watched = []string{
 	"model", "stream", "stream_options", "include_usage", "background", "n", "best_of", "prompt", "max_tokens", "max_completion_tokens",
 	"max_output_tokens", "generation_config", "candidate_count", "previous_response_id", "conversation", "input", "requests", "generate_content_request",
-	"prompt_cache_key", "cached_content", "ttl",
+	"prompt_cache_key", "cached_content", "ttl", "service_tier", "speed",
 }
 
 // Google reads each name in two spellings.
 var googleNames = map[string]string{
 	"generationConfig": "generation_config", "maxOutputTokens": "max_output_tokens",
 	"candidateCount": "candidate_count", "generateContentRequest": "generate_content_request", "cachedContent": "cached_content",
+	"serviceTier": "service_tier",
 }
 
 func snakeCase(name string) string { return cmp.Or(googleNames[name], name) }

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"unsafe"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/doors"
 	"github.com/quorate/quorate/internal/gateway/internal/estimate"
+	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -100,6 +102,22 @@ func (p *payload) readCeiling(at endpoint) (err error) {
 		}
 	}
 	return err
+}
+
+// serviceTier returns the tier that the request asks for.
+func (p *payload) serviceTier() string {
+	if p.root.members["speed"].Str == "fast" {
+		return "fast"
+	}
+	return cmp.Or(strings.Clone(p.root.members["service_tier"].Str), provider.StandardTier)
+}
+
+// hash is the same whenever a caller sends this request. It is never 0.
+func (p *payload) hash(at endpoint) uint64 {
+	digest := xxhash.New()
+	_, _ = digest.WriteString(at.pathFor(p.model))
+	_, _ = digest.WriteString(p.text)
+	return digest.Sum64() | 1
 }
 
 // count reads a number, also from a string, as Google's JSON allows.

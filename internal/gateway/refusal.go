@@ -87,7 +87,9 @@ func (c *call) refuse(err error) {
 		panic(http.ErrAbortHandler) // The caller seems gone. If it still listens, silence would reach it as a 200.
 	}
 	if failed, ok := errors.AsType[*failure](err); ok && failed.reply != nil {
-		failed.reply.header.Set("X-Should-Retry", "false")
+		if !failed.reading.Isolated { // That was not tried again, so the SDK does as the provider says.
+			failed.reply.header.Set("X-Should-Retry", "false")
+		}
 		if wait := failed.reading.RetryAfter; wait > 0 && failed.reply.header.Get("Retry-After") == "" {
 			setRetryAfter(failed.reply.header, wait.Milliseconds())
 		}

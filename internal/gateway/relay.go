@@ -83,6 +83,9 @@ func (r *relay) pump() error {
 				r.out.release()
 			}
 		}
+		if r.reader.Failed() {
+			onward = maskKey(onward, r.key)
+		}
 		if err := r.out.write(onward); err != nil {
 			return err
 		}

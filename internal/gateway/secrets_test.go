@@ -71,7 +71,7 @@ func TestKeysAndPromptsReachNoLogErrorOrDisk(t *testing.T) {
 	quoting := func(status int) string {
 		return serveWith(t, func(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(status)
-			_, _ = fmt.Fprintf(w, `{"error":{"message":"You sent %s"}}`, r.Header.Get("Authorization"))
+			_, _ = fmt.Fprintf(w, `{"error":{"message":"Invalid key: you sent %s"}}`, r.Header.Get("Authorization"))
 		})
 	}
 	garbling := serveWith(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -84,7 +84,7 @@ func TestKeysAndPromptsReachNoLogErrorOrDisk(t *testing.T) {
 		targetAt("b", "openai", quoting(http.StatusUnauthorized)), targetAt("c", "openai", quoting(http.StatusBadRequest)), targetAt("d", "openai", garbling)))
 	refused, invalid := r.post(chatURL, chat("b", "")), r.post(chatURL, chat("c", ""))
 	r.expectRefusal(refused, http.StatusBadGateway, "upstream_failed", "refused the key")
-	contains(t, invalid.body, "You sent Bearer [key]")
+	contains(t, invalid.body, "you sent Bearer [key]")
 	seen := fmt.Sprint(refused, invalid,
 		r.post(chatURL, chat("d", ""), "Quorate-Wait-Ms", "0"),
 		r.post(chatURL, chat("findable", ",")),

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -24,11 +23,13 @@ var errSilent = errors.New("the provider is silent")
 // trip is one request to a provider, and its reply.
 type trip struct {
 	*call
-	target    *quota.Target
-	key       string
-	outgoing  *http.Request
-	draft     *draft
-	stream    bool
+	target   *quota.Target
+	key      string
+	outgoing *http.Request
+	draft    *draft
+	stream   bool
+	// sent is what the reader of the reply needs to know of the request.
+	sent      provider.Request
 	hideUsage bool
 	// marker, if set, finds the reply's marks, and tell, if set, gets each before the caller does.
 	marker *marker
@@ -65,6 +66,7 @@ func (t *trip) run() *failure {
 	}
 	defer response.Body.Close()
 	t.reader = provider.NewReader(t.target.Provider, response.StatusCode, response.Header)
+	t.reader.Answers(t.sent)
 	if response.StatusCode/100 != 2 {
 		return t.refused(response)
 	}
@@ -95,16 +97,14 @@ func (t *trip) refused(response *http.Response) *failure {
 	header := response.Header.Clone()
 	header.Del("Content-Length")
 	header.Del("Content-Encoding")
-	if t.key != "" {
-		body = bytes.ReplaceAll(body, []byte(t.key), []byte("[key]"))
-	}
 	return t.failureOf(&reply{status: response.StatusCode, header: header, body: body})
 }
 
 // failureOf sorts an error that the provider has reported.
 func (t *trip) failureOf(held *reply) *failure {
-	f := &failure{reply: held, reading: t.reader.Reading()}
+	f := &failure{reply: held.withoutKey(t.key), reading: t.reader.Reading()}
 	switch class := f.reading.Class; {
+	case f.reading.Isolated:
 	case class.Retryable():
 		f.hope = later
 	case class == provider.QuotaExhausted:

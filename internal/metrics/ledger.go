@@ -105,7 +105,7 @@ func (l ledger) headroomByTarget() map[string]float64 {
 		headroom[target.Name] = least
 	}
 	for _, target := range l.targets {
-		if len(target.Halts) > 0 {
+		if slices.ContainsFunc(target.Halts, func(h quota.Halt) bool { return h.Model == "" && h.BlamesProvider() }) {
 			headroom[target.Name] = 0
 		}
 	}
@@ -114,12 +114,12 @@ func (l ledger) headroomByTarget() map[string]float64 {
 
 func showHalts(p page, target quota.TargetHealth) {
 	for _, cause := range causes {
-		halted := slices.ContainsFunc(target.Halts, func(h quota.Halt) bool { return h.Cause == cause })
+		halted := slices.ContainsFunc(target.Halts, func(h quota.Halt) bool { return h.Cause == cause && h.BlamesProvider() })
 		p.put(targetHalted, bit(halted), target.Name, string(cause))
 	}
 	state := closed
 	for _, halt := range target.Halts {
-		if halt.Cause == quota.BreakerOpen {
+		if halt.Cause == quota.BreakerOpen && halt.BlamesProvider() {
 			state = positionOf(halt.State)
 		}
 	}

@@ -37,7 +37,7 @@ func (t *tally) applied(entry fsm.Effects, led bool) {
 	defer t.mu.Unlock()
 	for _, notice := range entry.Notices {
 		switch {
-		case notice.Halt != nil && notice.Halt.Cause == quota.BreakerOpen:
+		case notice.Halt != nil && notice.Halt.Cause == quota.BreakerOpen && notice.Halt.BlamesProvider():
 			t.breakerMoved(notice.Halt, led)
 		case notice.Assumed != nil && led:
 			target, _ := t.charge(notice.Assumed, entry.At)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/show"
+	"github.com/quorate/quorate/quota"
 )
 
 // maxHaltTargets bounds the names in one halt, which every target that it stops repeats.
@@ -19,6 +20,7 @@ func (v *view) targets() wire.Ranked[wire.TargetOverview] {
 	all := float64(max(1, v.history.fleet.sum().grants))
 	caches := v.history.usage.targetCaches(v.policy)
 	for _, target := range v.health.Targets {
+		target.Halts = slices.DeleteFunc(slices.Clone(target.Halts), func(h quota.Halt) bool { return !h.BlamesProvider() })
 		recent := v.history.targets[target.Name].sum()
 		top.add(wire.TargetOverview{
 			TargetHealth: show.Target(target), Grants: recent.grants, Fallbacks: recent.fallbacks, Failed: recent.failed,

@@ -43,7 +43,7 @@ func TestClasses(t *testing.T) {
 		{"echoed field", 400, "", anthropicError("invalid_request_error", "Your credit balance is too low: Extra inputs are not permitted"), Invalid},
 		{"anthropic timeout", 504, "", anthropicError("timeout_error", ""), ServerError},
 		{"anthropic fault", 500, "", anthropicError("api_error", ""), ServerError},
-		{"anthropic permission", 403, "", anthropicError("permission_error", ""), Auth},
+		{"anthropic permission", 403, "", anthropicError("permission_error", ""), Invalid},
 		{"google array", 400, "", `[{"error":{"code":400,"details":[{"reason":"API_KEY_INVALID"}]}}]`, Auth},
 		{"google prepayment 429", 429, "", `{"error":{"status":"RESOURCE_EXHAUSTED","message":"Your prepayment credits are depleted."}}`, QuotaExhausted},
 		{"google prepayment 402", 402, "", `{"error":{"status":"RESOURCE_EXHAUSTED"}}`, QuotaExhausted},

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +15,15 @@ type fault struct {
 	status  int      // the HTTP status that the body names, or 0
 	message string   // in lower case
 	delay   time.Duration
-	perDay  bool    // Google names a daily quota
-	flagged bool    // OpenRouter lists the reasons of a moderator
-	headers headers // OpenRouter repeats its limits in the body
+	// violations are the quotas that Google names.
+	violations []violation
+	relayed    bool    // OpenRouter passes on the error of one of its upstreams
+	isPage     bool    // the body is HTML, and so a proxy's or a firewall's
+	headers    headers // OpenRouter repeats its limits in the body
 }
+
+// violation is a quota that a call has exceeded. Its id is in lower case.
+type violation struct{ id, limit string }
 
 // holdsError tells an error from the empty values that some servers send beside a success.
 func holdsError(e gjson.Result) bool {
@@ -56,11 +62,11 @@ func readFault(fr *frame, exception string) fault {
 		if delay := parseWait(detail.Get("retryDelay").Str, time.Second); delay > 0 {
 			f.delay = delay
 		}
-		for violation := range detail.Get("violations").Values() {
-			f.perDay = f.perDay || strings.Contains(violation.Get("quotaId").Str, "PerDay")
+		for v := range detail.Get("violations").Values() {
+			f.violations = append(f.violations, violation{strings.ToLower(v.Get("quotaId").Str), v.Get("quotaValue").String()})
 		}
 	}
-	f.flagged = e.Get("metadata.flagged_input").Exists() || e.Get("metadata.reasons").IsArray()
+	f.relayed = e.Get("metadata.provider_name").Str != ""
 	if repeated := e.Get("metadata.headers"); repeated.IsObject() {
 		f.headers = headers{}
 		repeated.ForEach(func(name, value gjson.Result) bool {
@@ -86,9 +92,31 @@ func (f *fault) says(phrases ...string) bool {
 	return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(f.message, p) })
 }
 
+// isBare reports whether the reply has nothing to go by but its status.
+func (f *fault) isBare() bool {
+	isWord := func(label string) bool { return strings.Trim(label, "0123456789") != "" }
+	return f.message == "" && !f.isPage && !slices.ContainsFunc(f.labels, isWord)
+}
+
+func (f *fault) perDay() bool {
+	return slices.ContainsFunc(f.violations, func(v violation) bool { return strings.Contains(v.id, "perday") })
+}
+
+// violatesOnly reports whether the error names quotas, and all their ids match.
+func (f *fault) violatesOnly(ids *regexp.Regexp) bool {
+	isOther := func(v violation) bool { return !ids.MatchString(v.id) }
+	return len(f.violations) > 0 && !slices.ContainsFunc(f.violations, isOther)
+}
+
+// A message that opens with a field's or a model's name goes on with one of afterEcho, unless the name is so
+// long that the rest was clipped. A provider's own message is shorter than maxOwnMessageBytes.
+var afterEcho = []string{"extra inputs are not permitted", "is not a valid model", "input should be", "not found", "does not exist"}
+
+const maxOwnMessageBytes = 1024
+
 // opensWith is for errors that may quote the request: a caller must not be able to stop an
-// account by getting a phrase echoed. Complaints about an unknown field open with that field's name.
+// account by getting a phrase echoed.
 func (f *fault) opensWith(phrases ...string) bool {
-	return !f.says("extra inputs are not permitted") &&
+	return len(f.message) <= maxOwnMessageBytes && !f.says(afterEcho...) &&
 		slices.ContainsFunc(phrases, func(p string) bool { return strings.HasPrefix(f.message, p) })
 }

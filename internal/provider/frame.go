@@ -25,6 +25,7 @@ const (
 	slotCode
 	slotErrorType
 	slotIndex
+	slotServiceTier
 	slotCount
 )
 
@@ -129,11 +130,14 @@ var (
 		"object": {slot: slotObject},
 		"id":     {slot: slotID},
 
+		"service_tier": {slot: slotServiceTier},
+
 		"usage":         {slot: slotUsage},
 		"usageMetadata": {slot: slotUsage, mark: markGemini},
 		"x_groq":        {members: members{"usage": {slot: slotUsage}, "error": {slot: slotError}}},
 		"response": {mark: markResponse, members: members{
 			"id": {slot: slotResponseID}, "usage": {slot: slotUsage}, "error": {slot: slotError},
+			"service_tier": {slot: slotServiceTier},
 		}},
 		"amazon-bedrock-invocationMetrics": {mark: markLast},
 

@@ -25,6 +25,9 @@ type head struct {
 	promisesStream bool
 	requestID      string
 	gauges         []Gauge
+	// These say whose headers it has: those of Anthropic's fast mode, or the names that OpenAI uses.
+	showsFastMode, showsOpenAILimits bool
+	request                          Request
 }
 
 func readHead(provider string, status int, header http.Header) head {
@@ -54,17 +57,36 @@ func readHead(provider string, status int, header http.Header) head {
 		promisesStream: strings.Contains(contentType, "event-stream") || strings.Contains(contentType, "eventstream"),
 		requestID:      printable(requestID, maxRequestIDBytes),
 		gauges:         readGauges(provider, h, date),
+
+		showsFastMode:     h.hasPrefix("anthropic-fast-"),
+		showsOpenAILimits: h.hasPrefix("x-ratelimit-"),
 	}
+}
+
+func (h headers) hasPrefix(prefix string) bool {
+	for name := range h {
+		if strings.HasPrefix(name, prefix) {
+			return true
+		}
+	}
+	return false
 }
 
 func (h *head) succeeded() bool { return h.status/100 == 2 }
 
-// verdict is for a reply whose body held no error.
-func (h *head) verdict() verdict {
+// verdict is for a reply whose body held no error in JSON. text is the start of the body.
+func (h *head) verdict(text []byte) verdict {
 	if h.succeeded() {
 		return verdict{class: OK}
 	}
-	return classify(h, fault{})
+	message := strings.ToLower(strings.TrimSpace(string(text)))
+	switch {
+	case strings.HasPrefix(message, "<"):
+		return classify(h, fault{isPage: true})
+	case strings.HasPrefix(message, "{"), strings.HasPrefix(message, "["):
+		return classify(h, fault{})
+	}
+	return classify(h, fault{message: message})
 }
 
 // gaugesWith returns a copy of the gauges in the headers, or else of those in the error.

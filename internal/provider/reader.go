@@ -2,6 +2,7 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"net/http"
 	"strings"
 )
@@ -22,6 +23,8 @@ type Reader struct {
 	opening byte // the first that is not padding
 	sse     sseDecoder
 	binary  binaryDecoder
+	// errorText is the start of an error's body, which may not be JSON.
+	errorText []byte
 }
 
 // format is how a body is framed. Its first byte tells, and is more reliable than Content-Type.
@@ -47,6 +50,9 @@ func NewReader(provider string, status int, header http.Header) *Reader {
 	return r
 }
 
+// Answers tells the reader of the request that the reply is to. Call it before the first Write.
+func (r *Reader) Answers(request Request) { r.tally.head.request = request }
+
 // Write takes the next bytes of the decompressed body, split anywhere. It never fails.
 func (r *Reader) Write(p []byte) (int, error) {
 	r.tally.answer.pendingBytes += int64(len(p))
@@ -57,6 +63,9 @@ func (r *Reader) Write(p []byte) (int, error) {
 			continue
 		}
 		r.format, r.opening = sniff(rest[0]), rest[0]
+	}
+	if !r.tally.head.succeeded() {
+		r.errorText = append(r.errorText, rest[:min(len(rest), maxOwnMessageBytes-len(r.errorText))]...)
 	}
 	switch r.format {
 	case formatJSON:
@@ -85,6 +94,11 @@ func sniff(first byte) format {
 // preambles (response.created, message_start, a Chat chunk with only the role) do not count.
 func (r *Reader) Began() bool { return r.tally.began || r.json.frame.textBytes > 0 }
 
+// Failed reports whether an error has begun to come.
+func (r *Reader) Failed() bool {
+	return r.tally.failure.class != "" || r.tally.event == eventError || holdsError(r.json.frame.get(slotError))
+}
+
 // Reading is of what has come so far. It does not disturb later writes.
 func (r *Reader) Reading() Reading {
 	t := r.tally
@@ -92,16 +106,20 @@ func (r *Reader) Reading() Reading {
 	t.endEvent()
 
 	v := t.failure
-	if v.class == "" {
-		v = t.head.verdict()
+	if v.class == "" || !t.head.succeeded() && r.format != formatJSON && !r.sse.recognised && !r.binary.recognised {
+		v = t.head.verdict(r.errorText)
 	}
 	reading := Reading{
 		Class:      v.class,
 		Daily:      v.daily,
+		Isolated:   v.isolated,
 		Usage:      t.counts.usage(),
 		Gauges:     t.head.gaugesWith(v),
 		RequestID:  t.head.requestID,
 		ResponseID: t.responseID,
+	}
+	if v.isolated || t.head.hasOwnLimits(cmp.Or(t.servedTier, t.head.request.ServiceTier)) {
+		reading.Gauges = nil // They are not the limits of other calls.
 	}
 	if v.class.Retryable() {
 		reading.RetryAfter = v.wait

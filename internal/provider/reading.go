@@ -64,6 +64,9 @@ type Reading struct {
 	Class      Class
 	RetryAfter time.Duration // whole milliseconds; 0 without a hint, or if Class is not retryable
 	Daily      bool          // QuotaExhausted is one model's daily limit, not the account's credit
+	// Isolated marks an error about a service tier or a feature. It is the caller's to handle, and shows
+	// nothing of other calls.
+	Isolated bool
 
 	Usage *Usage // nil if unknown
 	// Cut marks a 2xx stream that ended with an error or without its end, so that Usage is only
@@ -76,3 +79,6 @@ type Reading struct {
 	RequestID  string  // the provider's id of the request: printable, at most 128 bytes
 	ResponseID string  // the id of a Responses API response
 }
+
+// Retryable reports whether Quorate should send the call again.
+func (r Reading) Retryable() bool { return r.Class.Retryable() && !r.Isolated }

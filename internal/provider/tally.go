@@ -20,6 +20,7 @@ type tally struct {
 	counts     counts
 	failure    verdict // of the first error that says anything; no class if there was none
 	responseID string
+	servedTier string // if the reply names one that is not the standard
 	textBytes  int64
 	answer     answer
 
@@ -56,6 +57,9 @@ func (t *tally) salvage(f *frame) {
 	}
 	if !strings.HasSuffix(kind, "audio.delta") {
 		t.textBytes += f.textBytes
+	}
+	if tier := f.text(slotServiceTier); tier != "" && !isStandardTier(tier) {
+		t.servedTier = tier
 	}
 	id := f.text(slotResponseID)
 	if object == "response" {

@@ -18,18 +18,20 @@ type Reply struct {
 	Status int
 	Header http.Header
 	Body   []byte
+	// ServiceTier is the one that the request asked for, or empty if the caller does not say.
+	ServiceTier string
 }
 
 // ReadReplies reads each reply in the dialect of its reservation's provider, or by its shape alone
 // if the ledger does not know the id.
 func (s *Service) ReadReplies(ctx context.Context, replies []Reply) ([]provider.Reading, error) {
-	providers := make([]string, len(replies))
+	providers, requests := make([]string, len(replies)), make([]provider.Request, len(replies))
 	found := 0
 	look := func(state *fsm.State) {
 		found = 0
 		for i, reply := range replies {
 			if reservation := state.Ledger.Reservation(reply.ID).Reservation; reservation != nil {
-				providers[i] = reservation.Provider
+				providers[i], requests[i] = reservation.Provider, RequestOf(reservation)
 				found++
 			}
 		}
@@ -42,9 +44,18 @@ func (s *Service) ReadReplies(ctx context.Context, replies []Reply) ([]provider.
 	}
 	readings := make([]provider.Reading, len(replies))
 	for i, reply := range replies {
-		readings[i] = provider.Read(providers[i], reply.Status, reply.Header, reply.Body)
+		requests[i].ServiceTier = reply.ServiceTier
+		reader := provider.NewReader(providers[i], reply.Status, reply.Header)
+		reader.Answers(requests[i])
+		_, _ = reader.Write(reply.Body)
+		readings[i] = reader.Reading()
 	}
 	return readings, nil
+}
+
+// RequestOf returns what a reservation tells of the request that its reply answers.
+func RequestOf(r *quota.Reservation) provider.Request {
+	return provider.Request{Model: r.Model, InputTokens: r.Estimate.InputTokens - r.Estimate.CachedInputTokens}
 }
 
 // Merge completes a caller's report from the provider's reply. What the caller said wins, and the
@@ -61,6 +72,12 @@ func Merge(report *quota.Report, reading provider.Reading) {
 		Daily:     reading.Daily,
 		RequestID: reading.RequestID,
 		Gauges:    gaugesOf(reading.Gauges),
+	}
+	switch {
+	case reading.Isolated: // It shows as little of other calls as an invalid one does.
+		report.Reply = &quota.Reply{Class: quota.ClassInvalid, RequestID: reading.RequestID}
+	case reading.Class == provider.ServerError:
+		report.Reply.Wait = 0 // One request can draw a server error, so its wait holds only that request.
 	}
 }
 

@@ -29,12 +29,23 @@ func (s *Service) warnOperator() {
 	}
 }
 
+// withScope adds what a halt is confined to, if anything.
+func withScope(log *slog.Logger, halt *quota.Halt) *slog.Logger {
+	if halt.Model != "" {
+		log = log.With("model", halt.Model)
+	}
+	if halt.Only != "" {
+		log = log.With("only_failing", halt.Only)
+	}
+	return log
+}
+
 func logEvent(log *slog.Logger, event fsm.Event) {
 	switch halt, resize := event.Halt, event.Resize; {
 	case halt != nil && halt.Cause != quota.ProviderWait && halt.State == quota.Stopped:
-		log.Warn("targets are halted", "cause", halt.Cause, "targets", halt.Targets, "next_probe", halt.Until.Time())
+		withScope(log, halt).Warn("targets are halted", "cause", halt.Cause, "targets", halt.Targets, "next_probe", halt.Until.Time())
 	case halt != nil && halt.Cause != quota.ProviderWait && halt.State == quota.Lifted:
-		log.Info("targets are back", "cause", halt.Cause, "targets", halt.Targets)
+		withScope(log, halt).Info("targets are back", "cause", halt.Cause, "targets", halt.Targets)
 	case resize != nil && resize.Kind != quota.Concurrency && resize.To < resize.From:
 		log.Warn("the provider reports a lower limit than the policy; following it until the policy is corrected",
 			"pool", resize.Pool, "limit", resize.Kind, "enforced", resize.To, "configured", resize.Configured)

@@ -113,6 +113,7 @@ func Halt(h quota.Halt) wire.Halt {
 	return wire.Halt{
 		Cause: wire.Cause(h.Cause), State: wire.HaltState(h.State), Pool: h.Pool, Until: Instant(h.Until),
 		Targets: append([]string{}, h.Targets...), // never null
+		Model:   h.Model, Only: wire.HaltScope(h.Only),
 	}
 }
 

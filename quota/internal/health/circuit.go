@@ -49,18 +49,22 @@ type Circuit struct {
 	// Failed holds the newest calls that have failed since it closed, in the order of their grants.
 	// Copies of the circuit share it, so it is replaced and never changed.
 	Failed []Link `codec:"7" msgpack:"failed,omitempty"`
+	// Suspects is where the failures since the last success have come from.
+	Suspects Suspects `codec:"12" msgpack:"-"`
 }
 
 // Link is a call, and the one that its target was granted just before.
 type Link struct {
 	Call     uint64 `codec:"1" msgpack:"call"`
 	Previous uint64 `codec:"2" msgpack:"previous"`
+	// Retry says that the call repeats one that has failed. It continues a row, but adds nothing to it.
+	Retry bool `codec:"3" msgpack:"-"`
 }
 
 // Valid reports whether a stored circuit could be true.
 func (c *Circuit) Valid() bool {
 	return c.State <= Probing && min(c.Until, c.Strikes, c.Left) >= 0 && max(c.Until, c.Left) < 1<<60 &&
-		c.Strikes <= maxStrikes && len(c.Failed) <= maxFailed
+		c.Strikes <= maxStrikes && len(c.Failed) <= maxFailed && c.Suspects.valid()
 }
 
 // Heeds reports whether a call was granted since the circuit last opened or closed.
@@ -86,8 +90,10 @@ func (c *Circuit) Strike() { c.Strikes = min(c.Strikes+1, maxStrikes) }
 
 // Fail counts a failure, and returns the length of the row of failed calls that it stands in, by the
 // order of their grants.
-func (c *Circuit) Fail(call Link) int64 {
-	c.Strike()
+func (c *Circuit) Fail(call Link) (row int64) {
+	if !call.Retry {
+		c.Strike()
+	}
 	at, _ := slices.BinarySearchFunc(c.Failed, call, func(a, b Link) int { return cmp.Compare(a.Call, b.Call) })
 	failed := slices.Concat(c.Failed[:at], []Link{call}, c.Failed[at:])
 	c.Failed = failed[max(0, len(failed)-maxFailed):]
@@ -99,7 +105,12 @@ func (c *Circuit) Fail(call Link) int64 {
 	for last+1 < len(failed) && failed[last+1].Previous == failed[last].Call {
 		last++
 	}
-	return int64(last - first + 1)
+	for _, link := range failed[first : last+1] {
+		if !link.Retry {
+			row++
+		}
+	}
+	return row
 }
 
 // Trip opens the circuit, or keeps it open, until a probe succeeds. The next may go after interval.

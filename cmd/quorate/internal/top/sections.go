@@ -97,6 +97,9 @@ func state(target wire.TargetHealth, now time.Time) span {
 		return good.of("serving")
 	}
 	halt := target.Halts[0]
+	if halt.Model != "" {
+		return warning.of(causeText(halt.Cause) + " for " + halt.Model)
+	}
 	if left := halt.Until.Sub(now); halt.State != wire.Probing && left > 0 {
 		return bad.of(causeText(halt.Cause) + ", " + human.Duration(max(time.Second, left.Round(time.Second))))
 	}

@@ -40,8 +40,10 @@ function state({ paused, halts }, now) {
   if (!paused && halts.length === 0) return badge("good", "Serving");
   return [paused && badge("bad", "Paused"), ...halts.flatMap((halt) => {
     const next = halt.cause === "provider_wait" ? "ends" : "next probe";
-    if (halt.state === "probing") return [badge("warn", cause(halt.cause)), note("probing")];
-    return [badge("bad", cause(halt.cause)), halt.until && note(`${next} in ${between(now, halt.until)}`)];
+    const only = [halt.model, halt.only && `failing ${halt.only}`].filter(Boolean).join(", ");
+    const scope = only !== "" && note(`only ${only}`);
+    if (halt.state === "probing") return [badge("warn", cause(halt.cause)), scope, note("probing")];
+    return [badge("bad", cause(halt.cause)), scope, halt.until && note(`${next} in ${between(now, halt.until)}`)];
   })];
 }
 

@@ -1,0 +1,87 @@
+package modelrefs
+
+import (
+	"encoding/json"
+	"io"
+	"mime"
+	"mime/multipart"
+	"strings"
+)
+
+// inOtherBody looks through a body that is not one JSON object: a form, or a file.
+func (f *finder) inOtherBody() {
+	body := f.request.Body
+	kind, parameters, _ := mime.ParseMediaType(f.request.Header.Get("Content-Type"))
+	switch {
+	case body == "":
+	case len(f.request.Header.Values("Content-Type")) > 1:
+		f.add("a body with two content types", "")
+	case strings.HasPrefix(kind, "multipart/"):
+		f.inMultipart(multipart.NewReader(strings.NewReader(body), parameters["boundary"]))
+	case looksLikeJSON(body):
+		f.inBatchFile("a body that is not valid JSON", body)
+	case kind == "application/x-www-form-urlencoded":
+		f.inForm("the field ", body)
+	case kind == "" || strings.Contains(kind, "json"):
+		f.add("a body that is not valid JSON", "")
+	}
+}
+
+// looksLikeJSON allows for what lenient parsers skip: a byte order mark, and the zeros of UTF-16.
+func looksLikeJSON(text string) bool {
+	for i := range len(text) {
+		if !strings.Contains(" \t\r\n\x00\xef\xbb\xbf\xfe\xff", text[i:i+1]) {
+			return text[i] == '{' || text[i] == '['
+		}
+	}
+	return false
+}
+
+func (f *finder) inMultipart(form *multipart.Reader) {
+	var files []string
+	forBatch, hasPurpose := false, false
+	for {
+		part, err := form.NextPart()
+		if err == io.EOF { //nolint:errorlint // An EOF that is wrapped is that of a form without its end.
+			break
+		}
+		var text strings.Builder
+		if err == nil {
+			_, err = io.Copy(&text, part)
+		}
+		if err != nil {
+			f.add("a form that cannot be read", "")
+			return
+		}
+		if part.FormName() == "purpose" {
+			hasPurpose, forBatch = true, forBatch || strings.Contains(strings.ToLower(text.String()), "batch")
+		}
+		f.inPair("the field "+part.FormName(), part.FormName(), text.String())
+		if looksLikeJSON(text.String()) {
+			files = append(files, text.String())
+		}
+	}
+	if forBatch || !hasPurpose {
+		for _, file := range files {
+			f.inBatchFile("a file that is not valid JSON Lines", file)
+		}
+	}
+}
+
+// inBatchFile looks through a file with one request in each line, or one JSON document.
+func (f *finder) inBatchFile(ifUnreadable, file string) {
+	if json.Valid([]byte(file)) {
+		f.inDocument(file)
+		return
+	}
+	for line := range strings.Lines(file) {
+		switch {
+		case strings.TrimSpace(line) == "":
+		case json.Valid([]byte(line)):
+			f.inDocument(line)
+		default:
+			f.add(ifUnreadable, "")
+			return
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package gateway
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+const (
+	keyStandIn = "[key]"
+	// A key below leastKeyBytes is a local server's placeholder, and may stand in any header or answer by chance.
+	leastKeyBytes = 8
+)
+
+// keyShaped matches a key, whole or masked, by its looks alone. Matching parts of the real key would let a
+// caller guess it a letter at a time, by seeing which of its own echoed words are replaced.
+var keyShaped = regexp.MustCompile(`\b(sk-|gsk_|AIza|xai-|ABSK)[\w*.-]{6,}[\w*]|[\w-]*\*{3,}[\w-]{2,}|[\w-]{4,}\*{3,}`)
+
+// withoutKey returns an error reply that does not show the target's key. It changes nothing else, except
+// that a compressed body which has to change is sent plain.
+func (r *reply) withoutKey(key string) *reply {
+	if key == "" {
+		return r
+	}
+	clean := &reply{status: r.status, header: r.header.Clone(), body: r.body}
+	spellings := keySpellings(key)
+	for _, values := range clean.header {
+		for i := 0; i < len(values) && len(key) >= leastKeyBytes; i++ {
+			values[i] = spellings.Replace(values[i])
+		}
+	}
+	plain := r.plainBody()
+	text := spellings.Replace(plain)
+	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden {
+		text = keyShaped.ReplaceAllLiteralString(text, keyStandIn)
+	}
+	if text != plain {
+		clean.body = []byte(text)
+		clean.header.Del("Content-Length")
+		clean.header.Del("Content-Encoding")
+	}
+	return clean
+}
+
+// keySpellings replaces a key as it stands in plain text, JSON or a URL.
+func keySpellings(key string) *strings.Replacer {
+	inJSON := quoted(key)
+	inJSON = inJSON[1 : len(inJSON)-1]
+	return strings.NewReplacer(key, keyStandIn, inJSON, keyStandIn, url.QueryEscape(key), keyStandIn,
+		strings.ReplaceAll(inJSON, "/", `\/`), keyStandIn)
+}
+
+// plainBody returns as much of the body as can be decompressed.
+func (r *reply) plainBody() string {
+	if !strings.EqualFold(r.header.Get("Content-Encoding"), "gzip") {
+		return string(r.body)
+	}
+	unzipped, err := gzip.NewReader(bytes.NewReader(r.body))
+	if err != nil {
+		return string(r.body)
+	}
+	plain, _ := io.ReadAll(io.LimitReader(unzipped, maxErrorBytes))
+	return string(plain)
+}
+
+// maskKey hides the key in a piece of a stream, and keeps the piece's length.
+func maskKey(piece []byte, key string) []byte {
+	if len(key) < leastKeyBytes || !bytes.Contains(piece, []byte(key)) {
+		return piece
+	}
+	return bytes.ReplaceAll(piece, []byte(key), bytes.Repeat([]byte("*"), len(key)))
+}
