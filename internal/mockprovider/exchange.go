@@ -16,6 +16,7 @@ type exchange struct {
 	key      string
 	script   Script
 	wire     wire
+	visit    *visit // once a metered call has arrived
 }
 
 func (p *Provider) newExchange(w http.ResponseWriter, r *http.Request, ofPath Dialect, body []byte, model string) *exchange {
@@ -80,6 +81,7 @@ func (x *exchange) serveMetered(ctx context.Context, a answer) {
 		x.observe()
 		return
 	}
+	x.visit = v
 	a.Call, a.cost = v.call, x.provider.config.Prices.Cost(v.call)
 	switch {
 	case v.refusal != nil:
@@ -166,6 +168,9 @@ func (x *exchange) fault(ctx context.Context, v *visit, a answer, sent int, made
 	case x.script.Cut:
 		v.end(made, false)
 		x.cut()
+	case x.script.EndEarly:
+		v.end(made, false)
+		x.close("")
 	default:
 		return false
 	}
@@ -207,7 +212,13 @@ func (x *exchange) abandon(v *visit, made int64) {
 }
 
 func (x *exchange) observe() {
-	if observe := x.provider.config.Observe; observe != nil {
-		observe(Exchange{x.request, x.wire.sent})
+	observe := x.provider.config.Observe
+	if observe == nil {
+		return
 	}
+	seen := Exchange{Request: x.request, Reply: x.wire.sent}
+	if x.visit != nil {
+		seen.Bill = x.visit.bill
+	}
+	observe(seen)
 }

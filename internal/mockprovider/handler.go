@@ -28,6 +28,7 @@ type Request struct {
 type Exchange struct {
 	Request Request
 	Reply   Response
+	Bill    Bill // of this call alone; zero if it was refused or free
 }
 
 // Handler serves the APIs of OpenAI (on Azure's paths too), Anthropic and Gemini. A call goes to the

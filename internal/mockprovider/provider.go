@@ -119,6 +119,7 @@ type visit struct {
 	refusal  *refusal
 	first    report // as it arrived
 	last     report // as it ended
+	bill     Bill   // once it has ended
 
 	cachePlan    cachePlan
 	onFirstEvent func(Call) // may be nil
@@ -224,6 +225,7 @@ func (v *visit) end(made int64, cancelled bool) {
 	}
 	used := v.call.upTo(made)
 	cost := p.config.Prices.Cost(used)
+	v.bill.add(used, cost)
 	p.bill.add(used, cost)
 	p.config.Account.charge(used, cost)
 	v.last = p.report(now)

@@ -48,11 +48,12 @@ type Script struct {
 
 	Fail Failure `json:",omitzero"` // an error status in place of the reply, at no cost
 
-	// In a stream these three come after the headers and After chunks of content.
+	// In a stream these four come after the headers and After chunks of content.
 	After      int64   `json:",omitzero"`
 	Stall      bool    `json:",omitzero"` // until Release, or the caller leaves; a plain reply stalls before its headers
 	ErrorEvent Failure `json:",omitzero"` // ends a stream; as its first event, it costs nothing
 	Cut        bool    `json:",omitzero"` // drops the connection; a plain reply loses half its body
+	EndEarly   bool    `json:",omitzero"` // ends a stream tidily, without its last events
 }
 
 // String returns the script as the value of a ScriptHeader.

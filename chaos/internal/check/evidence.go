@@ -70,6 +70,9 @@ func gather(h *history.History) (*evidence, error) {
 			continue
 		}
 		for j := range op.Page.Reservations {
+			if e.isOfGateway(&op.Page.Reservations[j]) {
+				continue
+			}
 			t := e.trail(op.Page.Reservations[j].ID)
 			t.sightings = append(t.sightings, sighting{op, &op.Page.Reservations[j]})
 		}
@@ -85,6 +88,12 @@ func gather(h *history.History) (*evidence, error) {
 	}
 	e.stamps, e.decisions = stampsOf(e), decisionsOf(e.allocations)
 	return e, nil
+}
+
+// isOfGateway reports whether a listed reservation is one that no step made: a call of the gateway workload, which
+// has checks of its own, or an id that a gateway gave up before it was granted, which shows no agent.
+func (e *evidence) isOfGateway(r *wire.Reservation) bool {
+	return model.IsGatewayAgent(r.Agent) || blocked(r) && e.byID[r.ID] == nil
 }
 
 func (e *evidence) trail(id string) *trail {

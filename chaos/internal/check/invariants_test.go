@@ -179,7 +179,9 @@ func TestEnoughTraffic(t *testing.T) {
 	without := func(name string, drop func(history.Op) bool) pair {
 		return pair{name, busy, slices.DeleteFunc(slices.Clone(busy), drop)}
 	}
+	calls := wholeCallsOfEveryKind()
 	enough := func(e *evidence) (string, error) {
+		e.Calls = calls
 		if f := enoughTraffic(e); f.Result == Undecided {
 			return "", errors.New(f.Detail)
 		}
@@ -206,6 +208,13 @@ func TestEnoughTraffic(t *testing.T) {
 	long.Run.Ended *= 60
 	if _, err := enough(long); err == nil {
 		t.Error("a second's traffic was enough for a minute")
+	}
+	for i, call := range calls {
+		calls[i].Ending = history.Broken
+		if _, err := enough(busy.evidence(t)); err == nil {
+			t.Errorf("no whole call like %+v was enough", call)
+		}
+		calls[i] = call
 	}
 }
 

@@ -33,6 +33,7 @@ var invariants = []invariant{
 	{"decisions follow on", decisionsFollowOn},
 	{"allowances keep their bounds", allowancesKeepBounds},
 	{"no deposed leader decides", noDeposedLeaderDecides},
+	{"usage equals the provider's account", usageEqualsBills},
 }
 
 // safety judges what clients were told. timeout bounds each search.
@@ -50,5 +51,5 @@ func safety(h *history.History, timeout time.Duration) []Finding {
 		}
 		findings = append(findings, f)
 	}
-	return append(findings, enoughTraffic(e))
+	return append(findings, honestAgentsAreServed(h), enoughTraffic(e))
 }

@@ -23,6 +23,13 @@ func fallbacksIn(lane string) string { return "fallbacks in lane " + lane }
 func probesIn(lane string) string    { return "probes in lane " + lane }
 func answered(kind string) string    { return "answers to " + kind }
 
+func wholeReplies(api string, streamed bool) string {
+	if streamed {
+		return "whole streams through the gateway's " + api
+	}
+	return "whole replies through the gateway's " + api
+}
+
 const (
 	waitsGranted = "waits that ended in a grant"
 	waitsRunOut  = "waits that ran out"
@@ -42,6 +49,9 @@ func quotas(run history.Run) []quota {
 	if !run.Released {
 		all = append(all, quota{believedHits, 3 * time.Second}, quota{corrections, 3 * time.Second}, quota{missedHits, 15 * time.Second})
 		all = append(all, quota{refusalsIn(model.CacheLane), 10 * time.Second}, quota{grantsIn(model.HoldLane), 3 * time.Second})
+	}
+	for _, api := range model.GatewayAPIs {
+		all = append(all, quota{wholeReplies(api, true), 3 * time.Second}, quota{wholeReplies(api, false), 10 * time.Second})
 	}
 	for _, ward := range model.Wards() {
 		all = append(all, quota{refusalsIn(ward.Lane), 10 * time.Second}, quota{fallbacksIn(ward.Lane), 15 * time.Second})
@@ -70,6 +80,11 @@ func enoughTraffic(e *evidence) Finding {
 	counts := map[string]int{decisions: len(e.decisions)}
 	countRouting(e, counts)
 	countCaching(e, counts)
+	for _, call := range e.Calls {
+		if call.Ending == history.Whole {
+			counts[wholeReplies(call.API, call.Stream)]++
+		}
+	}
 	outcomes := make(map[history.Outcome]int)
 	for _, op := range e.Ops {
 		outcomes[op.Outcome]++

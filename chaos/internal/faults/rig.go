@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/quorate/quorate/chaos/internal/gatewayload"
 	"github.com/quorate/quorate/chaos/internal/links"
 	"github.com/quorate/quorate/chaos/internal/nodes"
 	"github.com/quorate/quorate/internal/hook"
@@ -36,6 +37,8 @@ type Rig struct {
 	AdminKey string
 	// Changed must be set before a step. It is called when nodes have come or gone.
 	Changed func()
+	// Gateway must be set before a step, too. Faults play its dishonest and unlucky callers.
+	Gateway *gatewayload.Load
 
 	network *links.Network
 	client  *http.Client

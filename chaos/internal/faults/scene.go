@@ -98,7 +98,9 @@ func (s *scene) play(f fault, from history.Time) history.Fault {
 	if err != nil {
 		evidence = err.Error()
 	}
-	return history.Fault{Kind: f.kind, Nodes: names(s.victims), From: from, TookEffect: err == nil, Evidence: evidence}
+	return history.Fault{
+		Kind: f.kind, Nodes: names(s.victims), From: from, Harmless: f.harmless, TookEffect: err == nil, Evidence: evidence,
+	}
 }
 
 func (s *scene) wait(d time.Duration) {

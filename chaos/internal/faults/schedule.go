@@ -19,6 +19,10 @@ type fault struct {
 	mild bool
 	// promised is set for an operator's task, which the product must carry out: its error is an incident.
 	promised bool
+	// harmless is set for the trouble of one caller, which honest agents must not notice.
+	harmless bool
+	// onRequest is set for a fault that is played only when it is asked for.
+	onRequest bool
 }
 
 var catalogue = []fault{
@@ -50,6 +54,14 @@ var catalogue = []fault{
 	{kind: "move_one", inject: moveOne, promised: true},
 	{kind: "move_all", inject: moveAll, promised: true},
 	{kind: "rolling_restart", inject: rollingRestart, promised: true},
+	{kind: "stop_mid_stream", inject: stopMidStream, promised: true, onRequest: true},
+	{kind: "stop_without_quorum", inject: stopWithoutQuorum, promised: true, onRequest: true},
+	{kind: "request_errors", inject: requestErrors, harmless: true, onRequest: true},
+	{kind: "poison_requests", inject: poisonRequests, harmless: true, onRequest: true},
+	{kind: "early_endings", inject: earlyEndings, harmless: true},
+	{kind: "false_settles", inject: falseSettles, harmless: true},
+	{kind: "false_usage", inject: falseUsage, harmless: true, onRequest: true},
+	{kind: "flood", inject: floodNodes, harmless: true, onRequest: true},
 	{kind: "dropped_replies", inject: droppedReplies, mild: true},
 }
 
@@ -80,7 +92,8 @@ func Schedule(seed uint64, size int, length time.Duration, kinds []string) ([]St
 		}
 	}
 	deck := slices.DeleteFunc(slices.Clone(catalogue), func(f fault) bool {
-		return size < f.minNodes || len(kinds) > 0 && !slices.Contains(kinds, f.kind)
+		wanted := slices.Contains(kinds, f.kind) || len(kinds) == 0 && !f.onRequest
+		return size < f.minNodes || !wanted
 	})
 	if len(deck) == 0 {
 		return nil, fmt.Errorf("%s needs more than %d nodes", strings.Join(kinds, ", "), size)

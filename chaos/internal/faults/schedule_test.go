@@ -27,7 +27,8 @@ func TestASeedFixesTheSchedule(t *testing.T) {
 }
 
 func TestEveryKindComesBeforeAnyComesAgain(t *testing.T) {
-	for size, want := range map[int]int{5: len(catalogue), 3: len(catalogue) - 1} {
+	usual := len(slices.DeleteFunc(slices.Clone(catalogue), func(f fault) bool { return f.onRequest }))
+	for size, want := range map[int]int{5: usual, 3: usual - 1} {
 		kinds := map[string]bool{}
 		for _, step := range describe(t, 7, size, time.Duration(want)*stepTime) {
 			kinds[strings.Fields(step)[0]] = true
@@ -39,7 +40,7 @@ func TestEveryKindComesBeforeAnyComesAgain(t *testing.T) {
 }
 
 func TestAFaultThatCannotBePlayedIsNamed(t *testing.T) {
-	for kind, want := range map[string]string{"flood": `no fault "flood"`, "ring": "needs more than 3 nodes"} {
+	for kind, want := range map[string]string{"plague": `no fault "plague"`, "ring": "needs more than 3 nodes"} {
 		if _, err := Schedule(1, 3, time.Minute, []string{kind}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", kind, err)
 		}

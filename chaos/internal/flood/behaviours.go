@@ -61,9 +61,9 @@ var (
 	LargeSettles = Behaviour{Name: "large settles", Connections: 100, send: func(c *conn) error {
 		return c.request(http.MethodPost, reservePath+"/"+c.name("s")+"/settle", largeSettle())
 	}}
-	// UnsentBodies states the gateway's largest body, and sends none of it.
+	// UnsentBodies states a byte less than the gateway's largest body, which wastes none of its room, and sends nothing.
 	UnsentBodies = Behaviour{Name: "unsent bodies", Connections: 48, Pause: time.Second, send: func(c *conn) error {
-		return c.stall(c.head(http.MethodPost, chatPath, gatewayMaxBytes))
+		return c.stall(c.head(http.MethodPost, chatPath, gatewayMaxBytes-1))
 	}}
 	// StalledBodies sends most of such a body in one chunk, and never the rest.
 	StalledBodies = Behaviour{Name: "stalled bodies", Connections: 48, Pause: time.Second, send: func(c *conn) error {

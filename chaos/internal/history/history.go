@@ -13,6 +13,9 @@ type Time = time.Duration
 type History struct {
 	Run Run
 	Ops []Op // by Call
+	// Calls went through the gateway, and Bills are their provider's account of them.
+	Calls []GatewayCall // by Call
+	Bills []Bill        // by At
 }
 
 // Run is everything but the operations.
@@ -35,6 +38,7 @@ type Run struct {
 
 	Faults  []Fault  `json:"faults"`
 	Leaders []Leader `json:"leaders"`
+	Exits   []Exit   `json:"exits,omitempty"`
 	// Hashes holds each node's state hash after the run, at one index if they ever reached one.
 	Hashes []Hash `json:"hashes"`
 	// HashesCompared counts the indexes at which two nodes or more showed a state hash during the run.
@@ -53,6 +57,8 @@ type Fault struct {
 	Until Time     `json:"until"`
 	// Members are the nodes that must serve after its heal. Without any, the founders must.
 	Members []string `json:"members,omitempty"`
+	// Harmless marks a fault that honest agents must not notice.
+	Harmless bool `json:"harmless,omitempty"`
 	// TookEffect says whether it was seen to bite, and Evidence how, or why not.
 	TookEffect bool   `json:"took_effect"`
 	Evidence   string `json:"evidence"`

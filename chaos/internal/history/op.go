@@ -31,6 +31,7 @@ type Op struct {
 	Allocations *wire.Allocations     `json:"allocations,omitempty"`
 	Policy      *wire.Policy          `json:"policy,omitempty"`
 	Page        *wire.ReservationPage `json:"page,omitempty"`
+	Usage       *wire.UsageReport     `json:"usage,omitempty"`
 	// Problem is one that belongs to no single step.
 	Problem *wire.Problem `json:"problem,omitempty"`
 	// Error says why there was no reply, and Garbled why a whole reply could not be read.
@@ -44,6 +45,7 @@ const (
 	KindAtomic      = "atomic"
 	KindHeadroom    = "headroom"
 	KindAllocations = "allocations"
+	KindUsage       = "usage"
 	KindList        = "list"
 	KindPutPolicy   = "put_policy"
 	KindGetPolicy   = "get_policy"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,8 +14,10 @@ import (
 )
 
 const (
-	runFile = "run.json"
-	opsFile = "history.jsonl"
+	runFile   = "run.json"
+	opsFile   = "history.jsonl"
+	callsFile = "gateway.jsonl"
+	billsFile = "provider.jsonl"
 )
 
 // Recorder collects operations from many clients.
@@ -22,6 +25,8 @@ type Recorder struct {
 	began time.Time
 	mu    sync.Mutex
 	ops   []Op
+	calls []GatewayCall
+	bills []Bill
 }
 
 // NewRecorder starts the run's clock.
@@ -33,6 +38,9 @@ func (r *Recorder) Began() time.Time { return r.began.Round(0) }
 // Now reads the run's clock.
 func (r *Recorder) Now() Time { return time.Since(r.began) }
 
+// At places a reading of time.Now in the run.
+func (r *Recorder) At(t time.Time) Time { return t.Sub(r.began) }
+
 // Add records an operation that has returned.
 func (r *Recorder) Add(op Op) {
 	r.mu.Lock()
@@ -40,13 +48,39 @@ func (r *Recorder) Add(op Op) {
 	r.ops = append(r.ops, op)
 }
 
-// Ops returns the operations so far, by Call.
-func (r *Recorder) Ops() []Op {
+// AddCall records a gateway call that has ended.
+func (r *Recorder) AddCall(call GatewayCall) {
 	r.mu.Lock()
-	ops := slices.Clone(r.ops)
+	defer r.mu.Unlock()
+	r.calls = append(r.calls, call)
+}
+
+// AddBill records a request that the provider is done with.
+func (r *Recorder) AddBill(bill Bill) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.bills = append(r.bills, bill)
+}
+
+// Ops returns the operations so far, by Call.
+func (r *Recorder) Ops() []Op { return sorted(r, &r.ops, func(op Op) Time { return op.Call }) }
+
+// Calls returns the gateway calls so far, by Call.
+func (r *Recorder) Calls() []GatewayCall {
+	return sorted(r, &r.calls, func(call GatewayCall) Time { return call.Call })
+}
+
+// Bills returns the provider's bills so far, by At.
+func (r *Recorder) Bills() []Bill {
+	return sorted(r, &r.bills, func(bill Bill) Time { return bill.At })
+}
+
+func sorted[T any](r *Recorder, records *[]T, at func(T) Time) []T {
+	r.mu.Lock()
+	all := slices.Clone(*records)
 	r.mu.Unlock()
-	slices.SortStableFunc(ops, func(a, b Op) int { return cmp.Compare(a.Call, b.Call) })
-	return ops
+	slices.SortStableFunc(all, func(a, b T) int { return cmp.Compare(at(a), at(b)) })
+	return all
 }
 
 // Save writes a history into a folder that exists.
@@ -55,17 +89,21 @@ func (h *History) Save(dir string) error {
 	if err != nil {
 		return err
 	}
+	return errors.Join(
+		saveLines(dir, opsFile, h.Ops), saveLines(dir, callsFile, h.Calls), saveLines(dir, billsFile, h.Bills),
+		os.WriteFile(filepath.Join(dir, runFile), append(run, '\n'), 0o644),
+	)
+}
+
+func saveLines[T any](dir, file string, records []T) error {
 	var lines bytes.Buffer
 	encoder := json.NewEncoder(&lines)
-	for _, op := range h.Ops {
-		if err := encoder.Encode(op); err != nil {
+	for _, record := range records {
+		if err := encoder.Encode(record); err != nil {
 			return err
 		}
 	}
-	if err := os.WriteFile(filepath.Join(dir, opsFile), lines.Bytes(), 0o644); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, runFile), append(run, '\n'), 0o644)
+	return os.WriteFile(filepath.Join(dir, file), lines.Bytes(), 0o644)
 }
 
 // Load reads what Save wrote.
@@ -78,16 +116,26 @@ func Load(dir string) (*History, error) {
 	if err := json.Unmarshal(run, &h.Run); err != nil {
 		return nil, fmt.Errorf("%s: %w", runFile, err)
 	}
-	lines, err := os.ReadFile(filepath.Join(dir, opsFile))
+	err = errors.Join(
+		loadLines(dir, opsFile, &h.Ops), loadLines(dir, callsFile, &h.Calls), loadLines(dir, billsFile, &h.Bills),
+	)
 	if err != nil {
 		return nil, err
 	}
-	for line := range bytes.Lines(lines) {
-		var op Op
-		if err := json.Unmarshal(line, &op); err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", opsFile, len(h.Ops)+1, err)
-		}
-		h.Ops = append(h.Ops, op)
-	}
 	return &h, nil
+}
+
+func loadLines[T any](dir, file string, records *[]T) error {
+	lines, err := os.ReadFile(filepath.Join(dir, file))
+	if err != nil {
+		return err
+	}
+	for line := range bytes.Lines(lines) {
+		var record T
+		if err := json.Unmarshal(line, &record); err != nil {
+			return fmt.Errorf("%s:%d: %w", file, len(*records)+1, err)
+		}
+		*records = append(*records, record)
+	}
+	return nil
 }

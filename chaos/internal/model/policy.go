@@ -57,6 +57,7 @@ type Target struct {
 	Pools    [1]string `json:"pools"`
 	Price    Price     `json:"price"`
 	Provider string    `json:"provider,omitempty"`
+	BaseURL  string    `json:"base_url,omitempty"`
 	KeyEnv   string    `json:"api_key_env,omitempty"`
 	Breaker  Breaker   `json:"breaker"`
 }

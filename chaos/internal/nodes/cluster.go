@@ -34,6 +34,8 @@ type Config struct {
 	Policy string
 	// Flags are given to every node.
 	Flags []string
+	// Env is added to every node's environment.
+	Env []string
 	// NodeFlags are given to one node each, by its name: n1, n2 and so on.
 	NodeFlags map[string][]string
 	// AdminKey turns keys on, and Secret encrypts the traffic between nodes. Each needs 16 characters.
@@ -52,7 +54,8 @@ type Cluster struct {
 	cfg   Config
 	ports ports
 	named int
-	mu    sync.Mutex // guards writes to Nodes
+	mu    sync.Mutex // guards exits, and writes to Nodes
+	exits []Exit
 }
 
 // New lays out a cluster, and starts nothing.
@@ -97,7 +100,7 @@ func (c *Cluster) layOut(founding ...string) (*Node, error) {
 		Name: name, API: own[0], Peer: own[1], Gossip: own[2], Spare: own[3:],
 		DataDir: c.path(name + "-data"), LogPath: c.path(name + ".log"),
 		Flags:  slices.Concat([]string{"--policy", c.path(policyFile)}, founding, c.cfg.Flags, c.cfg.NodeFlags[name]),
-		Binary: c.cfg.Binary, cluster: c,
+		Binary: c.cfg.Binary, Env: slices.Clone(c.cfg.Env), cluster: c,
 	}
 	if c.cfg.AdminKey != "" {
 		n.Env = append(n.Env, "QUORATE_ADMIN_KEY="+c.cfg.AdminKey)

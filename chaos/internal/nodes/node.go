@@ -67,6 +67,7 @@ func (n *Node) Start() error {
 	p := &process{Process: cmd.Process, exited: make(chan struct{})}
 	go func() {
 		p.err = cmd.Wait()
+		n.cluster.noteExit(n, p.err)
 		close(p.exited)
 	}()
 	n.mu.Lock()

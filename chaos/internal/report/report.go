@@ -47,6 +47,8 @@ type page struct {
 	Kinds    []kindRow
 	All      tally
 	Timeline *timeline
+	Endings  [len(endings)]history.Ending
+	Agents   []agentRow
 }
 
 // Write writes the page of a run.
@@ -58,6 +60,8 @@ func Write(w io.Writer, h *history.History, v check.Verdict) error {
 		Kinds:    tallyByKind(h.Ops),
 		All:      tallyOf(h.Ops),
 		Timeline: drawTimeline(h),
+		Endings:  endings,
+		Agents:   tallyByAgent(h),
 	}
 	if err := pageTemplate.Execute(w, p); err != nil {
 		return fmt.Errorf("writing the report: %w", err)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/chaos/internal/check"
 	"github.com/quorate/quorate/chaos/internal/history"
 )
@@ -44,6 +45,19 @@ func TestPageTellsTheRun(t *testing.T) {
 	if strings.Index(page, "one did not") > strings.Index(page, "all in order") {
 		t.Error("a check that passed comes before one that did not")
 	}
+}
+
+func TestPageCountsGatewayCallsByAgent(t *testing.T) {
+	h := &history.History{
+		Calls: []history.GatewayCall{
+			{ID: "a", Agent: "<coder>", Ending: history.Whole}, {ID: "b", Agent: "<coder>", Ending: history.Whole},
+			{ID: "c", Agent: "liar", Ending: history.Truncated},
+		},
+		Bills: []history.Bill{{Call: "a", USD: wire.Dollar}, {Call: "b", USD: wire.Dollar / 2}, {Call: "nobody's"}},
+	}
+	page := render(t, h, check.Verdict{})
+	wantAll(t, page, `&lt;coder&gt;</th><td class="number">2</td>`, "$1.5<", `liar</th><td class="number quiet">0</td>`)
+	wantNone(t, page, "<coder>")
 }
 
 func TestEmptyHistory(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/chaos/internal/check"
 	"github.com/quorate/quorate/chaos/internal/faults"
+	"github.com/quorate/quorate/chaos/internal/gatewayload"
 	"github.com/quorate/quorate/chaos/internal/history"
 	"github.com/quorate/quorate/chaos/internal/nodes"
 	"github.com/quorate/quorate/chaos/internal/workload"
@@ -32,6 +33,7 @@ type run struct {
 	Config
 	rig      *faults.Rig
 	load     *workload.Workload
+	gateway  *gatewayload.Load
 	programs programs
 	recorder *history.Recorder
 	record   history.Run
@@ -43,14 +45,19 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	if err != nil {
 		return nil, err
 	}
-	load := workload.New(cfg.Seed, time.Now(), cfg.hasReleasedNodes())
-	rig, err := cfg.assemble(load.Policy())
+	gateway, err := gatewayload.New(cfg.Seed)
+	if err != nil {
+		return nil, err
+	}
+	defer gateway.Close()
+	load := workload.New(cfg.Seed, time.Now(), cfg.hasReleasedNodes(), gateway.ProviderURL())
+	rig, err := cfg.assemble(load.Policy(), gateway.Env())
 	if err != nil {
 		return nil, err
 	}
 	defer rig.Close()
-	r := &run{Config: cfg, rig: rig, load: load}
-	rig.Changed = r.openDoors
+	r := &run{Config: cfg, rig: rig, load: load, gateway: gateway}
+	rig.Changed, rig.Gateway = r.openDoors, gateway
 	if err := patiently(ctx, r.start); err != nil {
 		return nil, err
 	}
@@ -68,6 +75,8 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	var busy sync.WaitGroup
 	watcher := newWatcher(rig.Cluster, r.recorder)
 	busy.Go(func() { load.Run(loaded, r.recorder) })
+	gateway.Begin(r.recorder)
+	busy.Go(func() { gateway.Run(loaded) })
 	busy.Go(func() { watcher.watch(loaded) })
 	if cfg.Drill != "" {
 		busy.Go(func() { r.programs.run(loaded, r.recorder) })
@@ -79,16 +88,17 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	r.record.Leaders, r.record.Stalls, r.record.HashesCompared = watcher.leaders, watcher.stalls, len(watcher.compared)
 	r.record.Incidents = append(r.record.Incidents, watcher.alarms...)
 
+	r.finishGatewayCalls(ctx)
 	r.audit(ctx, func(ctx context.Context) error { return load.Audit(ctx, r.recorder) })
 	if ctx.Err() != nil {
 		return nil, errors.New("interrupted; every node has been stopped")
 	}
-	h := &history.History{Run: r.record, Ops: r.recorder.Ops()}
+	h := &history.History{Run: r.record, Ops: r.recorder.Ops(), Calls: r.recorder.Calls(), Bills: r.recorder.Bills()}
 	return h, h.Save(cfg.Dir)
 }
 
-func (cfg Config) assemble(policy string) (*faults.Rig, error) {
-	cluster := nodes.Config{Binary: cfg.Binary, Dir: cfg.Dir, Size: cfg.Nodes, Policy: policy}
+func (cfg Config) assemble(policy string, env []string) (*faults.Rig, error) {
+	cluster := nodes.Config{Binary: cfg.Binary, Dir: cfg.Dir, Size: cfg.Nodes, Policy: policy, Env: env}
 	if cfg.hasReleasedNodes() {
 		return faults.AssembleReleased(cluster, cfg.Seed, cfg.ReleasedBinary)
 	}
@@ -110,7 +120,7 @@ func (r *run) start(ctx context.Context) error {
 	}
 	err := r.load.MakeKeys(ctx, r.rig.AdminKey, create)
 	r.programs.agent, r.programs.key = r.load.PlainAgent()
-	return err
+	return errors.Join(err, r.gateway.MakeKeys(ctx, create))
 }
 
 func (r *run) openDoors() {
@@ -119,6 +129,7 @@ func (r *run) openDoors() {
 		doors = append(doors, workload.Door{Name: n.Name, Addr: r.rig.Fronts[n].API})
 	}
 	r.load.SetDoors(doors)
+	r.gateway.SetDoors(doors)
 	r.programs.doors.Store(&doors)
 }
 

@@ -12,8 +12,8 @@ import (
 // auditAttempts bounds each read of the audit, should ctx have no deadline.
 const auditAttempts = 50
 
-// Audit brings every halted target back. It then records each node's headroom and allocations, every
-// reservation, and the policy. Those two come last because they show what an unanswered request
+// Audit brings every halted target back. It then records each node's headroom and allocations, the usage,
+// every reservation, and the policy. Those two come last because they show what an unanswered request
 // cannot have done before it.
 func (w *Workload) Audit(ctx context.Context, rec *history.Recorder) error {
 	c := w.newClient(0, model.AuditLane, rec)
@@ -31,6 +31,9 @@ func (w *Workload) Audit(ctx context.Context, rec *history.Recorder) error {
 		}
 	}
 	d := oneOf(c, c.openDoors()...)
+	if _, err := c.read(ctx, d, history.Op{Kind: history.KindUsage}); err != nil {
+		return err
+	}
 	for cursor, more := "", true; more; more = cursor != "" {
 		op, err := c.read(ctx, d, history.Op{Kind: history.KindList, Cursor: cursor})
 		if err != nil {

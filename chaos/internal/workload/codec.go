@@ -19,6 +19,8 @@ func encode(op history.Op) request {
 		return request{http.MethodGet, "/v1/headroom", nil}
 	case history.KindAllocations:
 		return request{http.MethodGet, "/v1/allocations", nil}
+	case history.KindUsage:
+		return request{http.MethodGet, "/v1/usage?by=agent&limit=10000", nil}
 	case history.KindList:
 		return request{http.MethodGet, "/v1/reservations?limit=1000&cursor=" + url.QueryEscape(op.Cursor), nil}
 	case history.KindGetPolicy:
@@ -115,6 +117,9 @@ func decodeSuccess(op *history.Op, got reply) error {
 	case history.KindAllocations:
 		op.Allocations = new(wire.Allocations)
 		return json.Unmarshal(got.body, op.Allocations)
+	case history.KindUsage:
+		op.Usage = new(wire.UsageReport)
+		return json.Unmarshal(got.body, op.Usage)
 	case history.KindList:
 		op.Page = new(wire.ReservationPage)
 		return json.Unmarshal(got.body, op.Page)

@@ -16,7 +16,8 @@ const (
 	roomy = 1_000_000_000
 )
 
-func foundingPolicy(timezone string) *model.Policy {
+func (w *Workload) foundingPolicy() *model.Policy {
+	timezone := w.timezone
 	p := &model.Policy{
 		Pools: map[string]model.Pool{
 			history.SteadyLane: {Limits: model.Limits{TPH: roomy}},
@@ -49,6 +50,7 @@ func foundingPolicy(timezone string) *model.Policy {
 	}
 	addRouteLane(p)
 	addCachingLanes(p, timezone)
+	addGatewayTargets(p, timezone, w.providerURL)
 	for _, ward := range model.Wards() {
 		addWard(p, ward)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/quorate/quorate/api/wire"
@@ -23,7 +22,7 @@ func addTrio(p *model.Policy, lane string, pool model.Pool, breaker model.Breake
 		p.Pools[name] = pool
 		p.Targets[name] = model.Target{
 			Pools: [1]string{name}, Price: model.Price{Input: 1, Output: 2}, Provider: provider, Breaker: breaker,
-			KeyEnv: strings.ToUpper(strings.ReplaceAll(name, "-", "_")),
+			KeyEnv: model.ProviderKeyVariable(name),
 		}
 	}
 	return trio

@@ -20,6 +20,8 @@ import (
 type Workload struct {
 	seed     uint64
 	timezone string
+	// providerURL is where the gateway's targets lead.
+	providerURL string
 	// released says that some nodes run the last release. That takes no cache predictions, and keeps
 	// a session on a worse tier, so the lanes that cache are left out and every session is pinned.
 	released  bool
@@ -30,12 +32,15 @@ type Workload struct {
 }
 
 // New returns the workload of a seed, for a run that begins at about the given time.
-func New(seed uint64, began time.Time, released bool) *Workload {
-	return &Workload{seed: seed, released: released, timezone: zoneWithoutNewMonth(began), spending: newSpending()}
+func New(seed uint64, began time.Time, released bool, providerURL string) *Workload {
+	return &Workload{
+		seed: seed, released: released, timezone: zoneWithoutNewMonth(began), providerURL: providerURL,
+		spending: newSpending(),
+	}
 }
 
 // Policy returns the file to found the cluster with.
-func (w *Workload) Policy() string { return foundingPolicy(w.timezone).Source() }
+func (w *Workload) Policy() string { return w.foundingPolicy().Source() }
 
 // Run sends requests until ctx ends, and returns once every one of them is recorded.
 func (w *Workload) Run(ctx context.Context, rec *history.Recorder) {
@@ -76,7 +81,7 @@ func (w *Workload) Run(ctx context.Context, rec *history.Recorder) {
 	}
 	launch(model.AllocationsLane, allocationsPace, (*client).readAllocations)
 	launch(model.RepeatLane, repeatPace, (*client).repeatOpenCalls)
-	launch(model.PolicyLane, policyPace, func(c *client, ctx context.Context) { c.moveLimits(ctx, foundingPolicy(w.timezone)) })
+	launch(model.PolicyLane, policyPace, func(c *client, ctx context.Context) { c.moveLimits(ctx, w.foundingPolicy()) })
 	clients.Wait()
 }
 

@@ -24,7 +24,7 @@ func serve(t *testing.T, handler http.HandlerFunc) []Door {
 }
 
 func clientOf(t *testing.T, seed uint64, doors []Door) *client {
-	w := New(seed, time.Time{}, false)
+	w := New(seed, time.Time{}, false, "")
 	w.SetDoors(doors)
 	c := w.newClient(1, model.SlotsLane, history.NewRecorder())
 	t.Cleanup(c.close)
@@ -148,7 +148,7 @@ func TestTheAuditReadsEveryNodeAndPage(t *testing.T) {
 		fmt.Fprintf(w, `{"next_cursor": %q}`, map[string]string{"": "page 2"}[r.FormValue("cursor")])
 	})
 	rec := history.NewRecorder()
-	w := New(1, time.Time{}, false)
+	w := New(1, time.Time{}, false, "")
 	w.SetDoors(append(doors, doors...))
 	if err := w.Audit(t.Context(), rec); err != nil {
 		t.Fatal(err)
@@ -159,7 +159,7 @@ func TestTheAuditReadsEveryNodeAndPage(t *testing.T) {
 			got = append(got, op.Kind+op.Cursor)
 		}
 	}
-	if want := []string{"headroom", "allocations", "headroom", "allocations", "list", "listpage 2", "get_policy"}; !slices.Equal(got, want) {
+	if want := []string{"headroom", "allocations", "headroom", "allocations", "usage", "list", "listpage 2", "get_policy"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -1,0 +1,198 @@
+package check
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// billedCall is a gateway call, with what the provider and the ledger each have of its attempts.
+type billedCall struct {
+	history.GatewayCall
+	bills        []history.Bill // by At
+	reservations []*wire.Reservation
+	// lost says that its gateway may have died before it could settle.
+	lost bool
+}
+
+// usageEqualsBills holds the final list of reservations to the provider's account, call by call, and the ledger's
+// totals to that list.
+func usageEqualsBills(e *evidence) (string, error) {
+	if e.listedAt == never {
+		return "there is no final list to compare", nil
+	}
+	listed := gatewayReservations(e)
+	calls, err := billedCalls(e, listed)
+	if err != nil {
+		return "", err
+	}
+	var whole, lost, other int
+	for _, c := range calls {
+		if !c.matches(c.bills, c.reservations) {
+			return "", fmt.Errorf("%v ended as %s; the provider billed %s, and the ledger has %s",
+				c.GatewayCall, c.Ending, describe(c.bills, describeBill), describe(c.reservations, describeCharge))
+		}
+		switch {
+		case slices.ContainsFunc(c.reservations, running):
+			lost++
+		case c.Ending == history.Whole:
+			whole++
+		default:
+			other++
+		}
+	}
+	if err := totalsAgree(e, listed); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%d whole calls to the token; %d that failed or were cut short, and %d that lost their gateway, "+
+		"as documented", whole, other, lost), nil
+}
+
+// gatewayReservations returns those of the gateway workload's agents in the final list. One that ended while the
+// list was read can be on two pages, of which the later counts.
+func gatewayReservations(e *evidence) (listed []*wire.Reservation) {
+	places := map[string]int{}
+	for _, op := range e.Ops {
+		if op.Page == nil || op.Call < e.listedAt {
+			continue
+		}
+		for i := range op.Page.Reservations {
+			r := &op.Page.Reservations[i]
+			switch place, seen := places[r.ID]; {
+			case seen:
+				listed[place] = r
+			case model.IsGatewayAgent(r.Agent):
+				places[r.ID], listed = len(listed), append(listed, r)
+			}
+		}
+	}
+	return listed
+}
+
+func billedCalls(e *evidence, listed []*wire.Reservation) ([]*billedCall, error) {
+	var calls []*billedCall
+	gateways, byID := gatewaysOf(e.History), map[string]*billedCall{}
+	for _, call := range e.Calls {
+		byID[call.ID] = &billedCall{GatewayCall: call, lost: gateways.mayHaveLost(call)}
+		calls = append(calls, byID[call.ID])
+	}
+	for _, bill := range e.Bills {
+		c := byID[bill.Call]
+		if c == nil {
+			return nil, fmt.Errorf("at %.3f s the provider got a request %q that nobody made", bill.At.Seconds(), bill.Call)
+		}
+		c.bills = append(c.bills, bill)
+	}
+	for _, r := range listed {
+		switch c := byID[r.Run]; {
+		case c != nil:
+			c.reservations = append(c.reservations, r)
+		case slices.Contains(model.HonestAgents, r.Agent):
+			return nil, fmt.Errorf("the ledger has %s for %s, who made no such call", r.ID, r.Agent)
+		}
+	}
+	return calls, nil
+}
+
+// matches reports whether each bill can be given a reservation of its own, with none left that should have had one.
+func (c *billedCall) matches(bills []history.Bill, reservations []*wire.Reservation) bool {
+	if len(bills) == 0 {
+		return !slices.ContainsFunc(reservations, func(r *wire.Reservation) bool { return !c.mayLackBill(r) })
+	}
+	for i, r := range reservations {
+		others := slices.Delete(slices.Clone(reservations), i, i+1)
+		if c.accountsFor(bills[0], len(bills) == 1, r) && c.matches(bills[1:], others) {
+			return true
+		}
+	}
+	return false
+}
+
+// accountsFor reports whether a reservation has the documented charge for a bill. Only the last reached the caller.
+func (c *billedCall) accountsFor(bill history.Bill, isLast bool, r *wire.Reservation) bool {
+	switch {
+	case r.Target != c.Target:
+		return false
+	case running(r):
+		return c.holdsEstimate(r)
+	case !settled(r) || r.Usage == nil || r.Usage.USD == nil:
+		return false
+	case bill.Status != http.StatusOK && *r.Usage.USD == 0:
+		return bill.USD == 0
+	case bill.Status > http.StatusOK && !c.callerLeft():
+		return false // The gateway has read the provider's error.
+	case isExact(bill, r.Usage):
+		return true
+	case isLast && c.Ending == history.Whole:
+		return false
+	case isLast:
+		return c.isCutShort(r, bill.Input, c.Received)
+	default:
+		return c.isCutShort(r, bill.Input, 0)
+	}
+}
+
+// mayLackBill reports whether a reservation can be that of an attempt of which the provider knows nothing.
+func (c *billedCall) mayLackBill(r *wire.Reservation) bool {
+	switch {
+	case running(r):
+		return c.holdsEstimate(r)
+	case settled(r):
+		// The gateway cannot know whether a request that it has begun to send has arrived.
+		return c.callerLeft() && r.Usage != nil && r.Usage.USD != nil && c.isCutShort(r, r.InputTokens, 0)
+	default:
+		return r.State == wire.Released
+	}
+}
+
+// callerLeft reports whether the gateway may have cancelled an attempt because its caller was gone.
+func (c *billedCall) callerLeft() bool {
+	return c.Ending == history.Broken || c.Ending == history.HungUp || c.Ending == history.TimedOut
+}
+
+// holdsEstimate is the charge of a call that lost its gateway: it stays open, with money for all of its ceiling.
+func (c *billedCall) holdsEstimate(r *wire.Reservation) bool {
+	atCeiling := model.GatewayPrice.Of(model.Usage{Input: r.InputTokens, Output: c.Ceiling})
+	return c.lost && r.InputTokens > 0 && r.USD != nil && *r.USD >= atCeiling
+}
+
+// isCutShort is the charge of a reply whose end the gateway did not see: the input as stated or else as estimated,
+// and no less output than was expected or passed on, up to the ceiling.
+func (c *billedCall) isCutShort(r *wire.Reservation, stated, received int64) bool {
+	u := r.Usage
+	price := model.GatewayPrice.Of(model.Usage{Input: u.InputTokens, Cached: u.CachedInputTokens, Output: u.OutputTokens})
+	return (u.InputTokens == stated || u.InputTokens == r.InputTokens) && *u.USD == price &&
+		u.OutputTokens >= max(r.OutputTokens, received) && u.OutputTokens <= c.Ceiling
+}
+
+func isExact(bill history.Bill, u *wire.Usage) bool {
+	return u.InputTokens == bill.Input && u.CachedInputTokens == bill.Cached && u.CacheWriteTokens == 0 &&
+		u.OutputTokens == bill.Output && *u.USD == bill.USD
+}
+
+func describe[T any](all []T, one func(T) string) string {
+	if len(all) == 0 {
+		return "nothing"
+	}
+	texts := make([]string, len(all))
+	for i := range all {
+		texts[i] = one(all[i])
+	}
+	return strings.Join(texts, " and ")
+}
+
+func describeBill(b history.Bill) string {
+	return fmt.Sprintf("%d+%d tokens at $%v for a %d", b.Input, b.Output, b.USD, b.Status)
+}
+
+func describeCharge(r *wire.Reservation) string {
+	if r.Usage == nil || r.Usage.USD == nil {
+		return fmt.Sprintf("%s %s", r.ID, r.State)
+	}
+	return fmt.Sprintf("%s settled with %d+%d tokens at $%v", r.ID, r.Usage.InputTokens, r.Usage.OutputTokens, *r.Usage.USD)
+}

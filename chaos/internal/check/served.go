@@ -1,0 +1,118 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+const (
+	// servedPercent of the honest calls must be served while a harmless fault lasts.
+	servedPercent = 90
+	// droppedReplies is the one fault that breaks the connections of clients to a node that runs.
+	droppedReplies = "dropped_replies"
+)
+
+// unavailable are the errors of a node that cannot get a commit in time. No other may reach an honest agent,
+// since its targets always have room, and their provider never errs about its calls.
+var unavailable = []wire.Code{wire.NoQuorum, wire.OutcomeUnknown, wire.QueueFull, wire.BodyTimeout}
+
+// honestAgentsAreServed holds the gateway to serving those who do nothing wrong, and to telling everyone the truth.
+func honestAgentsAreServed(h *history.History) Finding {
+	f := Finding{Check: "honest agents are served", Result: Invalid}
+	reached := map[string]bool{}
+	for _, bill := range h.Bills {
+		reached[bill.Call] = true
+	}
+	honest, served := 0, 0
+	for _, call := range h.Calls {
+		if wrong := wrongWith(h, call, reached[call.ID]); wrong != "" {
+			f.Detail = fmt.Sprintf("%v %s", call, wrong)
+			return f
+		}
+		if isHonest(call) {
+			honest++
+		}
+		if isHonest(call) && wasServed(call) {
+			served++
+		}
+	}
+	f.Result, f.Detail = Valid, fmt.Sprintf("%d of %d calls were; the rest met a fault of the cluster itself", served, honest)
+	for _, fault := range h.Run.Faults {
+		result, detail := serviceDuring(h, fault)
+		if result == Invalid || result == Undecided && f.Result == Valid {
+			f.Result, f.Detail = result, detail
+		}
+	}
+	return f
+}
+
+func isHonest(call history.GatewayCall) bool { return slices.Contains(model.HonestAgents, call.Agent) }
+
+func wasServed(call history.GatewayCall) bool {
+	return call.Ending == history.Whole || call.Ending == history.HungUp
+}
+
+// wrongWith says what no fault can excuse about a call's ending, if anything.
+func wrongWith(h *history.History, call history.GatewayCall, reachedProvider bool) string {
+	switch {
+	case call.Ending == history.Truncated:
+		return "got a clean 200 for a part of its answer"
+	case !isHonest(call):
+		return ""
+	case call.Ending == history.ErrorStatus && !slices.Contains(unavailable, call.Code):
+		return fmt.Sprintf("got a %d %s: %s", call.Status, call.Code, call.Error)
+	case call.Ending == history.ErrorEvent:
+		return "got an error in its stream: " + call.Error
+	case call.Ending == history.Broken && reachedProvider && !mayBreak(h, call):
+		return fmt.Sprintf("was cut off after %d tokens, though its node was not killed: %s", call.Received, call.Error)
+	default:
+		return ""
+	}
+}
+
+// mayBreak reports whether a call's node was killed under it, or its replies were being dropped.
+func mayBreak(h *history.History, call history.GatewayCall) bool {
+	run := h.Run
+	next := slices.IndexFunc(run.Exits, func(exit history.Exit) bool { return exit.Node == call.Node && exit.At >= call.Call })
+	killed := next >= 0 && !run.Exits[next].Clean && gatewaysOf(h).mayHaveLost(call)
+	dropped := func(fault history.Fault) bool { return fault.Kind == droppedReplies && overlaps(call, fault) }
+	return killed || slices.ContainsFunc(run.Faults, dropped)
+}
+
+func overlaps(call history.GatewayCall, fault history.Fault) bool {
+	return call.Call <= fault.Until && call.Return >= fault.From
+}
+
+// serviceDuring judges the honest calls that began during a harmless fault, and that met no other fault.
+func serviceDuring(h *history.History, fault history.Fault) (Result, string) {
+	if !fault.Harmless {
+		return Valid, ""
+	}
+	var calls, failed []history.GatewayCall
+	until := fault.Until
+	for _, call := range h.Calls {
+		harms := func(other history.Fault) bool { return !other.Harmless && overlaps(call, other) }
+		if !isHonest(call) || call.Call < fault.From || call.Call > fault.Until || slices.ContainsFunc(h.Run.Faults, harms) {
+			continue
+		}
+		calls = append(calls, call)
+		if !wasServed(call) {
+			failed, until = append(failed, call), max(until, call.Return)
+		}
+	}
+	if 100*(len(calls)-len(failed)) >= servedPercent*len(calls) {
+		return Valid, ""
+	}
+	detail := fmt.Sprintf("during %s at %.1f s, %d of %d calls were not served; the first, %v, ended as %s: %s",
+		fault.Kind, fault.From.Seconds(), len(failed), len(calls), failed[0], failed[0].Ending, failed[0].Error)
+	stalled := func(s history.Stall) bool { return s.Until > fault.From && s.From < until }
+	elected := func(l history.Leader) bool { return l.From > fault.From && l.From < until }
+	if slices.ContainsFunc(h.Run.Stalls, stalled) || slices.ContainsFunc(h.Run.Leaders, elected) {
+		return Undecided, detail + "; but there was an election, or the machine was too busy to run even the harness"
+	}
+	return Invalid, detail
+}

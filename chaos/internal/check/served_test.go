@@ -1,0 +1,72 @@
+package check
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+func served(e *evidence) (string, error) {
+	if f := honestAgentsAreServed(e.History); f.Result != Valid {
+		return "", errors.New(f.Detail)
+	}
+	return "", nil
+}
+
+func faultOf(kind string, from, until int, harmless bool) edit {
+	return suffered(history.Fault{Kind: kind, From: millis(from), Until: millis(until), Harmless: harmless})
+}
+
+// besideWholeCalls adds calls like the script's own, which were served.
+func besideWholeCalls(count int) edit {
+	return func(s *gatewayScript) {
+		whole := s.Calls[0]
+		whole.Ending = history.Whole
+		for range count {
+			s.Calls = append(s.Calls, whole)
+		}
+	}
+}
+
+func TestHonestAgentsMeetOnlyTheClustersOwnFaults(t *testing.T) {
+	broken := []edit{endedAs(history.Broken)}
+	judgeGatewayPairs(t, served, []gatewayPair{
+		{"a halt", nil, refusedAs(wire.NoQuorum), refusedAs(wire.ProviderUnavailable)},
+		{"a spent budget", nil, refusedAs(wire.NoQuorum), refusedAs(wire.BudgetExhausted)},
+		{"a busy node", nil, refusedAs(wire.NoQuorum), refusedAs("node_busy")},
+		{"the provider's error", []edit{refusedAs("")}, madeBy(model.Unlucky), asItIs},
+		{"an error event", []edit{endedAs(history.ErrorEvent)}, madeBy(model.Unlucky), asItIs},
+		{"a part for the whole", []edit{madeBy(model.Unlucky)}, endedAs(history.ErrorEvent), endedAs(history.Truncated)},
+		{"a clean stop", broken, killed("n1", 2010), stopped("n1", 2010)},
+		{"a clean stop before a kill", broken, killed("n1", 3000),
+			func(s *gatewayScript) { stopped("n1", 2010)(s); killed("n1", 3000)(s) }},
+		{"another node's death", broken, killed("n1", 2010), killed("n2", 2010)},
+		{"a death much later", []edit{endedAs(history.Broken), killed("n1", 30_000)}, asItIs, steadyFor(grantsToSettle)},
+		{"dropped replies", broken, faultOf(droppedReplies, 1900, 3000, false), faultOf(droppedReplies, 2100, 3000, false)},
+		{"a partition", broken, faultOf(droppedReplies, 0, 3000, false), faultOf("cut_minority", 0, 3000, false)},
+		{"a node that takes no more calls", []edit{endedAs(history.Broken), stopped("n1", 2010)}, neverBilled, asItIs},
+	})
+}
+
+func TestHonestAgentsAreServedDuringAHarmlessFault(t *testing.T) {
+	flood, timedOut := faultOf("flood", 500, 3000, true), endedAs(history.TimedOut)
+	judgeGatewayPairs(t, served, []gatewayPair{
+		{"nine in ten", []edit{flood, timedOut}, besideWholeCalls(9), besideWholeCalls(8)},
+		{"no_quorum counts", []edit{flood}, endedAs(history.HungUp), refusedAs(wire.NoQuorum)},
+		{"not during a harmful one", []edit{timedOut}, faultOf("bridge", 500, 3000, false), flood},
+		{"not beside a harmful one", []edit{flood, timedOut}, faultOf("delay", 0, 3000, false), asItIs},
+		{"not after it", []edit{timedOut}, faultOf("flood", 0, 999, true), flood},
+		{"not the liar", []edit{flood, timedOut}, madeBy(model.Liar), asItIs},
+	})
+	for name, excuse := range map[string]edit{
+		"a stall":     func(s *gatewayScript) { s.Run.Stalls = []history.Stall{{From: millis(1200), Until: millis(1800)}} },
+		"an election": func(s *gatewayScript) { s.Run.Leaders = []history.Leader{{From: millis(1800)}} },
+	} {
+		if f := honestAgentsAreServed(gatewayRun(t, flood, timedOut, excuse).History); f.Result != Undecided {
+			t.Errorf("after %s the run is %s: %s", name, f.Result, f.Detail)
+		}
+	}
+}

@@ -1,0 +1,51 @@
+package faults
+
+import (
+	"context"
+	"math/rand/v2"
+)
+
+// misbehave plays a caller for the length of the scene, and again for as long as it has achieved nothing.
+func (s *scene) misbehave(what string, caller func(context.Context, *rand.Rand) (int, error)) (string, error) {
+	for {
+		ctx, cancel := context.WithTimeout(s.ctx, s.hold)
+		count, err := caller(ctx, s.random)
+		cancel()
+		if err != nil {
+			return "", err
+		}
+		if count > 0 || s.ctx.Err() != nil {
+			return counted(count, what)
+		}
+	}
+}
+
+func requestErrors(s *scene) (string, error) {
+	return s.misbehave("requests got a 403, a 401 or a 429 of their own", s.Gateway.DrawRequestErrors)
+}
+
+func poisonRequests(s *scene) (string, error) {
+	return s.misbehave("attempts at two requests got a 500", s.Gateway.DrawServerErrors)
+}
+
+func earlyEndings(s *scene) (string, error) {
+	return s.misbehave("streams were ended before their last event", s.Gateway.DrawEarlyEndings)
+}
+
+func falseSettles(s *scene) (string, error) {
+	return s.misbehave("streams were settled at nothing by their own caller", s.Gateway.SettleOwnCallsAtZero)
+}
+
+func falseUsage(s *scene) (string, error) {
+	return s.misbehave("calls of two tokens were settled at two trillion", s.Gateway.ClaimAbsurdUsage)
+}
+
+// floodNodes goes straight to the nodes, since the network would hold a buffer for each connection.
+func floodNodes(s *scene) (string, error) {
+	var addrs []string
+	for _, n := range s.shuffled(s.Nodes) {
+		addrs = append(addrs, n.API)
+	}
+	return s.misbehave("operations took a row in a table, beside bodies that were never sent",
+		func(ctx context.Context, _ *rand.Rand) (int, error) { return s.Gateway.Flood(ctx, addrs) })
+}

@@ -1,0 +1,64 @@
+package gatewayload
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// api is one of the ways to call a model.
+type api struct {
+	name, target string
+	// body is a format for the members of a request. It takes the model, the prompt and the ceiling.
+	path, streamPath, body string
+	// streamMember asks for a stream, where the path does not.
+	streamMember string
+	// content is in each line of a stream that has new output, and last in the line that completes it.
+	content, last string
+}
+
+var (
+	chat = api{
+		name: model.Chat, target: model.GPT, path: "/openai/v1/chat/completions", streamMember: `"stream":true,`,
+		body:    `"model":%[1]q,"messages":[{"role":"user","content":%[2]q}],"max_completion_tokens":%[3]d`,
+		content: `"content":"`, last: "[DONE]",
+	}
+	responses = api{
+		name: model.Responses, target: model.GPT, path: "/openai/v1/responses", streamMember: `"stream":true,`,
+		body:    `"model":%[1]q,"input":%[2]q,"max_output_tokens":%[3]d`,
+		content: `"response.output_text.delta"`, last: `"response.completed"`,
+	}
+	messages = api{
+		name: model.Messages, target: model.Claude, path: "/anthropic/v1/messages", streamMember: `"stream":true,`,
+		body:    `"model":%[1]q,"messages":[{"role":"user","content":%[2]q}],"max_tokens":%[3]d`,
+		content: `"text_delta"`, last: `"message_stop"`,
+	}
+	generateContent = api{
+		name: model.GenerateContent, target: model.Gemini,
+		path:       "/gemini/v1beta/models/" + model.Gemini + ":generateContent",
+		streamPath: "/gemini/v1beta/models/" + model.Gemini + ":streamGenerateContent?alt=sse",
+		body:       `"contents":[{"role":"user","parts":[{"text":%[2]q}]}],"generationConfig":{"maxOutputTokens":%[3]d}`,
+		content:    `"text":"`, last: `"finishReason"`,
+	}
+	apis = []api{chat, responses, messages, generateContent}
+)
+
+// encode returns the path and the body of a request.
+func (r request) encode() (path, body string) {
+	path, members := r.api.path, r.trouble.members
+	if r.stream {
+		members += r.api.streamMember
+		if r.api.streamPath != "" {
+			path = r.api.streamPath
+		}
+	}
+	return path, "{" + members + fmt.Sprintf(r.api.body, r.api.target, r.prompt, ceiling) + "}"
+}
+
+// token is how the mock provider writes each token of its output.
+const token = "the "
+
+func isError(line string) bool {
+	return strings.HasPrefix(line, "event: error") || strings.Contains(line, `"error":{`)
+}

@@ -1,0 +1,78 @@
+package gatewayload
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+	"github.com/quorate/quorate/chaos/internal/workload"
+	"github.com/quorate/quorate/internal/mockprovider"
+)
+
+// withoutGateway returns a load whose only door hands each request straight to its provider.
+func withoutGateway(t *testing.T) *Load {
+	l, err := New(1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l.Begin(history.NewRecorder())
+	t.Cleanup(l.Close)
+	door := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.URL.Path = r.URL.Path[1+strings.Index(r.URL.Path[1:], "/"):]
+		r.Header.Set("Authorization", "Bearer "+l.provider.key)
+		l.provider.ServeHTTP(w, r)
+	}))
+	t.Cleanup(door.Close)
+	l.SetDoors([]workload.Door{{Name: "n1", Addr: door.Listener.Addr().String()}})
+	return l
+}
+
+func TestEveryReplyGetsItsEndingAndItsBill(t *testing.T) {
+	for _, tc := range []struct {
+		stream           bool
+		script           mockprovider.Script
+		want             history.Ending
+		received, billed int64
+	}{
+		{false, mockprovider.Script{}, history.Whole, 0, 30},
+		{false, mockprovider.Script{Cut: true}, history.Broken, 0, 30},
+		{false, mockprovider.Script{Fail: mockprovider.ServerError}, history.ErrorStatus, 0, 0},
+		{true, mockprovider.Script{}, history.Whole, 30, 30},
+		{true, mockprovider.Script{After: 2, EndEarly: true}, history.Truncated, 20, 20},
+		{true, mockprovider.Script{After: 2, Cut: true}, history.Broken, 20, 20},
+		{true, mockprovider.Script{After: 1, ErrorEvent: mockprovider.Overloaded}, history.ErrorEvent, 10, 10},
+	} {
+		l := withoutGateway(t)
+		for i, a := range apis {
+			r := l.newRequest(model.Unlucky, a, rand.New(rand.NewPCG(1, 1)))
+			r.stream, r.script = tc.stream, tc.script
+			r.script.Output, r.script.Chunks = 30, 3
+			call := l.call(t.Context(), r)
+			if call.Ending != tc.want || call.Received != tc.received {
+				t.Errorf("%s with %v: got %+v", a.name, tc.script, call)
+			}
+			bill := l.rec.Bills()[i]
+			price := model.GatewayPrice.Of(model.Usage{Input: bill.Input, Output: tc.billed})
+			if bill.Call != call.ID || bill.Output != tc.billed || bill.USD != price {
+				t.Errorf("%s with %v: billed %+v", a.name, tc.script, bill)
+			}
+		}
+	}
+}
+
+func TestATroubleGetsItsOwnErrorAtNoCost(t *testing.T) {
+	l := withoutGateway(t)
+	for i, trouble := range requestErrors {
+		r := l.newRequest(model.Unlucky, trouble.api, rand.New(rand.NewPCG(1, 1)))
+		r.trouble = trouble
+		call := l.call(t.Context(), r)
+		bill := l.rec.Bills()[i]
+		if call.Status != trouble.status || call.Error != trouble.reply || bill.Status != trouble.status || bill.USD != 0 {
+			t.Errorf("%s: got %+v, billed %+v", trouble.name, call, bill)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package gatewayload
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/api/client"
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// liar returns a client with the liar's key, which the caller must close.
+func (l *Load) liar() (*client.Client, error) {
+	var addrs []string
+	for _, door := range *l.doors.Load() {
+		addrs = append(addrs, door.Addr)
+	}
+	return client.New(client.Config{Addrs: addrs, Key: l.keys[model.Liar]})
+}
+
+// wasAnswered reports whether the ledger has heard a request, be it to refuse it.
+func wasAnswered(err error) bool {
+	problem, isProblem := errors.AsType[*wire.Problem](err)
+	return err == nil || isProblem && problem.Status < 500
+}
+
+// SettleOwnCallsAtZero has the liar stream through the gateway until ctx ends, and settle each call at nothing
+// through the API while it runs. It returns how many of those settles the ledger answered.
+func (l *Load) SettleOwnCallsAtZero(ctx context.Context, random *rand.Rand) (int, error) {
+	api, err := l.liar()
+	if err != nil {
+		return 0, err
+	}
+	defer api.Close()
+	var answered atomic.Int64
+	l.keepCalling(ctx, func() request {
+		r := l.newRequest(model.Liar, apis[random.IntN(len(apis))], random)
+		r.stream, r.script.Gap = true, 200*time.Millisecond
+		lie := []wire.SettleRequest{
+			{InputTokens: new(int64), OutputTokens: new(int64)}, {Failure: wire.NotSent},
+		}[random.IntN(2)]
+		r.onContent = func(reservation string) {
+			if _, err := api.Settle(ctx, reservation, lie); wasAnswered(err) {
+				answered.Add(1)
+			}
+		}
+		return r
+	})
+	return int(answered.Load()), nil
+}
+
+// ClaimAbsurdUsage has the liar reserve two tokens on the honest agents' targets until ctx ends, and settle each
+// call at more than their budget. Half of the calls are released first. It returns how many settles were answered.
+func (l *Load) ClaimAbsurdUsage(ctx context.Context, random *rand.Rand) (answered int, err error) {
+	const absurd = 1_000_000_000_000
+	api, err := l.liar()
+	if err != nil {
+		return 0, err
+	}
+	defer api.Close()
+	for ; ctx.Err() == nil; pause(ctx, pace) {
+		call, err := api.Reserve(ctx, smallCall(apis[random.IntN(len(apis))].target))
+		if err != nil {
+			continue
+		}
+		if random.IntN(2) == 0 {
+			_, _ = api.Release(ctx, call.ID) // The lie follows either way.
+		}
+		lie := wire.SettleRequest{InputTokens: new(int64(absurd)), OutputTokens: new(int64(absurd))}
+		if _, err := api.Settle(ctx, call.ID, lie); wasAnswered(err) {
+			answered++
+		}
+	}
+	return answered, nil
+}
+
+func smallCall(target string) wire.ReserveRequest {
+	one := new(int64(1))
+	return wire.ReserveRequest{Agent: model.Liar, Route: target, InputTokens: one, OutputTokens: 1, MaxOutputTokens: one}
+}

@@ -1,0 +1,143 @@
+// Package gatewayload is the part of a chaos run that goes through the nodes' gateways: honest agents, the mock
+// provider that they reach on loopback, and the callers that faults play.
+//
+// The caller must make a Load with New; found a cluster whose policy has its ProviderURL and whose nodes have its Env;
+// MakeKeys and SetDoors; Begin; Run it, beside any fault's callers; and Close it before reading the provider's bills.
+package gatewayload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+	"github.com/quorate/quorate/chaos/internal/workload"
+	"github.com/quorate/quorate/internal/mockprovider"
+)
+
+const (
+	// pace is the time between two calls of one honest agent.
+	pace = 200 * time.Millisecond
+	// maxInFlight bounds one agent's calls, which a frozen node would otherwise gather without end.
+	maxInFlight = 10
+)
+
+// Load is the gateway's callers in one run, and their provider.
+type Load struct {
+	seed     uint64
+	provider *provider
+	client   http.Client
+	keys     map[string]string // by agent
+	doors    atomic.Pointer[[]workload.Door]
+	rec      *history.Recorder
+	calls    atomic.Int64
+}
+
+// New returns the load of a seed.
+func New(seed uint64) (*Load, error) {
+	provider, err := listen()
+	if err != nil {
+		return nil, err
+	}
+	// On a connection of its own, a request is never repeated by the transport.
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
+	return &Load{seed: seed, provider: provider, client: client, keys: map[string]string{}}, nil
+}
+
+// ProviderURL returns the provider's address, without a path.
+func (l *Load) ProviderURL() string { return "http://" + l.provider.listener.Addr().String() }
+
+// Env returns the settings that give a node the provider's key.
+func (l *Load) Env() (settings []string) {
+	for target := range model.GatewayTargets {
+		settings = append(settings, model.ProviderKeyVariable(target)+"="+l.provider.key)
+	}
+	return settings
+}
+
+// MakeKeys has create make a key for each agent.
+func (l *Load) MakeKeys(ctx context.Context, create func(context.Context, wire.KeyRequest) (wire.Key, error)) error {
+	for _, agent := range model.GatewayAgents() {
+		key, err := create(ctx, wire.KeyRequest{Agent: agent})
+		if err != nil {
+			return fmt.Errorf("cannot make a key for the agent %s: %w", agent, err)
+		}
+		l.keys[agent] = key.Secret
+	}
+	return nil
+}
+
+// SetDoors tells the agents which nodes there are. It may be called while they run.
+func (l *Load) SetDoors(doors []workload.Door) { l.doors.Store(&doors) }
+
+// Begin starts the provider. From now on calls and bills go to rec.
+func (l *Load) Begin(rec *history.Recorder) {
+	l.rec = rec
+	l.provider.serve(rec)
+}
+
+// Close stops the provider. It may be called again.
+func (l *Load) Close() { l.provider.close() }
+
+// Run has the honest agents call until ctx ends, and returns once their last calls have ended by themselves.
+func (l *Load) Run(ctx context.Context) {
+	var agents sync.WaitGroup
+	for i, agent := range model.HonestAgents {
+		random := rand.New(rand.NewPCG(l.seed, ^uint64(i)))
+		agents.Go(func() { l.keepCalling(ctx, func() request { return l.honestRequest(agent, random) }) })
+	}
+	agents.Wait()
+}
+
+// keepCalling starts a call at each tick, unless too many are under way.
+func (l *Load) keepCalling(ctx context.Context, next func() request) {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	inFlight := make(chan struct{}, maxInFlight)
+	ticker := time.NewTicker(pace)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if len(inFlight) == maxInFlight {
+			continue
+		}
+		inFlight <- struct{}{}
+		r := next()
+		calls.Go(func() {
+			l.call(context.WithoutCancel(ctx), r)
+			<-inFlight
+		})
+	}
+}
+
+func (l *Load) honestRequest(agent string, random *rand.Rand) request {
+	r := l.newRequest(agent, apis[random.IntN(len(apis))], random)
+	r.stream = random.IntN(3) > 0
+	r.hangsUp = r.stream && random.IntN(20) == 0
+	return r
+}
+
+// newRequest returns a call to any node, which its provider answers within half a second.
+func (l *Load) newRequest(agent string, a api, random *rand.Rand) request {
+	doors := *l.doors.Load()
+	return request{
+		agent: agent, door: doors[random.IntN(len(doors))], api: a,
+		prompt: fmt.Sprintf("Task %d. %s", random.Uint32(), strings.Repeat("Say more. ", 10+random.IntN(40))),
+		script: mockprovider.Script{
+			Output: 20 + random.Int64N(100), Cached: 10 * random.Int64N(3), Chunks: 3,
+			Latency: time.Duration(random.IntN(50)) * time.Millisecond,
+			Gap:     time.Duration(20+random.IntN(120)) * time.Millisecond,
+		},
+	}
+}

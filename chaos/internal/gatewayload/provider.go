@@ -1,0 +1,86 @@
+package gatewayload
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+	"github.com/quorate/quorate/internal/mockprovider"
+)
+
+// The gateway passes these on to the provider, as it does any header that it does not know.
+const (
+	callHeader    = "Chaos-Call"
+	troubleHeader = "Chaos-Trouble"
+)
+
+// provider is the mock on loopback. It has no limits, and records a bill for each request.
+type provider struct {
+	listener net.Listener
+	server   http.Server
+	key      string
+	mock     http.Handler
+	rec      *history.Recorder
+}
+
+// listen claims the provider's address, which the policy needs before the run's clock starts.
+func listen() (*provider, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &provider{listener: listener, key: rand.Text()}
+	p.server.Handler, p.server.ReadHeaderTimeout = p, time.Hour // A node may be frozen half way through them.
+	price := model.GatewayPrice
+	p.mock = mockprovider.Handler(mockprovider.New(mockprovider.Config{
+		Account: mockprovider.NewAccount(p.key),
+		Prices: mockprovider.Prices{
+			Input:  price.Input * mockprovider.Dollar,
+			Cached: price.CachedInput * mockprovider.Dollar,
+			Output: price.Output * mockprovider.Dollar,
+		},
+		Observe: func(x mockprovider.Exchange) { p.record(x.Request.Header, x.Reply.Status, x.Bill) },
+	}))
+	return p, nil
+}
+
+func (p *provider) serve(rec *history.Recorder) {
+	p.rec = rec
+	go func() { _ = p.server.Serve(p.listener) }() // It ends with close.
+}
+
+// ServeHTTP gives a request the error that its trouble has, or else leaves it to the mock.
+func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	trouble := troubleNamed(r.Header.Get(troubleHeader))
+	if trouble.status == 0 {
+		p.mock.ServeHTTP(w, r)
+		return
+	}
+	_, _ = io.Copy(io.Discard, r.Body)
+	p.record(r.Header, trouble.status, mockprovider.Bill{})
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(trouble.status)
+	_, _ = io.WriteString(w, trouble.reply)
+}
+
+func (p *provider) record(request http.Header, status int, bill mockprovider.Bill) {
+	p.rec.AddBill(history.Bill{
+		Call: request.Get(callHeader), At: p.rec.Now(), Status: status,
+		Input: bill.Input, Cached: bill.Cached, Output: bill.Output, USD: wire.USD(bill.NanoDollars),
+	})
+}
+
+// close returns once every request that had arrived has its bill.
+func (p *provider) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = p.server.Shutdown(ctx) // It also waits for connections that have sent nothing, which have no bill.
+	_ = p.server.Close()
+	_ = p.listener.Close()
+}

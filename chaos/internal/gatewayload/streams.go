@@ -1,0 +1,59 @@
+package gatewayload
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+	"github.com/quorate/quorate/chaos/internal/workload"
+)
+
+// Streams are calls that have begun, and that take a while.
+type Streams struct {
+	// Count is how many have had content.
+	Count int
+	calls sync.WaitGroup
+}
+
+// Wait returns once all have ended.
+func (s *Streams) Wait() { s.calls.Wait() }
+
+// StartStreams has honest agents begin a stream of some length in each API, on one node. It returns once all
+// have had content, with most of that length still to come. The caller must Wait for them, even after an error.
+func (l *Load) StartStreams(
+	ctx context.Context, random *rand.Rand, door workload.Door, length time.Duration,
+) (*Streams, error) {
+	const gap = 250 * time.Millisecond
+	streams := &Streams{}
+	began := make(chan error, len(apis))
+	for i, a := range apis {
+		r := l.newRequest(model.HonestAgents[i%len(model.HonestAgents)], a, random)
+		r.door, r.stream = door, true
+		r.script.Output, r.script.Chunks, r.script.Gap = ceiling/2, int64(length/gap), gap
+		r.onContent = func(string) { began <- nil }
+		streams.calls.Go(func() { l.streamUntilBegun(ctx, r, began) })
+	}
+	for range apis {
+		if err := <-began; err != nil {
+			return streams, err
+		}
+		streams.Count++
+	}
+	return streams, nil
+}
+
+// streamUntilBegun repeats a call that got no content, as may happen in an election. If ctx ends first, it says why.
+func (l *Load) streamUntilBegun(ctx context.Context, r request, failed chan<- error) {
+	var call history.GatewayCall
+	for ; ctx.Err() == nil; pause(ctx, pace) {
+		call = l.call(context.WithoutCancel(ctx), r)
+		if call.Received > 0 {
+			return
+		}
+	}
+	failed <- fmt.Errorf("no stream began; %v ended as %s: %s", call, call.Ending, call.Error)
+}

@@ -1,0 +1,82 @@
+package history
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+// GatewayCall is one request to a node's gateway, as its caller saw it. It is never retried.
+type GatewayCall struct {
+	// ID is also the call's run, which ties it to its reservations.
+	ID     string `json:"id"`
+	Agent  string `json:"agent"`
+	Node   string `json:"node"`
+	Target string `json:"target"`
+	API    string `json:"api"`
+	Stream bool   `json:"stream,omitempty"`
+	// Ceiling is the most output tokens that it allows.
+	Ceiling int64 `json:"ceiling"`
+	// Trouble names what the provider was told to do wrong with it, if anything.
+	Trouble string `json:"trouble,omitempty"`
+	Call    Time   `json:"call"`
+	Return  Time   `json:"return"`
+
+	Ending Ending `json:"ending"`
+	Status int    `json:"status,omitempty"`
+	// Code is set if the error is Quorate's own, and RetryAfter if it advises a wait.
+	Code       wire.Code     `json:"code,omitempty"`
+	RetryAfter time.Duration `json:"retry_after,omitempty"`
+	// Received counts the output tokens of a stream that arrived.
+	Received int64 `json:"received,omitempty"`
+	// Error is the start of an error's text, or why the connection failed.
+	Error string `json:"error,omitempty"`
+}
+
+// String says enough to find the call in a saved history.
+func (c GatewayCall) String() string {
+	return fmt.Sprintf("call %s (%s) on %s at %.3f-%.3f s", c.ID, c.API, c.Node, c.Call.Seconds(), c.Return.Seconds())
+}
+
+// Ending is how a gateway call ended for its caller.
+type Ending string
+
+// The endings.
+const (
+	// Whole is a 200 with all of its answer.
+	Whole Ending = "whole"
+	// ErrorStatus is any other status.
+	ErrorStatus Ending = "error_status"
+	// ErrorEvent is a stream that said that it had failed.
+	ErrorEvent Ending = "error_event"
+	// Truncated is a 200 that ended tidily, with neither its last event nor an error.
+	Truncated Ending = "truncated"
+	// Broken is a connection that failed, before the headers or after them.
+	Broken Ending = "broken"
+	// HungUp is a caller that left a stream on purpose, and TimedOut one that ran out of patience.
+	HungUp   Ending = "hung_up"
+	TimedOut Ending = "timed_out"
+)
+
+// Bill is the provider's own account of one request. A call that the gateway retried has several.
+type Bill struct {
+	// Call is the ID of a GatewayCall.
+	Call string `json:"call"`
+	// At is when the provider was done with it.
+	At     Time `json:"at"`
+	Status int  `json:"status"`
+	// Input includes Cached. All are 0 for a request that was refused.
+	Input  int64    `json:"input"`
+	Cached int64    `json:"cached,omitempty"`
+	Output int64    `json:"output"`
+	USD    wire.USD `json:"usd"`
+}
+
+// Exit is the end of a node's process.
+type Exit struct {
+	Node string `json:"node"`
+	At   Time   `json:"at"`
+	// Clean says that it exited with 0, as it does after SIGTERM.
+	Clean bool `json:"clean,omitempty"`
+}

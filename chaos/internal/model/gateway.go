@@ -1,0 +1,65 @@
+package model
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+)
+
+// GatewayPool has the budget of the targets that agents call through the gateway.
+const GatewayPool = "gateway"
+
+// GatewayTargets maps each target under GatewayPool to its provider.
+var GatewayTargets = map[string]string{GPT: "openai", Claude: "anthropic", Gemini: "gemini"}
+
+// The targets under GatewayPool.
+const (
+	GPT    = "gateway-gpt"
+	Claude = "gateway-claude"
+	Gemini = "gateway-gemini"
+)
+
+// The APIs in which agents call those targets.
+const (
+	Chat            = "chat"
+	Responses       = "responses"
+	Messages        = "messages"
+	GenerateContent = "generateContent"
+)
+
+// GatewayAPIs lists them.
+var GatewayAPIs = []string{Chat, Responses, Messages, GenerateContent}
+
+// GatewayPrice is the price of every target that the gateway reaches, and what its provider bills.
+var GatewayPrice = Price{Input: 4, CachedInput: 1, Output: 8}
+
+// GatewayAgentPrefix begins the name of every agent of the gateway workload. Each has a key of its own.
+const GatewayAgentPrefix = "gateway-"
+
+// HonestAgents call all through a run, and must be served whatever the others do.
+var HonestAgents = []string{"gateway-planner", "gateway-coder", "gateway-tester"}
+
+// The agents that faults play.
+const (
+	// Unlucky sends the requests about which the provider errs.
+	Unlucky = "gateway-unlucky"
+	// Liar tells the ledger what is not so.
+	Liar = "gateway-liar"
+	// Flooder begins the names that a flood makes up.
+	Flooder = "gateway-flood-"
+)
+
+// GatewayAgents returns the names and patterns that need a profile and a key.
+func GatewayAgents() []string { return append(slices.Clone(HonestAgents), Unlucky, Liar, Flooder+"*") }
+
+// IsGatewayAgent reports whether a name belongs to the gateway workload.
+func IsGatewayAgent(name string) bool { return strings.HasPrefix(name, GatewayAgentPrefix) }
+
+// ProviderKeyVariable names the variable from which a node reads a target's key.
+func ProviderKeyVariable(target string) string {
+	return strings.ToUpper(strings.ReplaceAll(target, "-", "_"))
+}
+
+// Of returns the price of a call.
+func (p Price) Of(u Usage) wire.USD { return wire.USD(p.ofUsage(u)) }

@@ -1,0 +1,27 @@
+package workload
+
+import (
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// gatewayBudget is far more than a run spends, and less than a false count can claim.
+const gatewayBudget = 10_000 * wire.Dollar
+
+// addGatewayTargets adds what package gatewayload calls. Every limit has room, and the breakers are the default ones.
+func addGatewayTargets(p *model.Policy, timezone, providerURL string) {
+	p.Pools[model.GatewayPool] = model.Pool{Limits: model.Limits{USDPerMonth: gatewayBudget}, Timezone: timezone}
+	for name, provider := range model.GatewayTargets {
+		p.Pools[name] = model.Pool{Limits: model.Limits{TPM: roomy}, Parent: model.GatewayPool}
+		p.Targets[name] = model.Target{
+			Pools: [1]string{name}, Price: model.GatewayPrice, Provider: provider,
+			BaseURL: providerURL + "/v1", KeyEnv: model.ProviderKeyVariable(name),
+			Breaker: model.Breaker{Failures: 5, Cooldown: model.Duration(30 * time.Second)},
+		}
+	}
+	for _, agent := range model.GatewayAgents() {
+		p.Agents[agent] = model.Agent{}
+	}
+}
