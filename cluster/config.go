@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -51,6 +52,7 @@ type Config struct {
 	Join []string
 
 	// ElectionTimeout is how long a leader may be silent. The default is 250 ms and five RoundTrips.
+	// The node lengthens it while it, or a majority, is short of CPU or has a slow disk.
 	ElectionTimeout time.Duration
 
 	// RoundTrip is the longest between any two nodes. It stretches the timeouts that have not been
@@ -155,8 +157,5 @@ func (c Config) advertisedPeerAddr(bound string) (string, error) {
 	return address, nil
 }
 
-// peerTimeout is how long a peer may take over a small message before its
-// connection is given up.
-func (c Config) peerTimeout() time.Duration {
-	return max(2*time.Second, 4*c.ElectionTimeout)
-}
+// peerPortIsRandom reports whether the system picks the peer port, so that no other node can know it beforehand.
+func (c Config) peerPortIsRandom() bool { return strings.HasSuffix(c.PeerListen, ":0") }

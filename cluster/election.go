@@ -7,7 +7,6 @@ import "slices"
 // timeouts, and a majority must have. A broken connection is reason to look after
 // exactly one. If the leader is alive after all, Raft finds that and does nothing.
 func (n *Node) hastenElections() {
-	timeout := n.cfg.ElectionTimeout
 	for {
 		select {
 		case <-n.leaderHungUp:
@@ -18,6 +17,7 @@ func (n *Node) hastenElections() {
 		// Taking turns keeps the followers from splitting the vote.
 		followers := slices.DeleteFunc(n.voters(), func(id string) bool { return id == v.leader })
 		turn := slices.Index(followers, n.self.ID) + 1
+		timeout := n.electionTimeout()
 		wait := timeout
 		for range turn {
 			wait += timeout / 12
@@ -38,14 +38,8 @@ func (n *Node) standIfAlone() {
 // checkElectionTimer makes a follower look now, which Raft does whenever its
 // heartbeat timeout is lowered.
 func (n *Node) checkElectionTimer() {
-	c := n.raft.ReloadableConfig()
-	c.HeartbeatTimeout, c.ElectionTimeout = n.cfg.ElectionTimeout+1, n.cfg.ElectionTimeout+1
-	err := n.raft.ReloadConfig(c)
-	if err == nil {
-		c.HeartbeatTimeout, c.ElectionTimeout = n.cfg.ElectionTimeout, n.cfg.ElectionTimeout
-		err = n.raft.ReloadConfig(c)
-	}
-	if err != nil {
-		n.quiet.Warn("", "cannot hasten an election", "error", err)
-	}
+	n.timeouts.changing.Lock()
+	defer n.timeouts.changing.Unlock()
+	n.reloadRaft(n.electionTimeout() + 1)
+	n.reloadRaft(n.electionTimeout())
 }

@@ -127,7 +127,7 @@ func (n *Node) serveAsLeader(ctx context.Context, method calls.Method, request [
 	v := n.views.current.Load()
 	if v.term == nil && v.epoch != 0 && v.pauses == 0 {
 		// It has just been elected. Its followers would only back off, and come late.
-		pause(ctx, n.cfg.ElectionTimeout, v.changed)
+		pause(ctx, n.electionTimeout(), v.changed)
 		v = n.views.current.Load()
 	}
 	t := v.term

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -33,7 +33,7 @@ func (n *Node) stepFounding() error {
 	if standing.Joined && n.raft.LastIndex() > 0 {
 		return nil
 	}
-	next, waiting := founding.Step(n.foundingView(standing), storage.NewID())
+	next, waiting := founding.Step(n.foundingView(standing), founding.ClusterID(time.Now(), storage.NewID()))
 	if next.Joined || n.whyExcluded() != "" {
 		waiting = ""
 	}
@@ -55,7 +55,9 @@ func (n *Node) stepFounding() error {
 		n.log.Info("joined a cluster", "cluster", next.ClusterID)
 		return nil
 	}
-	n.log.Info("founded a cluster", "cluster", next.ClusterID, "founders", len(next.Founders))
+	folder, _ := filepath.Abs(n.cfg.DataDir) // It fails only if the working folder is gone.
+	n.log.Warn("founded a cluster with an empty ledger, since the data folder held none; if one was expected, every budget is back at zero",
+		"folder", folder, "cluster", next.ClusterID, "founders", len(next.Founders))
 	// Raft refuses if another founder has already reached it, and will send the entry.
 	err := n.raft.BootstrapCluster(storage.FoundingConfiguration(next.Founders)).Error()
 	if err != nil && !errors.Is(err, raft.ErrCantBootstrap) && n.ctx.Err() == nil {
@@ -69,7 +71,7 @@ func (n *Node) stepFounding() error {
 func (n *Node) foundingView(standing founding.Standing) founding.View {
 	v := founding.View{Self: founding.Node{ID: n.self.ID, Name: n.self.Name, Expect: n.cfg.BootstrapExpect, Standing: standing}}
 	v.HoldsEntries = n.raft.LastIndex() > 0
-	v.Forsaken = min(time.Since(n.transport.LastHeard()), time.Since(n.standingSince)) > 2*n.cfg.peerTimeout()
+	v.Forsaken = min(time.Since(n.transport.LastHeard()), time.Since(n.standingSince)) > 2*n.peerTimeout()
 	// Asked before Nodes, so that all whom the search found are among them.
 	if !n.gossip.Searched() {
 		v.Silent = append(v.Silent, "the join addresses")
@@ -104,8 +106,8 @@ func (n *Node) foundingView(standing founding.Standing) founding.View {
 func (n *Node) listeningTime() time.Duration {
 	host, _, _ := net.SplitHostPort(n.self.PeerAddr)
 	switch {
-	case strings.HasSuffix(n.cfg.PeerListen, ":0"):
-		return 0 // Nobody can know the port.
+	case n.cfg.peerPortIsRandom():
+		return 0
 	case host == "localhost" || net.ParseIP(host).IsLoopback():
 		return listenOnLoopback
 	default:

@@ -26,7 +26,7 @@ func (n *Node) transferLeadership(ctx context.Context) error {
 
 // transfer hands over to one voter, or if to is empty to any.
 func (n *Node) transfer(ctx context.Context, to string) error {
-	ctx, cancel := context.WithTimeout(ctx, n.cfg.peerTimeout())
+	ctx, cancel := context.WithTimeout(ctx, n.peerTimeout())
 	defer cancel()
 	n.views.update(func(v *view) { v.pauses++ })
 	defer n.views.update(func(v *view) { v.pauses-- })

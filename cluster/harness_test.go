@@ -62,6 +62,7 @@ type testNode struct {
 	logBroken       atomic.Bool
 	termBroken      atomic.Bool
 	snapshotsBroken atomic.Bool
+	writeDelay      atomic.Int64
 	clockOffset     atomic.Int64
 	waiting         atomic.Int64
 	terms           atomic.Int64
@@ -122,8 +123,8 @@ func (n *testNode) open() error {
 		return &toyLeader{term: term, maxOpen: maxOpen, complain: n.cluster.t.Errorf, waiting: &n.waiting}
 	}
 	node, err := open(n.cfg, machine, lead, seams{dial: n.dial, lookup: n.cluster.lookup, stores: storage.Wrappers{
-		Log:       func(s raft.LogStore) raft.LogStore { return faultyLog{s, &n.logBroken} },
-		Stable:    func(s raft.StableStore) raft.StableStore { return faultyStable{s, &n.termBroken} },
+		Log:       func(s raft.LogStore) raft.LogStore { return faultyLog{s, &n.logBroken, &n.writeDelay} },
+		Stable:    func(s raft.StableStore) raft.StableStore { return faultyStable{s, &n.termBroken, &n.writeDelay} },
 		Snapshots: func(s raft.SnapshotStore) raft.SnapshotStore { return faultySnapshots{s, &n.snapshotsBroken} },
 	}})
 	if err != nil {
@@ -246,25 +247,34 @@ func (n *testNode) awaitLog(part string) {
 type faultyLog struct {
 	raft.LogStore
 	broken *atomic.Bool
+	delay  *atomic.Int64
 }
 
 func (f faultyLog) StoreLogs(entries []*raft.Log) error {
 	if f.broken.Load() {
 		return syscall.ENOSPC
 	}
+	time.Sleep(time.Duration(f.delay.Load()))
 	return f.LogStore.StoreLogs(entries)
 }
 
 type faultyStable struct {
 	raft.StableStore
 	broken *atomic.Bool
+	delay  *atomic.Int64
 }
 
 func (f faultyStable) SetUint64(key []byte, value uint64) error {
 	if f.broken.Load() {
 		return syscall.ENOSPC
 	}
+	time.Sleep(time.Duration(f.delay.Load()))
 	return f.StableStore.SetUint64(key, value)
+}
+
+func (f faultyStable) Set(key, value []byte) error {
+	time.Sleep(time.Duration(f.delay.Load()))
+	return f.StableStore.Set(key, value)
 }
 
 type faultySnapshots struct {

@@ -68,7 +68,7 @@ func (n *Node) runTerm(elected *view) {
 	t.refuseReads()
 	// Calls get a moment to finish by themselves, and so to learn their outcome.
 	// But a Raft that waits for its disk never fails the entries in flight.
-	impatience := time.AfterFunc(n.cfg.ElectionTimeout, t.cancel)
+	impatience := time.AfterFunc(n.electionTimeout(), t.cancel)
 	defer impatience.Stop()
 	p.drain()
 	t.leader.Stop()

@@ -40,6 +40,10 @@ type report struct {
 	// Leads is its term if it leads. Outside then says what keeps each applicant out, if anything.
 	Leads   uint64            `json:"leads,omitempty"`
 	Outside map[string]string `json:"outside,omitempty"`
+	// NeedsTimeout is the election timeout that its own CPU and disk call for.
+	NeedsTimeout time.Duration `json:"needs_timeout,omitempty"`
+	// SupersededBy is the id of an older cluster that it has stopped serving for.
+	SupersededBy string `json:"superseded_by,omitempty"`
 }
 
 func (r report) lists(id string) bool {
@@ -48,7 +52,10 @@ func (r report) lists(id string) bool {
 
 func (n *Node) report() report {
 	r := n.ownState()
-	r.Members = n.memberProfiles()
+	r.Members, r.NeedsTimeout = n.memberProfiles(), n.timeouts.meter.Timeout(time.Now())
+	if olderID := n.supersededBy.Load(); olderID != nil {
+		r.SupersededBy = *olderID
+	}
 	for id, c := range n.roster.contacts() {
 		if c.connected() {
 			r.Hears = append(r.Hears, id)
@@ -146,6 +153,7 @@ func (n *Node) useLink(ctx context.Context, id string, conn *peer.Conn) error {
 		n.roster.edit(id, func(c *contact) { c.hear(r, client, applied[0]) })
 		applied = append(applied[1:], n.applier.lastEntry.Load())
 		n.hearVerdict(r)
+		n.hearSuperseded(r)
 		n.roster.learn(r.Members)
 		n.compareHashes(r)
 
@@ -163,13 +171,13 @@ func (n *Node) useLink(ctx context.Context, id string, conn *peer.Conn) error {
 }
 
 func (n *Node) fetchReport(ctx context.Context, client *calls.Client) (report, error) {
-	ctx, cancel := context.WithTimeout(ctx, n.cfg.peerTimeout())
+	ctx, cancel := context.WithTimeout(ctx, n.peerTimeout())
 	defer cancel()
 	var r report
 	reply, err := client.Call(ctx, nil, methodReport, nil)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return r, fmt.Errorf("no answer in %v", n.cfg.peerTimeout())
+		return r, fmt.Errorf("no answer in %v", n.peerTimeout())
 	case err != nil && isClosed(client.Done()):
 		return r, errors.New("the connection closed")
 	case err != nil:

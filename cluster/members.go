@@ -66,10 +66,10 @@ func (n *Node) ChangeMembers(ctx context.Context, change MemberChange) (Changed,
 	if refusal := change.check(); refusal != nil {
 		return Changed{}, refusal
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*n.cfg.peerTimeout())
+	ctx, cancel := context.WithTimeout(ctx, 5*n.peerTimeout())
 	defer cancel()
 	var doubt error // of an attempt that may have taken effect
-	for giveUpAt := time.Now().Add(n.cfg.peerTimeout()); ; {
+	for giveUpAt := time.Now().Add(n.peerTimeout()); ; {
 		v := n.views.current.Load()
 		r, err := n.askLeader(ctx, v, change)
 		switch {
@@ -79,7 +79,7 @@ func (n *Node) ChangeMembers(ctx context.Context, change MemberChange) (Changed,
 			}
 		case err != nil:
 		case r.AskAgain:
-			err, giveUpAt = fmt.Errorf("%w: %w", ErrNotSent, errLeaderChanged), time.Now().Add(n.cfg.peerTimeout())
+			err, giveUpAt = fmt.Errorf("%w: %w", ErrNotSent, errLeaderChanged), time.Now().Add(n.peerTimeout())
 		case r.Refusal != nil:
 			return Changed{}, cmp.Or(doubt, error(r.Refusal))
 		default:

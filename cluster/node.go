@@ -43,6 +43,9 @@ type Node struct {
 	verdict verdict
 	timings timings
 
+	timeouts     timeouts
+	supersededBy atomic.Pointer[string] // the id of an older cluster that this one must give way to
+
 	news         signal        // gossip or a peer has said something new
 	leaderHungUp signal        // our connection to the leader broke
 	office       chan struct{} // held for the whole of a Term, or of a handover
@@ -86,6 +89,7 @@ func open(cfg Config, m Machine, lead func(*Term) Leader, s seams) (*Node, error
 		done:          make(chan struct{}),
 	}
 	n.views.current.Store(&view{changed: make(chan struct{})})
+	n.timeouts.election.Store(int64(cfg.ElectionTimeout))
 	n.applier = newApplier(m, n.fail)
 	n.stop = sync.OnceValue(n.shutDown)
 	if err := n.acquire(s); err != nil {
@@ -106,7 +110,7 @@ func (n *Node) acquire(s seams) (err error) {
 		return err
 	}
 	n.applier.store = n.store
-	if err := n.checkVersion(); err != nil {
+	if err := errors.Join(n.checkVersion(), n.loadSuperseded()); err != nil {
 		return err
 	}
 	n.roster = loadRoster(n.store, n.log)
@@ -115,7 +119,11 @@ func (n *Node) acquire(s seams) (err error) {
 		Supports: n.cfg.Supports, Replica: n.cfg.Replica, LeaderRegion: n.cfg.LeaderRegion,
 	}
 
-	if n.endpoint, err = peer.Listen(n.cfg.PeerListen, n.identity, s.dial, n.cfg.Secrets, n.quiet); err != nil {
+	n.endpoint, err = peer.Listen(peer.Config{
+		Address: n.cfg.PeerListen, Self: n.identity, Dial: s.dial, Secrets: n.cfg.Secrets, Timeout: n.peerTimeout,
+		Missing: n.missingMember, MetOtherCluster: n.meetOtherCluster, Log: n.quiet,
+	})
+	if err != nil {
 		return err
 	}
 	if n.self.PeerAddr, err = n.cfg.advertisedPeerAddr(n.endpoint.Addr()); err != nil {
@@ -133,10 +141,12 @@ func (n *Node) acquire(s seams) (err error) {
 	n.self.GossipAddr = n.gossip.Addr()
 
 	n.transport = transport.New(transport.Config{
-		NodeID: n.self.ID, Unfit: n.mustNotStand, Timeout: n.cfg.peerTimeout(), ElectionTimeout: n.cfg.ElectionTimeout,
+		NodeID: n.self.ID, Unfit: n.mustNotStand, Timeout: n.peerTimeout, ElectionTimeout: n.electionTimeout,
 		Dial: func(ctx context.Context, id string) (*peer.Conn, error) { return n.dial(ctx, peer.Raft, id) },
 	})
-	n.raft, err = raft.NewRaft(n.raftConfig(), n.applier, fencedLog{timedLog{n.store, &n.timings}}, n.store, n.store.Snapshots(), n.transport)
+	meter := &n.timeouts.meter
+	entries, votes := fencedLog{timedLog{n.store, &n.timings, meter}}, timedVotes{n.store, meter}
+	n.raft, err = raft.NewRaft(n.raftConfig(), n.applier, entries, votes, n.store.Snapshots(), n.transport)
 	if err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}
@@ -167,7 +177,9 @@ func (n *Node) start() {
 	n.log.Info("node started", "name", n.self.Name, "id", n.self.ID, "cluster", n.identity().ClusterID,
 		"peer", n.self.PeerAddr, "gossip", n.self.GossipAddr)
 	n.endpoint.Serve(n.serveConn)
-	for _, work := range []func(){n.watchRaft, n.leadWhenElected, n.tend, n.keepMembership, n.followOwnName, n.keepLogShort, n.hastenElections} {
+	for _, work := range []func(){
+		n.watchRaft, n.leadWhenElected, n.tend, n.keepMembership, n.followOwnName, n.keepLogShort, n.hastenElections, n.adaptTimeouts,
+	} {
 		n.workers.Go(work)
 	}
 }
@@ -237,7 +249,7 @@ func (n *Node) Close() error {
 func (n *Node) shutDown() error {
 	n.leaving.Store(true)
 	n.views.update(func(v *view) { v.pauses++ })
-	ctx, cancel := context.WithTimeout(context.Background(), n.cfg.peerTimeout())
+	ctx, cancel := context.WithTimeout(context.Background(), n.peerTimeout())
 	defer cancel()
 	if err := n.handOver(ctx, ""); err != nil && !errors.Is(err, errNotLeader) && !errors.Is(err, errNoSuccessor) {
 		n.log.Warn("stopping without handing over leadership", "error", err)

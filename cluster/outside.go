@@ -52,6 +52,9 @@ func (n *Node) hearVerdict(r report) {
 // whyExcluded returns a clause on why this node is kept outside, or "". Until a leader has spoken,
 // it goes by its own copy of the register.
 func (n *Node) whyExcluded() string {
+	if why := n.whySuperseded(); why != "" {
+		return why
+	}
 	n.verdict.mu.Lock()
 	clusterID, reason := n.verdict.clusterID, n.verdict.reason
 	n.verdict.mu.Unlock()
@@ -76,7 +79,7 @@ func (n *Node) excluded() error {
 func (n *Node) mustNotStand() error {
 	n.verdict.mu.Lock()
 	defer n.verdict.mu.Unlock()
-	if n.verdict.reason != "" {
+	if n.verdict.reason != "" || n.supersededBy.Load() != nil {
 		return errors.New("the node is outside the cluster")
 	}
 	return n.unfit()

@@ -23,6 +23,10 @@ type Status struct {
 	// Outside holds the nodes that were removed, or that want to join and are not let in.
 	Outside []Member
 	Version int // the Machine's
+	// Began is when the Machine's data began. Only the Machine's owner can fill it in.
+	Began time.Time
+	// ElectionTimeout is the one in force, which is above the configured one while nodes run slowly.
+	ElectionTimeout time.Duration
 }
 
 // A Member is one node, as it last described itself.
@@ -62,6 +66,8 @@ func (n *Node) Status() Status {
 		Spare:        s.spare(s.voters()),
 		Outside:      s.describeOutside(),
 		Version:      s.version,
+
+		ElectionTimeout: n.electionTimeout(),
 	}
 	status.Alarms = n.alarmsFor(s, status.Members)
 	return status

@@ -94,7 +94,7 @@ func (st *steward) confirmedSurvey(ctx context.Context) (_ survey, epoch uint64,
 	if v.term == nil {
 		return survey{}, 0, errNotReady
 	}
-	if err := st.raft.Barrier(st.cfg.peerTimeout()).Error(); err != nil {
+	if err := st.raft.Barrier(st.peerTimeout()).Error(); err != nil {
 		return survey{}, 0, err
 	}
 	if err := st.repeatUnsure(); err != nil {
@@ -117,7 +117,7 @@ func (st *steward) confirmedSurvey(ctx context.Context) (_ survey, epoch uint64,
 }
 
 func (st *steward) callRoll(ctx context.Context) map[string]report {
-	ctx, cancel := context.WithTimeout(ctx, st.cfg.peerTimeout()/2)
+	ctx, cancel := context.WithTimeout(ctx, st.peerTimeout()/2)
 	defer cancel()
 	var (
 		mu    sync.Mutex
@@ -156,7 +156,7 @@ func (st *steward) repeatUnsure() error {
 func (st *steward) carryOut(p plan, epoch uint64) error {
 	name := st.nameOf(p.id)
 	if p.register != nil {
-		if err := st.raft.ApplyLog(fencedEntry(p.register.encode(), epoch), st.cfg.peerTimeout()).Error(); err != nil {
+		if err := st.raft.ApplyLog(fencedEntry(p.register.encode(), epoch), st.peerTimeout()).Error(); err != nil {
 			return err
 		}
 	}
@@ -176,7 +176,7 @@ func (st *steward) carryOut(p plan, epoch uint64) error {
 }
 
 func (st *steward) tellRaft(p plan) error {
-	id, address, timeout := raft.ServerID(p.id), raft.ServerAddress(p.id), st.cfg.peerTimeout()
+	id, address, timeout := raft.ServerID(p.id), raft.ServerAddress(p.id), st.peerTimeout()
 	var future raft.IndexFuture
 	switch p.verb {
 	case Add:

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/quorate/quorate/cluster/internal/slowdown"
 )
 
 // A Timer is told how long the log takes. Its methods are called on the path of every entry, so
@@ -30,15 +32,21 @@ func (t *timings) committed(began time.Time, err error) {
 type timedLog struct {
 	raft.LogStore
 	timings *timings
+	meter   *slowdown.Meter
 }
 
 func (l timedLog) StoreLogs(entries []*raft.Log) error {
 	began := time.Now()
 	err := l.LogStore.StoreLogs(entries)
-	if timer := l.timings.timer.Load(); timer != nil && err == nil {
-		(*timer).Synced(time.Since(began))
+	if err != nil {
+		return err
 	}
-	return err
+	took := time.Since(began)
+	l.meter.Wrote(took, began.Add(took))
+	if timer := l.timings.timer.Load(); timer != nil {
+		(*timer).Synced(took)
+	}
+	return nil
 }
 
 // Diverged counts the members whose state hash differed from this node's when they were last compared.

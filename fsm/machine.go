@@ -29,6 +29,7 @@ type State struct {
 
 	policies policies
 	sharing  sharing
+	began    quota.Instant
 	// These are replaced, never changed in place.
 	keys    []Key
 	actions []Action
@@ -75,6 +76,7 @@ func (m *Machine) Apply(log *raft.Log) any {
 	for i, command := range entry.Commands {
 		applied.Outcomes[i] = m.apply(command, entry.Calendars)
 	}
+	s.recordBeginning()
 	for _, notice := range s.Ledger.Notices() {
 		if notice.Assumed != nil {
 			continue

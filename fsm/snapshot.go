@@ -27,12 +27,14 @@ type preface struct {
 	Sharing  sharing  `codec:"2" msgpack:"sharing"`
 	Keys     []Key    `codec:"3" msgpack:"keys,omitempty"`
 	Actions  []Action `codec:"4" msgpack:"actions,omitempty"`
+	// Began is when the ledger got its first policy.
+	Began quota.Instant `codec:"5" msgpack:"-"`
 }
 
 var prefaceCodec = codec.For[preface]()
 
 func (s *State) freeze() *frozen {
-	return &frozen{index: s.Ledger.Index(), preface: preface{s.policies, s.sharing, s.keys, s.actions}, ledger: s.Ledger.Freeze()}
+	return &frozen{index: s.Ledger.Index(), preface: preface{s.policies, s.sharing, s.keys, s.actions, s.began}, ledger: s.Ledger.Freeze()}
 }
 
 // Snapshot implements raft.FSM. Raft stops applying while it runs, so the work is left to Persist.
@@ -80,7 +82,7 @@ func (m *Machine) Restore(from io.ReadCloser) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.state.Ledger, m.state.policies, m.state.sharing, m.state.AppliedAt = ledger, rest.Policies, rest.Sharing, time.Now()
-	m.state.keys, m.state.actions = rest.Keys, rest.Actions
+	m.state.keys, m.state.actions, m.state.began = rest.Keys, rest.Actions, rest.Began
 	m.journal.interrupt()
 	return nil
 }

@@ -23,6 +23,8 @@ type Cluster struct {
 	Outside []Member `json:"outside"`
 	// LedgerVersion numbers the behaviour in force. It rises once every member supports the next.
 	LedgerVersion int `json:"ledger_version"`
+	// LedgerSince is when the ledger began to count. It is zero until there is a policy.
+	LedgerSince time.Time `json:"ledger_since,omitzero"`
 }
 
 // Member is one node, as it last described itself.

@@ -54,8 +54,7 @@ func membersText(cluster wire.Cluster) string {
 	if len(cluster.Members) == 0 {
 		return "This node has not joined a cluster yet.\n"
 	}
-	// The node that answered has just heard from itself, so its clock is the one to go by.
-	now := slices.MaxFunc(cluster.Members, func(a, b wire.Member) int { return a.LastContact.Compare(b.LastContact) }).LastContact
+	now := clockOf(cluster)
 	members := human.NewTable("NAME", "ROLE", "REGION", "HEALTHY", "VERSION", ">LAG", "LAST CONTACT", "ID", "NOTE")
 	for _, m := range cluster.Members {
 		role := m.Role
@@ -73,6 +72,16 @@ func membersText(cluster wire.Cluster) string {
 		parts = append(parts, outside.String())
 	}
 	return strings.Join(append(parts, spareText(cluster)), "\n")
+}
+
+// clockOf returns the time on the node that answered, which has just heard from itself.
+func clockOf(cluster wire.Cluster) (now time.Time) {
+	for _, m := range cluster.Members {
+		if m.LastContact.After(now) {
+			now = m.LastContact
+		}
+	}
+	return now
 }
 
 func contactText(m wire.Member, now time.Time) string {

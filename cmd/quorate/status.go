@@ -84,6 +84,10 @@ func statusText(s status) string {
 	facts.Add("Term", human.Count(s.Term))
 	facts.Add("Applied index", human.Count(s.AppliedIndex))
 	facts.Add("Ledger version", human.Count(s.LedgerVersion))
+	if !s.LedgerSince.IsZero() {
+		age := max(0, clockOf(s.Cluster).Sub(s.LedgerSince)).Round(time.Second)
+		facts.Add("Ledger age", fmt.Sprintf("%s, since %s", human.Duration(age), human.Time(s.LedgerSince)))
+	}
 	facts.Add("As seen by", s.Node)
 	for _, alarm := range s.Alarms {
 		facts.Add("ALARM", alarm)

@@ -12,7 +12,7 @@ import (
 
 func TestStatusAndMembers(t *testing.T) {
 	n := startSeededNode(t)
-	wantText(t, n.prints("status"), "Ready yes Leader n1", "n1 leader eu yes")
+	wantText(t, n.prints("status"), "Ready yes Leader n1", "Ledger age ", ", since 20", "n1 leader eu yes")
 	wantText(t, n.prints("members", "list"), "NAME ROLE REGION HEALTHY VERSION LAG LAST CONTACT ID n1 leader eu yes", " 0 now ", "can take no more failures")
 	if got := decode[status](t, n.prints("status", "--json")); !got.Ready || got.Leader != "n1" || len(got.Members) != 1 {
 		t.Errorf("got %+v", got)

@@ -144,6 +144,8 @@ var (
 		"Members that vote.")
 	raftSpare = gauge("quorate_raft_spare_voters",
 		"How many more voters can fail. It is negative without a quorum.")
+	raftElectionTimeout = gauge("quorate_raft_election_timeout_seconds",
+		"How long a leader may be silent. It rises while nodes are short of CPU or have slow disks.")
 	raftCommit = distribution("quorate_raft_commit_seconds",
 		"Time from submitting an entry until it is applied, on the leader.")
 	raftFsync = distribution("quorate_raft_fsync_seconds",

@@ -34,5 +34,6 @@ func showRaft(p page, node *service.Service, leads bool) {
 	p.put(raftLag, lag)
 	p.put(raftVoters, voters)
 	p.put(raftSpare, float64(status.Spare))
+	p.put(raftElectionTimeout, status.ElectionTimeout.Seconds())
 	p.put(hashMismatches, float64(node.Diverged()))
 }

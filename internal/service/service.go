@@ -106,6 +106,11 @@ func (s *Service) Err() error { return s.node.Err() }
 // Cluster returns this node's view of the cluster, without asking any other.
 func (s *Service) Cluster() cluster.Status {
 	status := s.node.Status()
+	s.machine.Read(func(state *fsm.State) {
+		if state.HasPolicy() {
+			status.Began = state.Began().Time()
+		}
+	})
 	if alarm := s.policyAlarm.Load(); alarm != nil && *alarm != "" {
 		status.Alarms = append(status.Alarms, *alarm)
 	}

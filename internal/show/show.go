@@ -179,5 +179,6 @@ func Cluster(status cluster.Status) wire.Cluster {
 		Spare:         status.Spare,
 		Outside:       Each(status.Outside, member),
 		LedgerVersion: status.Version,
+		LedgerSince:   status.Began,
 	}
 }

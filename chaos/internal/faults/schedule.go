@@ -51,6 +51,8 @@ var catalogue = []fault{
 	{kind: "remove_add", inject: removeAndAdd, promised: true},
 	{kind: "demote_promote", inject: demoteAndPromote, promised: true},
 	{kind: "wipe", inject: wipe, promised: true},
+	{kind: "wipe_first", inject: wipeFirst, promised: true},
+	{kind: "starve_cpu", inject: starveCPU, promised: true},
 	{kind: "move_one", inject: moveOne, promised: true},
 	{kind: "move_all", inject: moveAll, promised: true},
 	{kind: "rolling_restart", inject: rollingRestart, promised: true},

@@ -24,7 +24,9 @@ type Config struct {
 	Duration time.Duration
 	// Outage is how long each region stays lost.
 	Outage time.Duration
-	Out    io.Writer
+	// BusyLoops, if above 0, is how many processes compete for the CPU, and makes that the only measurement.
+	BusyLoops int
+	Out       io.Writer
 }
 
 // Run takes every measurement and prints each as it ends. It fails if one misses its target.
@@ -50,6 +52,9 @@ func (w *world) measure(ctx context.Context) error {
 		return err
 	}
 	fmt.Fprintf(w.Out, "5 nodes and the load on %d cores; %v between regions; the leader in %s\n", runtime.NumCPU(), w.RoundTrip, home)
+	if w.BusyLoops > 0 {
+		return w.starved(ctx, max(w.Rate/10, len(w.regions)))
+	}
 	misses := []error{
 		w.steady(ctx, max(w.Rate/10, len(w.regions)), w.Duration/10),
 		w.steady(ctx, w.Rate, w.Duration),

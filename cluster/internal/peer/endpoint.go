@@ -24,20 +24,35 @@ import (
 )
 
 const (
-	maxInbound       = 512
-	readBufferBytes  = 32 << 10
-	handshakeTimeout = 2 * time.Second
-	acceptRetry      = 50 * time.Millisecond
+	maxInbound      = 512
+	readBufferBytes = 32 << 10
+	acceptRetry     = 50 * time.Millisecond
 )
 
 // A DialFunc opens a TCP connection.
 type DialFunc func(ctx context.Context, address string) (net.Conn, error)
 
+// Config describes the local node. Its functions are asked again as the node runs.
+type Config struct {
+	Address string
+	// Self may change, because a fresh node gains its cluster id while it runs.
+	Self func() Identity
+	Dial DialFunc
+	// Secrets returns the cluster secrets: the first speaks, and any is accepted. With nil, connections are plain.
+	Secrets func() []string
+	// Timeout is how long a handshake may take.
+	Timeout func() time.Duration
+	// Missing returns the member with this id or name if it does not answer, and otherwise nil.
+	// MetOtherCluster is told what that returned on a node of another cluster. Both may be nil.
+	Missing         func(idOrName string) *Member
+	MetOtherCluster func(clusterID string, missing Member)
+	Log             *quiet.Logger
+}
+
 // An Endpoint is one node's end of all its peer connections.
 type Endpoint struct {
+	cfg      Config
 	listener net.Listener
-	self     func() Identity
-	dial     DialFunc
 	ring     *secret.Ring // nil without secrets
 	log      *quiet.Logger
 
@@ -51,22 +66,20 @@ type Endpoint struct {
 	renewable map[string]*Conn // incoming connections, by binding
 }
 
-// Listen binds address. It asks self at each handshake, because a fresh node
-// gains its cluster id while it runs. It keeps asking secrets too: the first
-// speaks, and any is accepted. With nil for secrets, connections are plain.
-func Listen(address string, self func() Identity, dial DialFunc, secrets func() []string, log *quiet.Logger) (*Endpoint, error) {
-	ring, err := secret.NewRing(secrets)
+// Listen binds the address.
+func Listen(cfg Config) (*Endpoint, error) {
+	ring, err := secret.NewRing(cfg.Secrets)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Address)
 	if err != nil {
 		cancel()
 		return nil, fmt.Errorf("listen for peers: %w", err)
 	}
 	return &Endpoint{
-		listener: listener, self: self, dial: dial, ring: ring, log: log,
+		cfg: cfg, listener: listener, ring: ring, log: cfg.Log,
 		ctx: ctx, cancel: cancel, renewable: make(map[string]*Conn),
 	}, nil
 }
@@ -121,7 +134,7 @@ func (e *Endpoint) serve(conn *Conn, handle func(*Conn) error) {
 	switch {
 	case errors.Is(err, ErrRefused):
 		e.log.Warn(cmp.Or(conn.Remote.NodeID, host), "turned a peer away", "peer", conn.Remote.Name, "from", host, "why", err)
-		conn.linger()
+		conn.linger(e.cfg.Timeout())
 	case errors.Is(err, wire.ErrMalformed):
 		e.log.Warn(host, "dropped a connection to the peer port", "from", host, "why", err)
 	}
@@ -138,7 +151,11 @@ func (e *Endpoint) LastSearch() Search { return *cmp.Or(e.sought.Load(), &Search
 
 // Dial connects to the node with this id, and to no other that holds its address.
 func (e *Endpoint) Dial(ctx context.Context, stream Stream, nodeID, address string) (*Conn, error) {
-	conn, err := e.connect(ctx, hello{To: nodeID, Stream: stream}, address)
+	h := hello{To: nodeID, Stream: stream}
+	if stream == Calls {
+		h.Missing = e.missing(nodeID)
+	}
+	conn, err := e.connect(ctx, h, address)
 	if err == nil && e.ring != nil {
 		go e.guard(conn)
 		go e.keepRenewed(conn, address)
@@ -147,10 +164,10 @@ func (e *Endpoint) Dial(ctx context.Context, stream Stream, nodeID, address stri
 }
 
 func (e *Endpoint) connect(ctx context.Context, h hello, address string) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, e.cfg.Timeout())
 	defer cancel()
 	defer context.AfterFunc(e.ctx, cancel)()
-	raw, err := e.dial(ctx, address)
+	raw, err := e.cfg.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
@@ -229,8 +246,8 @@ func (c *Conn) Drop() {
 
 // linger waits for a refused caller to hang up. Closing with its bytes unread
 // would reset the connection, and might lose the reason on the way.
-func (c *Conn) linger() {
-	if c.raw.SetReadDeadline(time.Now().Add(handshakeTimeout)) == nil {
+func (c *Conn) linger(timeout time.Duration) {
+	if c.raw.SetReadDeadline(time.Now().Add(timeout)) == nil {
 		_, _ = io.CopyN(io.Discard, c.raw, readBufferBytes)
 	}
 }

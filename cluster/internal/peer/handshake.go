@@ -49,11 +49,39 @@ type hello struct {
 	Stream Stream   `json:"stream"`
 	// Renews is the binding of an earlier connection, if this one is only made to renew it.
 	Renews string `json:"renews,omitempty"`
+	// Missing is the node that is dialled, if that is a member of the caller's cluster.
+	Missing *Member `json:"missing,omitempty"`
 }
 
 type welcome struct {
 	From    Identity `json:"from"`
 	Refusal string   `json:"refusal,omitempty"`
+	// Missing is the member of the answerer's cluster that has the caller's name, if the clusters differ.
+	Missing *Member `json:"missing,omitempty"`
+}
+
+// A Member is a node as its cluster remembers it.
+type Member struct {
+	Name string `json:"name"`
+	Addr string `json:"addr"`
+}
+
+func (e *Endpoint) missing(idOrName string) *Member {
+	if e.cfg.Missing == nil {
+		return nil
+	}
+	return e.cfg.Missing(idOrName)
+}
+
+func (c *Conn) crossesClusters() bool {
+	return c.Local.ClusterID != "" && c.Remote.ClusterID != "" && c.Local.ClusterID != c.Remote.ClusterID
+}
+
+// noteMissing passes on which member the other end misses, if that end is of another cluster.
+func (e *Endpoint) noteMissing(conn *Conn, missing *Member) {
+	if missing != nil && conn.crossesClusters() && e.cfg.MetOtherCluster != nil {
+		e.cfg.MetOtherCluster(conn.Remote.ClusterID, *missing)
+	}
 }
 
 // errNotYet turns away Raft traffic to or from a fresh node. Founders learn the
@@ -91,9 +119,9 @@ func (e *Endpoint) mode() byte {
 }
 
 func (e *Endpoint) greet(conn *Conn, h hello) error {
-	h.From = e.self()
+	h.From = e.cfg.Self()
 	conn.Local, conn.Stream = h.From, h.Stream
-	if err := conn.Send(append([]byte(magic), protocolVersion, e.mode()), handshakeTimeout); err != nil {
+	if err := conn.Send(append([]byte(magic), protocolVersion, e.mode()), e.cfg.Timeout()); err != nil {
 		return err
 	}
 	if e.ring != nil {
@@ -101,17 +129,18 @@ func (e *Endpoint) greet(conn *Conn, h hello) error {
 			return err
 		}
 	}
-	if err := writeJSON(conn, h); err != nil {
+	if err := writeJSON(conn, h, e.cfg.Timeout()); err != nil {
 		return err
 	}
 	var w welcome
-	if err := readJSON(conn, &w); err != nil {
+	if err := readJSON(conn, &w, e.cfg.Timeout()); err != nil {
 		return err
 	}
 	if w.Refusal != "" {
 		return fmt.Errorf("%w: %s", ErrRefused, w.Refusal)
 	}
 	conn.Remote = w.From
+	e.noteMissing(conn, w.Missing)
 	return h.check(w.From)
 }
 
@@ -125,22 +154,26 @@ func (e *Endpoint) answer(conn *Conn) (h hello, err error) {
 		}
 		e.offerRenewal(conn)
 	}
-	if err := readJSON(conn, &h); err != nil {
+	if err := readJSON(conn, &h, e.cfg.Timeout()); err != nil {
 		return h, err
 	}
-	conn.Local, conn.Remote, conn.Stream = e.self(), h.From, h.Stream
+	conn.Local, conn.Remote, conn.Stream = e.cfg.Self(), h.From, h.Stream
 	verdict := h.check(conn.Local)
 	if verdict == nil && h.Renews != "" {
 		if err := e.renew(h.Renews, conn); err != nil {
 			return h, err
 		}
 	}
-	// The caller reaches the same verdict from our identity.
-	return h, errors.Join(verdict, writeJSON(conn, welcome{From: conn.Local}))
+	e.noteMissing(conn, h.Missing)
+	w := welcome{From: conn.Local} // The caller reaches the same verdict from our identity.
+	if conn.crossesClusters() {
+		w.Missing = e.missing(h.From.Name)
+	}
+	return h, errors.Join(verdict, writeJSON(conn, w, e.cfg.Timeout()))
 }
 
 func (e *Endpoint) readPreamble(conn *Conn) error {
-	if err := conn.SetReadDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+	if err := conn.SetReadDeadline(time.Now().Add(e.cfg.Timeout())); err != nil {
 		return err
 	}
 	var preamble [len(magic) + 2]byte
@@ -154,31 +187,31 @@ func (e *Endpoint) readPreamble(conn *Conn) error {
 	case version != protocolVersion || mode > securityTLS:
 		why := fmt.Errorf("the caller wants peer protocol %d with security mode %d, but the node that it called speaks protocol %d with mode %d",
 			version, mode, protocolVersion, e.mode())
-		return refuse(conn, why, why)
+		return e.refuse(conn, why, why)
 	case mode == e.mode():
 		return nil
 	case mode == securityPlain:
-		return refuse(conn, secret.ErrOtherHasNone, secret.ErrThisHasNone)
+		return e.refuse(conn, secret.ErrOtherHasNone, secret.ErrThisHasNone)
 	default:
-		return refuse(conn, secret.ErrThisHasNone, secret.ErrOtherHasNone)
+		return e.refuse(conn, secret.ErrThisHasNone, secret.ErrOtherHasNone)
 	}
 }
 
 // refuse gives the reason as each side would put it.
-func refuse(conn *Conn, ours, theirs error) error {
-	return errors.Join(fmt.Errorf("%w: %w", ErrRefused, ours), writeJSON(conn, welcome{Refusal: theirs.Error()}))
+func (e *Endpoint) refuse(conn *Conn, ours, theirs error) error {
+	return errors.Join(fmt.Errorf("%w: %w", ErrRefused, ours), writeJSON(conn, welcome{Refusal: theirs.Error()}, e.cfg.Timeout()))
 }
 
-func writeJSON[T hello | welcome](conn *Conn, message T) error {
+func writeJSON[T hello | welcome](conn *Conn, message T, timeout time.Duration) error {
 	body, err := json.Marshal(message)
 	if err != nil {
 		return err
 	}
-	return conn.WriteFrame(body, handshakeTimeout)
+	return conn.WriteFrame(body, timeout)
 }
 
-func readJSON[T hello | welcome](conn *Conn, message *T) error {
-	body, err := conn.ReadFrame(maxHelloBytes, handshakeTimeout)
+func readJSON[T hello | welcome](conn *Conn, message *T, timeout time.Duration) error {
+	body, err := conn.ReadFrame(maxHelloBytes, timeout)
 	if err != nil {
 		return err
 	}

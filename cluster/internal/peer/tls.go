@@ -29,7 +29,7 @@ func (e *Endpoint) secure(conn *Conn, side func(net.Conn, *tls.Config) *tls.Conn
 			return nil
 		},
 	})
-	if err := secured.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+	if err := secured.SetDeadline(time.Now().Add(e.cfg.Timeout())); err != nil {
 		return err
 	}
 	if err := secured.Handshake(); err != nil {

@@ -31,7 +31,10 @@ func start(t *testing.T, cluster, name string, secrets ...string) *node {
 	n := &node{accepted: make(chan *Conn, 8)}
 	self := func() Identity { return Identity{ClusterID: cluster, NodeID: name, Name: name} }
 	var err error
-	n.Endpoint, err = Listen("127.0.0.1:0", self, n.wire.Dial, n.secrets.Set(secrets...), quiet.New(slog.New(slog.NewTextHandler(&n.log, nil))))
+	n.Endpoint, err = Listen(Config{
+		Address: "127.0.0.1:0", Self: self, Dial: n.wire.Dial, Secrets: n.secrets.Set(secrets...),
+		Timeout: func() time.Duration { return 2 * time.Second }, Log: quiet.New(slog.New(slog.NewTextHandler(&n.log, nil))),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +60,7 @@ func start(t *testing.T, cluster, name string, secrets ...string) *node {
 
 func (n *node) call(t *testing.T, other *node) (near, far *Conn) {
 	t.Helper()
-	conn, err := n.Dial(t.Context(), Calls, other.self().NodeID, other.Addr())
+	conn, err := n.Dial(t.Context(), Calls, other.cfg.Self().NodeID, other.Addr())
 	if err != nil {
 		t.Fatal(err)
 	}

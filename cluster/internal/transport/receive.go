@@ -31,7 +31,7 @@ func (t *Transport) Serve(conn *peer.Conn) error {
 		case *raft.InstallSnapshotRequest:
 			r = t.receiveSnapshot(req, &chunkReader{conn: conn, left: req.Size, timeout: t.timeoutFor(snapshotChunkBytes)})
 			// A failed install may have left chunks unread, so the connection ends here.
-			return conn.WriteFrame(r.encode(), t.cfg.Timeout)
+			return conn.WriteFrame(r.encode(), t.cfg.Timeout())
 		case *raft.TimeoutNowRequest:
 			if err := t.cfg.Unfit(); err != nil {
 				r = failure(err)
@@ -41,7 +41,7 @@ func (t *Transport) Serve(conn *peer.Conn) error {
 		default:
 			r = t.deliver(t.ctx, req, nil)
 		}
-		if err := conn.WriteFrame(r.encode(), t.cfg.Timeout); err != nil {
+		if err := conn.WriteFrame(r.encode(), t.cfg.Timeout()); err != nil {
 			return err
 		}
 		t.announceCommit(t.ctx)

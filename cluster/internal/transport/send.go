@@ -61,7 +61,7 @@ func (t *Transport) pause(d time.Duration) bool {
 // can be elected meanwhile, so a refusal is asked once more.
 func (t *Transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	r, err := t.canvass(id, encodePreVote(req))
-	if err == nil && !r.ok && r.term <= req.Term && t.pause(t.cfg.ElectionTimeout/2) {
+	if err == nil && !r.ok && r.term <= req.Term && t.pause(t.cfg.ElectionTimeout()/2) {
 		r, err = t.canvass(id, encodePreVote(req))
 	}
 	resp.Term, resp.Granted = r.term, r.ok
@@ -100,7 +100,7 @@ func (t *Transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 		return err
 	}
 	defer conn.Drop()
-	if err := conn.WriteFrame(encodeSnapshot(req), t.cfg.Timeout); err != nil {
+	if err := conn.WriteFrame(encodeSnapshot(req), t.cfg.Timeout()); err != nil {
 		return err
 	}
 	buffer := make([]byte, snapshotChunkBytes)

@@ -37,8 +37,8 @@ type Config struct {
 	Dial func(ctx context.Context, nodeID string) (*peer.Conn, error)
 	// Unfit returns why this node must not become the leader, or nil.
 	Unfit func() error
-	// Timeout is how long a peer may take over a small message.
-	Timeout, ElectionTimeout time.Duration
+	// Timeout is how long a peer may take over a small message. Both may change as the node runs.
+	Timeout, ElectionTimeout func() time.Duration
 }
 
 // A Transport implements raft.Transport and raft.WithPreVote. A node's Raft
@@ -151,7 +151,7 @@ func (t *Transport) dropIdle(id raft.ServerID) {
 }
 
 func (t *Transport) timeoutFor(sizeBytes int64) time.Duration {
-	return t.cfg.Timeout + time.Duration(sizeBytes/slowestBytesPerSecond)*time.Second
+	return t.cfg.Timeout() + time.Duration(sizeBytes/slowestBytesPerSecond)*time.Second
 }
 
 func isHeartbeat(req *raft.AppendEntriesRequest) bool {

@@ -22,6 +22,8 @@ import (
 
 const patience = 30 * time.Second
 
+func noPause() time.Duration { return 0 }
+
 // A rig is a real Raft follower, and a Transport through which a test plays its leader.
 type rig struct {
 	t         *testing.T
@@ -45,7 +47,7 @@ func newRig(t *testing.T) *rig {
 		defer r.mu.Unlock()
 		return r.unfit
 	}
-	r.following = New(Config{NodeID: peertest.Answerer, Unfit: unfit, Timeout: patience})
+	r.following = New(Config{NodeID: peertest.Answerer, Unfit: unfit, Timeout: peertest.Timeout})
 	conf := raft.DefaultConfig()
 	conf.LocalID, conf.Logger = peertest.Answerer, hclog.NewNullLogger()
 	r.follower, err = raft.NewRaft(conf, r, r.store, r.store, r.store.Snapshots(), r.following)
@@ -55,7 +57,7 @@ func newRig(t *testing.T) *rig {
 
 	dial := peertest.Pair(t, peer.Raft, r.following.Serve)
 	r.leader = New(Config{
-		NodeID: peertest.Caller, Unfit: unfit, Timeout: patience,
+		NodeID: peertest.Caller, Unfit: unfit, Timeout: peertest.Timeout, ElectionTimeout: noPause,
 		Dial: func(ctx context.Context, _ string) (*peer.Conn, error) { return dial(ctx) },
 	})
 	return r
@@ -194,10 +196,10 @@ func TestAnUnfitNodeDoesNotStand(t *testing.T) {
 }
 
 func TestARefusedPreVoteIsAskedOnceMore(t *testing.T) {
-	voter := New(Config{NodeID: peertest.Answerer, Timeout: patience})
+	voter := New(Config{NodeID: peertest.Answerer, Timeout: peertest.Timeout})
 	dial := peertest.Pair(t, peer.Raft, voter.Serve)
 	candidate := New(Config{
-		Unfit: func() error { return nil }, Timeout: patience,
+		Unfit: func() error { return nil }, Timeout: peertest.Timeout, ElectionTimeout: noPause,
 		Dial: func(ctx context.Context, _ string) (*peer.Conn, error) { return dial(ctx) },
 	})
 	go func() {

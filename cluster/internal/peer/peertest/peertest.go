@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/cluster/internal/peer"
 	"github.com/quorate/quorate/cluster/internal/quiet"
@@ -17,6 +18,9 @@ const (
 	Answerer = "answerer"
 )
 
+// Timeout is one that only a failing test reaches.
+func Timeout() time.Duration { return 30 * time.Second }
+
 // Pair starts both endpoints for the length of the test. The result opens a
 // connection from Caller, whose other end goes to handle.
 func Pair(t testing.TB, stream peer.Stream, handle func(*peer.Conn) error) func(context.Context) (*peer.Conn, error) {
@@ -26,7 +30,9 @@ func Pair(t testing.TB, stream peer.Stream, handle func(*peer.Conn) error) func(
 	}
 	listen := func(id string) *peer.Endpoint {
 		self := func() peer.Identity { return peer.Identity{ClusterID: "cluster", NodeID: id} }
-		e, err := peer.Listen("127.0.0.1:0", self, dial, nil, quiet.New(slog.New(slog.DiscardHandler)))
+		e, err := peer.Listen(peer.Config{
+			Address: "127.0.0.1:0", Self: self, Dial: dial, Timeout: Timeout, Log: quiet.New(slog.New(slog.DiscardHandler)),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
