@@ -2,12 +2,14 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -64,7 +66,9 @@ func judge(ctx context.Context, dir string, h *history.History, searchTime time.
 func (t *trial) show(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table)
-	for _, f := range t.verdict.Findings {
+	// What failed comes last, where the end of a log shows it.
+	failedLast := func(a, b check.Finding) int { return cmp.Compare(rank(a.Result), rank(b.Result)) }
+	for _, f := range slices.SortedStableFunc(slices.Values(t.verdict.Findings), failedLast) {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", f.Result, f.Check, f.Detail)
 	}
 	fmt.Fprintf(table, "\nVerdict: %s, over %d operations and %d faults.\nReport:  %s\n",
@@ -73,6 +77,10 @@ func (t *trial) show(out io.Writer) error {
 		return err
 	}
 	return errors.New("the run is " + string(t.verdict.Result))
+}
+
+func rank(result check.Result) int {
+	return slices.Index([]check.Result{check.Valid, check.Undecided, check.Invalid}, result)
 }
 
 // findings names the checks that had a result.

@@ -33,9 +33,16 @@ func (v view) check(op Op) (g grant, refusal *Refusal) {
 		return g, refusal
 	}
 
+	targets := q.Targets
+	if home := v.sessionHome(r); home != q.Home {
+		if q.Partial {
+			return g, quoteAgain("")
+		}
+		targets = withHomeFirst(targets, home)
+	}
 	pinnedTo := v.pinnedTarget(r)
 	var full []option
-	for i, quoted := range q.Targets {
+	for i, quoted := range targets {
 		if pinnedTo != "" && quoted.Target != pinnedTo {
 			continue
 		}
@@ -61,6 +68,13 @@ func (v view) check(op Op) (g grant, refusal *Refusal) {
 	default:
 		return g, nearestRefusal(op, full)
 	}
+}
+
+// withHomeFirst returns the quoted targets with home at the head of its tier.
+func withHomeFirst(targets []TargetQuote, home string) []TargetQuote {
+	return slices.SortedStableFunc(slices.Values(targets), func(a, b TargetQuote) int {
+		return cmp.Or(cmp.Compare(a.Tier, b.Tier), cmp.Compare(bit(a.Target != home), bit(b.Target != home)))
+	})
 }
 
 // pinnedTarget returns the only target that a pinned call may have, or is empty. An earlier call of its

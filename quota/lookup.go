@@ -73,8 +73,8 @@ func (v view) lookUp(r *Request, who asker) (a asked, refusal *Refusal) {
 	past := v.past(r)
 	a.maxTier, a.region, a.format = cmp.Or(r.MaxTier, agent.Defaults.MaxTier), cmp.Or(r.Region, agent.Defaults.Region), r.Format
 	a.home, a.pinned, a.allowed = past.home(a.candidates), r.Pin && len(past) > 0, a.candidates
-	if v.quoting() && !a.pinned && v.placed[r.sessionKey()] == "" {
-		a.home = cmp.Or(v.homeOf(r), a.home)
+	if v.quoting() {
+		a.home = v.homeAmong(a.candidates, r)
 	}
 	if began := v.plan.targetByName[v.originOf(r.Relay).Target]; began != nil {
 		past, a.pinned = session{began.Name}, true

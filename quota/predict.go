@@ -232,6 +232,9 @@ func (v view) homeOf(r *Request) string {
 		return "" // Unrelated calls may begin alike, and should spread.
 	}
 	key := r.conversationKey()
+	if v.leader == nil {
+		return v.caches.homeOf(key)
+	}
 	return cmp.Or(v.leader.homes[key], v.caches.homeOf(key))
 }
 

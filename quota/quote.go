@@ -22,6 +22,8 @@ type Quote struct {
 	Conversation uint64 `codec:"4,fixed"`
 	// Augmented says that the provider may add to the call's input, which then teaches calibration nothing.
 	Augmented bool `codec:"5"`
+	// Home is the target that the leader took to be its session's last, which grants ahead of it in the log may change.
+	Home string `codec:"8"`
 
 	// Cost is the bill of a settle. Proven says whether an extend had stated the input by then.
 	Cost   Money `codec:"6"`
@@ -112,6 +114,7 @@ func (o *option) ceiling(e Estimate) Money {
 // quoteReserve returns the quote of a reserve whose options have been tried. best is nil if none has room.
 func (v view) quoteReserve(r *Request, who asker, asked asked, options []option, best *option) *Quote {
 	q := &Quote{Conversation: r.conversationKey(), Augmented: r.Prompt != nil && r.Prompt.Augmented}
+	q.Home = v.sessionHome(r)
 	if v.quotedTargets == 1 {
 		if best != nil {
 			q.Targets = append(v.passedOver(options, best), best.quote)

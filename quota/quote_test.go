@@ -95,6 +95,30 @@ func TestAPinThatMovesSinceTheQuoteRefusesNoCall(t *testing.T) {
 	}
 }
 
+func TestASessionFollowsItsLastGrantAndNotTheLeadersGuess(t *testing.T) {
+	r := newRig(t)
+	r.setPolicy("targets: {a: {limits: {concurrency: 3}}, b: {limits: {concurrency: 3}}}\nroutes: {m: {tiers: [[a, b]]}}")
+	r.apply(batchOf("reserve first session=s", "reserve filler1 route=a", "reserve filler2 route=a"))
+
+	// The leader expects the full target to send the session to the other, but a release comes first.
+	var pending quota.Pending
+	var quotes []quota.Batch
+	for _, lines := range [][]string{
+		{"reserve mover session=s"}, {"reserve alone session=s"}, {"release filler2", "reserve together session=s"},
+	} {
+		_, ticket := r.Forecast(batchOf(lines...), r.Now(), &pending)
+		quotes = append(quotes, ticket.Batch)
+	}
+	r.apply(batchOf("release first", "release filler1"))
+	if got := r.Apply(quotes[0])[0]; got.Reservation == nil || got.Reservation.Target != "a" {
+		t.Fatalf("with room on its session's target, the call got %s", showResult(got))
+	}
+	r.expectRequote(quotes[1])
+	if got := r.Apply(quotes[2])[1]; got.Reservation == nil || got.Reservation.Target != "a" {
+		t.Errorf("a call that cannot be quoted again got %s", showResult(got))
+	}
+}
+
 func TestApplyRecordsTheQuotedMoney(t *testing.T) {
 	r := newRig(t)
 	r.setPolicy(twoTiers)

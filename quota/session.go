@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quorate/quorate/quota/internal/hints"
@@ -32,6 +33,27 @@ func (v view) past(r *Request) session {
 		return known.Value
 	}
 	return nil
+}
+
+// homeAmong returns the target that a request's conversation last had, on a route with these candidates.
+func (v view) homeAmong(candidates []candidate, r *Request) string {
+	past := v.past(r)
+	if r.Pin && len(past) > 0 || v.placed[r.sessionKey()] != "" {
+		return past.home(candidates)
+	}
+	return cmp.Or(v.homeOf(r), past.home(candidates))
+}
+
+// sessionHome is homeAmong for a request that names a session and has a choice of targets. Otherwise it is empty.
+func (v view) sessionHome(r *Request) string {
+	if r.Session == "" {
+		return ""
+	}
+	route, _ := v.plan.routeFor(r.Route)
+	if route == nil || len(route.candidates) == 1 {
+		return ""
+	}
+	return v.homeAmong(route.candidates, r)
 }
 
 // home returns the latest of the session's targets that is among the candidates, or is empty.

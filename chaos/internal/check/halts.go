@@ -77,7 +77,8 @@ func wardEventsOf(e *evidence, ward model.Ward, log dates) (events []wardEvent, 
 		at := e.onRunClock(s.GrantedAt)
 		grant := e.happened(t.firstAsked(reserves), s.op.Return, at)
 		crowded := slices.ContainsFunc(waiters, func(op history.Op) bool { return crowds(op, t.id, grant) })
-		grant.HaltEvent = model.Granted{ID: t.id, Route: routeOf(t.reserve), Target: s.Target, At: at, Crowded: crowded}
+		applied, _ := e.stamps.before(t.firstAsked(reserves))
+		grant.HaltEvent = model.Granted{ID: t.id, Route: routeOf(t.reserve), Target: s.Target, At: at, Applied: applied, Crowded: crowded}
 		events = append(events, grant)
 		// A cluster that forgot the call shows its end with no target, or another, so the grant's counts.
 		if request, last := t.ending(); request.ID != "" {

@@ -127,6 +127,8 @@ type HaltEvent interface {
 type Granted struct {
 	ID, Route, Target string
 	At                history.Time
+	// Applied is a ledger time that the leader had certainly applied when it chose among the targets.
+	Applied history.Time
 	// Crowded means that waiters may have had the claim to a better target.
 	Crowded bool
 }
@@ -147,10 +149,13 @@ func (e Granted) Apply(h Halts) []Halts {
 	return []Halts{h.with(e.Target, s)}
 }
 
-// passesOver reports whether a better tier certainly took calls, or its own certainly had a probe due.
+// passesOver reports whether a better tier certainly took calls, or its own certainly had a probe
+// due. While commits are slow, a probe can fall due before the leader has applied the failure that calls for it.
 func (e Granted) passesOver(h Halts) bool {
 	free := func(target string) bool { return h.of(target).until.Latest <= e.At }
-	probeDue := func(target string) bool { return h.of(target).tripped && free(target) }
+	probeDue := func(target string) bool {
+		return h.of(target).tripped && free(target) && h.of(target).changed.Latest < e.Applied
+	}
 	for _, tier := range h.policy.tiers(e.Route) {
 		if slices.Contains(tier, e.Target) {
 			return !h.of(e.Target).tripped && slices.ContainsFunc(tier, probeDue)
