@@ -123,7 +123,7 @@ func TestBreakers(t *testing.T) {
 	ok, bad := news(wire.ClassOK), news(wire.ClassServerError)
 	open := lives(0, target, bad, failure(wire.Connection)) // at 30 ms
 	old, probe := direct(1, target), direct(1100, target)
-	probing := open.and(probe)
+	probing, applied := open.and(probe), open.and(direct(40, history.SteadyLane))
 	stopped := func(at int) history.Op { return halted(at, target, cause) }
 	a, b, c := direct(10, target), direct(20, target), direct(30, target)
 	burst := script{old, a, b, c, direct(35, target), ends(40, a, bad), ends(50, c, bad)}
@@ -142,7 +142,8 @@ func TestBreakers(t *testing.T) {
 		pair{"a timeout may count", lives(0, target, bad, failure(wire.Timeout)).and(stopped(100)), lives(0, target, bad, failure(wire.Cancelled)).and(stopped(100))},
 		after("a probe waits for the cooldown", open, direct(1030, target), direct(1029, target)),
 		after("and no longer", open.and(direct(1040, history.SteadyLane)), direct(1100, target), stopped(1100)),
-		after("it goes first in its tier", open, routed(1100, lane, target), routed(1100, lane, "breaker-2")),
+		after("it goes first in its tier", applied, routed(1100, lane, target), routed(1100, lane, "breaker-2")),
+		pair{"once the failure is applied", open.and(routed(1100, lane, "breaker-2")), applied.and(routed(1100, lane, "breaker-2"))},
 		after("there is one in a cooldown", probing, direct(2100, target), direct(2099, target)),
 		after("counted from its failure", probing.and(ends(1500, probe, bad)), direct(2500, target), direct(2499, target)),
 		after("unless it was not sent", probing.and(direct(1200, target)), ends(1150, probe, failure(wire.NotSent)), ends(1150, probe, failure(wire.Cancelled))),
