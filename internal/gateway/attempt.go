@@ -77,6 +77,7 @@ func (c *call) tripFor(grant *quota.Reservation) (t *trip, choice bool, err erro
 	if t, err = c.newTrip(target, grant.Model, d); err == nil {
 		t.hideUsage, t.sent = hideUsage, service.RequestOf(grant)
 		t.sent.ServiceTier = c.payload.serviceTier()
+		t.sent.Grounded = c.format == quota.Gemini && c.payload.usesGoogleSearch()
 	}
 	return t, choice, err
 }

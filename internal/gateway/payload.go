@@ -112,6 +112,18 @@ func (p *payload) serviceTier() string {
 	return cmp.Or(strings.Clone(p.root.members["service_tier"].Str), provider.StandardTier)
 }
 
+// usesGoogleSearch reports whether a request to Gemini has one of its search tools.
+func (p *payload) usesGoogleSearch() bool {
+	for tool := range p.root.Get("tools").Values() {
+		for name := range tool.Keys() {
+			if strings.HasPrefix(name.Str, "googleSearch") || strings.HasPrefix(name.Str, "google_search") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // hash is the same whenever a caller sends this request. It is never 0.
 func (p *payload) hash(at endpoint) uint64 {
 	digest := xxhash.New()

@@ -15,6 +15,8 @@ type Request struct {
 	ServiceTier string
 	// InputTokens is the input that the provider's limits are expected to count.
 	InputTokens int64
+	// Grounded says that it uses Google's search, whose refusals name no quota and no wait.
+	Grounded bool
 }
 
 // StandardTier is the ServiceTier of a request that is known to ask for none.
@@ -55,6 +57,8 @@ func (r Request) isolates(h *head, status int, f *fault, class Class) bool {
 	case class == ServerError:
 		return status == http.StatusRequestTimeout && !isStandardTier(r.ServiceTier) // Flex calls wait, and may time out.
 	case tierWords.MatchString(f.message), r.exceedsImageLimit(f), f.violatesOnly(featureQuota):
+		return true
+	case r.Grounded && class == RateLimited && len(f.violations) == 0 && h.wait+f.delay == 0:
 		return true
 	case h.showsFastMode && r.ServiceTier == "":
 		return true
