@@ -4,7 +4,7 @@ MYPY ?= mypy
 ESLINT ?= eslint
 TSC ?= tsc
 
-.PHONY: build dist image run test race fuzz chaos plants browser monitoring drills upgrade compose peer bench bench-gateway replay
+.PHONY: build dist image run test race fuzz chaos plants known-bugs browser monitoring drills upgrade compose peer bench bench-gateway replay
 .PHONY: replay-real clients lint-clients lint lint-examples lint-dashboard lint-peer clean
 
 build: ## Build bin/quorate and bin/quorate-chaos
@@ -34,6 +34,9 @@ chaos: build ## Run 3 nodes through faults for a minute; pass other flags in ARG
 
 plants: build ## Show that the chaos checkers catch each planted bug
 	bin/quorate-chaos plants
+
+known-bugs: build ## Show the bugs that chaos finds in the released binary, fault by fault (needs the git history)
+	bin/quorate-chaos known-bugs $(ARGS)
 
 browser: ## Open the dashboard and the chaos report in headless Chromium
 	$(GO) test -tags browser ./internal/dashboard/ ./chaos/internal/report/

@@ -20,7 +20,8 @@ func Main(ctx context.Context, args []string, out io.Writer) error {
 		Use: "quorate-chaos", Short: "Test and measure real Quorate clusters on this machine",
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(runCommand(), drillCommand(), checkCommand(), sweepCommand(), plantsCommand(), benchCommand(), gatewayCommand(), regionsCommand(), replayCommand(), benchHelperCommand())
+	root.AddCommand(runCommand(), drillCommand(), checkCommand(), sweepCommand(), plantsCommand(), knownBugsCommand())
+	root.AddCommand(benchCommand(), gatewayCommand(), regionsCommand(), replayCommand(), benchHelperCommand())
 	envflag.Bind(root, os.Getenv)
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(out)

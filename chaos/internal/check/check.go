@@ -22,16 +22,22 @@ func Run(h *history.History, timeout time.Duration) Verdict {
 	return verdictOf(findings)
 }
 
+// The names of the checks of the gateway workload.
+const (
+	UsageCheck  = "usage equals the provider's account"
+	ServedCheck = "honest agents are served"
+)
+
 // The checks that judge the nodes themselves, rather than what clients were told.
 const (
 	hashesCheck    = "equal state hashes"
-	livenessCheck  = "liveness"
+	LivenessCheck  = "liveness"
 	incidentsCheck = "no incident"
 )
 
 // IsAboutNodes reports whether a check judges something other than the answers to clients.
 func IsAboutNodes(check string) bool {
-	return check == hashesCheck || check == livenessCheck || check == incidentsCheck
+	return check == hashesCheck || check == LivenessCheck || check == incidentsCheck
 }
 
 func equalHashes(run history.Run) Finding {

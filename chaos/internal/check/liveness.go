@@ -78,7 +78,7 @@ func Resumed(h *history.History, fault history.Fault, until history.Time) (after
 }
 
 func liveness(h *history.History) Finding {
-	f := Finding{Check: livenessCheck}
+	f := Finding{Check: LivenessCheck}
 	grants := steadyGrantsOf(h.Ops, 0)
 	for _, node := range h.Run.Nodes {
 		if count := grants.within(node, h.Run.Calm-RateWindow); count < minSteadyGrants {

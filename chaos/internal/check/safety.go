@@ -33,7 +33,7 @@ var invariants = []invariant{
 	{"decisions follow on", decisionsFollowOn},
 	{"allowances keep their bounds", allowancesKeepBounds},
 	{"no deposed leader decides", noDeposedLeaderDecides},
-	{"usage equals the provider's account", usageEqualsBills},
+	{UsageCheck, usageEqualsBills},
 }
 
 // safety judges what clients were told. timeout bounds each search.

@@ -22,7 +22,7 @@ var unavailable = []wire.Code{wire.NoQuorum, wire.OutcomeUnknown, wire.QueueFull
 
 // honestAgentsAreServed holds the gateway to serving those who do nothing wrong, and to telling everyone the truth.
 func honestAgentsAreServed(h *history.History) Finding {
-	f := Finding{Check: "honest agents are served", Result: Invalid}
+	f := Finding{Check: ServedCheck, Result: Invalid}
 	reached := map[string]bool{}
 	for _, bill := range h.Bills {
 		reached[bill.Call] = true
