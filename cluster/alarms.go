@@ -11,6 +11,7 @@ import (
 const (
 	topicFounding = "founding"
 	topicSnapshot = "snapshot"
+	topicRepair   = "repair"
 )
 
 func hashTopic(nodeID string) string { return "hash " + nodeID }
@@ -95,6 +96,9 @@ func (n *Node) alarmsFor(s survey, members []Member) []string {
 		}
 		if c.connected() && c.report.Unfit != "" {
 			sentences = append(sentences, fmt.Sprintf("%s cannot lead: %s.", c.profile.Name, c.report.Unfit))
+		}
+		if c.connected() && c.report.Doubt != "" {
+			sentences = append(sentences, repairAlarm(c.profile.Name, c.report.Doubt))
 		}
 	}
 	sentences = append(sentences, s.refusalAlarms(n.gossip.Disagreements())...)

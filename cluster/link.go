@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/cluster/internal/calls"
 	"github.com/quorate/quorate/cluster/internal/founding"
 	"github.com/quorate/quorate/cluster/internal/peer"
+	"github.com/quorate/quorate/cluster/internal/storage"
 )
 
 const (
@@ -44,6 +45,9 @@ type report struct {
 	NeedsTimeout time.Duration `json:"needs_timeout,omitempty"`
 	// SupersededBy is the id of an older cluster that it has stopped serving for.
 	SupersededBy string `json:"superseded_by,omitempty"`
+	// Last is where its log ends; the first release does not say. Doubt is why that log may lack entries.
+	Last  *storage.Position `json:"last,omitempty"`
+	Doubt string            `json:"doubt,omitempty"`
 }
 
 func (r report) lists(id string) bool {
@@ -77,6 +81,8 @@ func (n *Node) ownState() report {
 		Applied:   n.applier.index.Load(),
 		Hashes:    n.applier.machine.Hashes(),
 		Excluded:  n.whyExcluded() != "",
+		Last:      new(n.store.Last()),
+		Doubt:     n.store.Doubt(),
 	}
 	if err := n.unfit(); err != nil {
 		r.Unfit = err.Error()

@@ -50,6 +50,7 @@ type Node struct {
 	leaderHungUp signal        // our connection to the leader broke
 	office       chan struct{} // held for the whole of a Term, or of a handover
 	petitions    chan petition
+	damage       chan error // holds the first that the store finds as it runs
 	leaving      atomic.Bool
 
 	ctx     context.Context // ends when the workers must stop
@@ -86,6 +87,7 @@ func open(cfg Config, m Machine, lead func(*Term) Leader, s seams) (*Node, error
 		leaderHungUp:  newSignal(),
 		office:        make(chan struct{}, 1),
 		petitions:     make(chan petition),
+		damage:        make(chan error, 1),
 		done:          make(chan struct{}),
 	}
 	n.views.current.Store(&view{changed: make(chan struct{})})
@@ -103,7 +105,7 @@ func open(cfg Config, m Machine, lead func(*Term) Leader, s seams) (*Node, error
 // acquire opens the data folder, the ports and Raft.
 func (n *Node) acquire(s seams) (err error) {
 	n.store, err = storage.Open(storage.Config{
-		Dir: n.cfg.DataDir, Verify: n.applier.verify, Restore: n.applier.load,
+		Dir: n.cfg.DataDir, Verify: n.applier.verify, Restore: n.applier.load, Damaged: n.noteDamage,
 		Wrappers: s.stores, Log: n.log, RaftLog: n.quiet.ForRaft(),
 	})
 	if err != nil {
@@ -141,7 +143,8 @@ func (n *Node) acquire(s seams) (err error) {
 	n.self.GossipAddr = n.gossip.Addr()
 
 	n.transport = transport.New(transport.Config{
-		NodeID: n.self.ID, Unfit: n.mustNotStand, Timeout: n.peerTimeout, ElectionTimeout: n.electionTimeout,
+		NodeID: n.self.ID, Unfit: n.mustNotStand, MustNotVote: n.mustNotVote,
+		Timeout: n.peerTimeout, ElectionTimeout: n.electionTimeout,
 		Dial: func(ctx context.Context, id string) (*peer.Conn, error) { return n.dial(ctx, peer.Raft, id) },
 	})
 	meter := &n.timeouts.meter
@@ -179,6 +182,7 @@ func (n *Node) start() {
 	n.endpoint.Serve(n.serveConn)
 	for _, work := range []func(){
 		n.watchRaft, n.leadWhenElected, n.tend, n.keepMembership, n.followOwnName, n.keepLogShort, n.hastenElections, n.adaptTimeouts,
+		n.repairLog, n.stopOnDamage,
 	} {
 		n.workers.Go(work)
 	}

@@ -82,5 +82,8 @@ func (n *Node) mustNotStand() error {
 	if n.verdict.reason != "" || n.supersededBy.Load() != nil {
 		return errors.New("the node is outside the cluster")
 	}
+	if n.store.Doubt() != "" {
+		return errLogInDoubt
+	}
 	return n.unfit()
 }

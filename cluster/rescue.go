@@ -19,6 +19,8 @@ type Survivor struct {
 	// Term and LastIndex are those of its last entry. Of two survivors, the one with the higher
 	// Term has lost less, or with equal terms the one with the higher LastIndex.
 	Term, LastIndex uint64
+	// Loss says what damage has taken from the folder, or may have. It is empty if nothing.
+	Loss string
 }
 
 // Replay gives m, in its initial state, a stopped node's snapshot and whole log, whether or not the
@@ -34,7 +36,9 @@ func Replay(dir string, m Machine) (Survivor, error) {
 		return Survivor{}, err
 	}
 	s := Survivor{NodeID: contents.Identity.NodeID, ClusterID: contents.Identity.ClusterID, Term: contents.Term, LastIndex: contents.LastIndex}
-	known, _ := parseRoster(os.ReadFile(filepath.Join(dir, storage.RosterFile))) // ids stand in for lost names
+	s.Loss = contents.Loss
+	roster, _ := os.ReadFile(filepath.Join(dir, storage.RosterFile))
+	known, _ := parseRoster(roster, contents.Identity.Standing) // ids stand in for lost names
 	for _, server := range contents.Servers {
 		m := known[string(server.ID)].member(string(server.ID))
 		m.Role = roleOf(server, "")

@@ -122,7 +122,7 @@ func TestRescueRefusesAndLeavesTheFolderAlone(t *testing.T) {
 
 	states, _ := filepath.Glob(filepath.Join(dir, "snapshots", "*", "state.bin"))
 	for _, damage := range []struct{ path, data, want string }{
-		{states[len(states)-1], "[]", "fails its checksum"},
+		{states[len(states)-1], "[]", "state.bin fails the checksum"},
 		{filepath.Join(dir, "identity.json"), `{"format":99}`, "newer build"},
 	} {
 		if err := os.WriteFile(damage.path, []byte(damage.data), 0o600); err != nil {

@@ -3,7 +3,6 @@ package cluster
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -49,7 +48,7 @@ type contact struct {
 }
 
 func (c contact) connected() bool { return c.client != nil || c.local }
-func (c contact) fit() bool       { return c.connected() && c.report.Unfit == "" }
+func (c contact) fit() bool       { return c.connected() && c.report.Unfit == "" && c.report.Doubt == "" }
 
 // keepsUp is false too for a node that has yet to hear that it was let in.
 func (c contact) keepsUp() bool { return c.report.Applied >= max(c.due, 1) && !c.report.Excluded }
@@ -81,31 +80,19 @@ type roster struct {
 
 // loadRoster does without a file that it cannot read: that holds only hints.
 func loadRoster(store *storage.Store, log *slog.Logger) *roster {
-	data, err := store.ReadFile(rosterFile)
-	nodes, err := parseRoster(data, err)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		log.Warn("cannot read the members' names and addresses; they will be learned again", "file", rosterFile, "error", err)
+	data, readErr := store.ReadFile(rosterFile)
+	nodes, err := parseRoster(data, store.Identity().Standing)
+	if err != nil && !errors.Is(readErr, fs.ErrNotExist) {
+		log.Warn("cannot read the members' names and addresses; they will be learned again",
+			"file", rosterFile, "error", cmp.Or(readErr, err))
 	}
 	delete(nodes, store.Identity().NodeID)
 	return &roster{store: store, nodes: nodes, saved: bytes.TrimSpace(data)}
 }
 
-// parseRoster takes the results of reading the file.
-func parseRoster(data []byte, err error) (map[string]contact, error) {
-	var profiles []profile
-	if err == nil {
-		err = json.Unmarshal(data, &profiles)
-	}
-	nodes := make(map[string]contact)
-	for _, p := range profiles {
-		nodes[p.ID] = contact{profile: p}
-	}
-	return nodes, err
-}
-
 // save stores these profiles, if they are not what is stored already.
 func (r *roster) save(profiles []profile) error {
-	data, err := json.MarshalIndent(profiles, "", "  ")
+	data, err := encodeRoster(profiles, r.store.Identity().ClusterID)
 	if err != nil || len(profiles) == 0 || bytes.Equal(data, r.saved) {
 		return err
 	}

@@ -19,7 +19,8 @@ func foundTwice(t *testing.T, edit func(*Config)) (first *testNode, older []*tes
 	c.awaitSameWords()
 	for _, n := range older {
 		eventually(t, "it has stored the members", func() bool {
-			stored, _ := parseRoster(n.store.ReadFile(rosterFile))
+			data, _ := n.store.ReadFile(rosterFile)
+			stored, _ := parseRoster(data, n.store.Identity().Standing)
 			return len(stored) == 3
 		})
 		n.crash()

@@ -156,6 +156,8 @@ func (s survey) whyNotTrusted(id string) string {
 		return "it is being removed"
 	case why != "":
 		return why
+	case c.report.Doubt != "":
+		return "its log is being repaired"
 	case !c.local && !c.keepsUp():
 		return fmt.Sprintf("it is catching up, and has applied %d of %d entries", c.report.Applied, s.contacts[s.self].report.Applied)
 	}

@@ -15,6 +15,7 @@ type survivor struct {
 	Term      uint64         `json:"term"`
 	LastIndex uint64         `json:"last_index"`
 	Members   []formerMember `json:"members"`
+	Damage    string         `json:"damage,omitempty"`
 }
 
 type formerMember struct {
@@ -29,7 +30,7 @@ func survivorOf(from *cluster.Survivor) *survivor {
 	if from == nil {
 		return nil
 	}
-	s := &survivor{Term: from.Term, LastIndex: from.LastIndex, Members: []formerMember{}}
+	s := &survivor{Term: from.Term, LastIndex: from.LastIndex, Members: []formerMember{}, Damage: from.Loss}
 	for _, m := range from.Members {
 		role := "voter"
 		if m.Role == "nonvoter" {
@@ -49,11 +50,15 @@ func (s *survivor) text() string {
 		}
 		table.Add(m.Name, m.Role, m.ID, note)
 	}
+	var damage string
+	if s.Damage != "" {
+		damage = fmt.Sprintf("This folder is not whole: %s.\n", human.Safe(s.Damage))
+	}
 	return fmt.Sprintf(`%s
-This folder ends at term %s, index %s. If other members' folders survive, run this with --dry-run on each,
+%sThis folder ends at term %s, index %s. If other members' folders survive, run this with --dry-run on each,
 and recover only the one with the highest term and, among those, the highest index.
 Entries that it stored and the old cluster never confirmed take effect.
-`, table, human.Count(s.Term), human.Count(s.LastIndex))
+`, table, damage, human.Count(s.Term), human.Count(s.LastIndex))
 }
 
 const lossWarning = `Whatever the old cluster did after %s (%s ago) is lost:

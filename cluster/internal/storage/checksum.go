@@ -34,7 +34,7 @@ func (c checksummed) GetLog(index uint64, entry *raft.Log) error {
 		return err
 	}
 	if entry.Index != index || !bytes.Equal(entry.Extensions, checksum(index, entry)) {
-		return errors.New("the entry fails its checksum")
+		return entryDamaged(index, errors.New("the entry fails its checksum"))
 	}
 	entry.Extensions = nil
 	return nil

@@ -16,8 +16,10 @@ const (
 )
 
 var (
-	keyCurrentTerm = []byte("CurrentTerm") // Raft's own key
-	keyProbe       = []byte("QuorateProbe")
+	keyCurrentTerm   = []byte("CurrentTerm") // Raft's own keys
+	keyVoteTerm      = []byte("LastVoteTerm")
+	keyVoteCandidate = []byte("LastVoteCand")
+	keyProbe         = []byte("QuorateProbe")
 
 	errAbandoned = errors.New("the node is stopping")
 )
@@ -76,7 +78,7 @@ func (s *Store) Abandon() {
 	s.abandon()
 }
 
-// write runs one change to the log or the vote, and records its failure.
+// write runs one change to the log or the vote, and records it in the manifest, or else records its failure.
 func (s *Store) write(sizeBytes int, change func() error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -85,11 +87,22 @@ func (s *Store) write(sizeBytes int, change func() error) error {
 		return errAbandoned
 	default:
 	}
-	err := change()
-	if err != nil && s.fault.Swap(&fault{err, sizeBytes}) == nil {
+	err := s.reportDamage(change())
+	if err != nil {
+		s.setFault(err, sizeBytes)
+		return err
+	}
+	// The change has landed whatever becomes of the manifest, so Raft must not be told otherwise.
+	if err := s.writeManifest(s.currentManifest()); err != nil {
+		s.setFault(err, 0)
+	}
+	return nil
+}
+
+func (s *Store) setFault(err error, sizeBytes int) {
+	if s.fault.Swap(&fault{err, sizeBytes}) == nil {
 		s.log.Error("cannot write to the data folder; this node will not lead until it can", "folder", s.dir, "error", err)
 	}
-	return err
 }
 
 // insist repeats a write until it lands or the store is abandoned.
@@ -110,9 +123,18 @@ func (s *Store) Get(key []byte) ([]byte, error) { return s.stable.Get(key) }
 // GetUint64 is part of raft.StableStore.
 func (s *Store) GetUint64(key []byte) (uint64, error) { return s.stable.GetUint64(key) }
 
-// Set is part of raft.StableStore.
+// Set is part of raft.StableStore. Raft uses it for the candidate, which is the last part of a vote.
 func (s *Store) Set(key, value []byte) error {
-	return s.write(len(value), func() error { return s.stable.Set(key, value) })
+	return s.write(len(value), func() error { return s.syncBallot(s.stable.Set(key, value)) })
+}
+
+// syncBallot follows a write of the term or the vote. No leader can give those back, so their loss must show even
+// after a power cut.
+func (s *Store) syncBallot(writeErr error) error {
+	if writeErr != nil {
+		return writeErr
+	}
+	return s.syncManifest(s.currentManifest())
 }
 
 // SetUint64 is part of raft.StableStore. Raft panics if it cannot save its term,
@@ -133,6 +155,6 @@ func (s *Store) SetUint64(key []byte, value uint64) error {
 	}
 	// Once abandoned, a term that was not saved does no harm: the node can
 	// neither write nor tell anyone.
-	_ = s.insist(0, set)
+	_ = s.insist(0, func() error { return s.syncBallot(set()) })
 	return nil
 }

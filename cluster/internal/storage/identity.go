@@ -67,26 +67,29 @@ func readIdentity(dir string) (Identity, error) {
 		return id, err
 	}
 	err = json.Unmarshal(data, &id)
+	asWritten := id
+	asWritten.Format = formatVersion
 	switch {
-	case id.Format > formatVersion:
-		return id, fmt.Errorf("it has format %d, and this build reads only up to %d; run a newer build", id.Format, formatVersion)
+	case id.Format > formatVersion && id.Checksum != asWritten.sum():
+		return id, fmt.Errorf("%s has format %d, and this build reads only up to %d; run a newer build",
+			identityFile, id.Format, formatVersion)
 	case err != nil:
-		return id, fmt.Errorf("%w: %s: %w", ErrDamaged, identityFile, err)
+		return id, damaged("%s: %w", identityFile, err)
 	case id.NodeID == "" || id.Checksum != id.sum():
-		return id, fmt.Errorf("%w: %s fails its checksum", ErrDamaged, identityFile)
+		return id, damaged("%s fails its checksum", identityFile)
 	}
 	return id, nil
 }
 
-// claim gives a new folder its identity. raft.db is marked first, so a crash in
-// between leaves a folder that is still new.
+// claim gives a new folder its journal and its identity. The identity comes last, so a crash on the way leaves a
+// folder that is still new.
 func (s *Store) claim(id Identity) error {
 	if id.NodeID != "" {
 		s.identity.Store(&id)
 		return nil
 	}
 	id = Identity{Format: formatVersion, NodeID: NewID()}
-	if err := s.stable.Set(keyOwner, []byte(id.NodeID)); err != nil {
+	if err := errors.Join(createJournal(s.dir), s.bolt.Set(keyOwner, []byte(id.NodeID))); err != nil {
 		return err
 	}
 	if err := s.writeIdentity(id); err != nil {
@@ -128,7 +131,7 @@ func (s *Store) finishFounding(snapshot raft.SnapshotMeta) error {
 		return nil
 	}
 	if term, _ := s.stable.GetUint64(keyCurrentTerm); term == 0 {
-		if err := s.stable.SetUint64(keyCurrentTerm, 1); err != nil {
+		if err := s.write(0, func() error { return s.stable.SetUint64(keyCurrentTerm, 1) }); err != nil {
 			return err
 		}
 	}
@@ -143,7 +146,11 @@ func (s *Store) ReadFile(name string) ([]byte, error) {
 
 // WriteFile replaces a file of the folder, atomically and durably.
 func (s *Store) WriteFile(name string, data []byte) error {
-	path := filepath.Join(s.dir, name)
+	return replaceFile(s.dir, name, data)
+}
+
+func replaceFile(dir, name string, data []byte) error {
+	path := filepath.Join(dir, name)
 	f, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
@@ -155,7 +162,7 @@ func (s *Store) WriteFile(name string, data []byte) error {
 	if err := os.Rename(f.Name(), path); err != nil {
 		return err
 	}
-	return syncDir(s.dir)
+	return syncDir(dir)
 }
 
 func syncDir(dir string) error {

@@ -1,99 +1,282 @@
 package storage
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 )
 
-// ErrDamaged marks data that is not as it was written.
-var ErrDamaged = errors.New("damaged data")
+// An inspection is all that a folder's files hold, each checked by itself and against the others.
+type inspection struct {
+	dir      string
+	identity Identity
+	manifest *manifest // nil if there is none that can be used
 
-// inspectLog reads the whole log, without write access, and returns its extent.
-func inspectLog(dir string, id Identity, verify func([]byte) error) (_ extent, err error) {
-	info, err := os.Stat(filepath.Join(dir, logFile))
-	if errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0) {
-		if id.NodeID != "" {
-			return extent{}, fmt.Errorf("%w: %s is missing or empty; empty the folder to start as a new node", ErrDamaged, logFile)
-		}
-		return extent{}, nil
-	}
+	bolt           *raftboltdb.BoltStore // open for reading; nil in a folder that has never been used
+	boltMeta       boltMeta
+	bothMetasWhole bool
+	hasManifest    bool // raft.db says that there must be one
+	ballot         ballot
 
-	// Bolt trusts its pages: bad ones make it panic, or read beyond its mapping.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		cause := recover()
-		// With no identity, this is a first start that died before Bolt had its buckets.
-		if cause != nil && (id.NodeID != "" || info.Size() > int64(4*os.Getpagesize())) {
-			err = fmt.Errorf("%w: %s cannot be read: %v", ErrDamaged, logFile, cause)
-		}
-	}()
-	db, err := openBolt(dir, true)
-	if err != nil {
-		return extent{}, err
-	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	if err := checkOwner(db, id); err != nil {
-		return extent{}, err
-	}
-	log, err := readLog(dir, id, db)
-	if err != nil {
-		return extent{}, err
-	}
-	return inspectEntries(checksummed{log}, verify)
+	journal   journalImage
+	journaled []*raft.Log // those of its entries that follow Bolt's
+	extent    extent
+	snapshot  snapshotMeta
+
+	last    Position
+	servers []raft.Server // the latest membership
 }
 
-func checkOwner(db *raftboltdb.BoltStore, id Identity) error {
-	owner, ownerErr := db.Get(keyOwner)
-	term, termErr := db.GetUint64(keyCurrentTerm)
-	for _, err := range []error{ownerErr, termErr} {
-		if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+// inspect reads the whole folder, and writes nothing. The caller must close the result, also after an error.
+func inspect(dir string, r Reader) (*inspection, error) {
+	in := &inspection{dir: dir}
+	return in, guardBolt(func() (err error) {
+		in.identity, err = readIdentity(dir)
+		if err != nil {
 			return err
 		}
+		if err := in.readBolt(); err != nil {
+			return err
+		}
+		if in.identity.NodeID == "" {
+			return in.checkUnused()
+		}
+		for _, step := range []func() error{
+			in.readManifest, in.readJournal, in.checkBallot,
+			func() error { return in.readSnapshot(r.Restore) },
+			func() error { return in.readEntries(r.Verify) },
+		} {
+			if err := step(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (in *inspection) close() error {
+	if in.bolt == nil {
+		return nil
 	}
+	return in.bolt.Close()
+}
+
+func (in *inspection) readBolt() error {
+	path, isNew := filepath.Join(in.dir, logFile), in.identity.NodeID == ""
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) || (err == nil && info.Size() == 0) {
+		if isNew {
+			return nil
+		}
+		return damaged("%s is missing or empty", logFile)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	// This reads only the meta pages, and keeps writers out.
+	in.bolt, err = openBolt(in.dir, true)
+	if err != nil {
+		return err
+	}
+	in.boltMeta, in.bothMetasWhole, err = readBoltMeta(file)
+	if err != nil {
+		return err
+	}
+	if err := checkBoltPages(file, in.boltMeta); err != nil {
+		return err
+	}
+	if isNew && in.boltMeta.transaction < metaPages {
+		return nil // A first start died before Bolt had its buckets.
+	}
+	owner, _ := in.bolt.Get(keyOwner) // Its only error is for a missing key.
+	if !isNew && string(owner) != in.identity.NodeID {
+		return damaged("%s names node %s, but %s belongs to node %q", identityFile, in.identity.NodeID, logFile, owner)
+	}
+	_, err = in.bolt.Get(keyHasManifest)
+	in.hasManifest = err == nil
+	in.ballot, err = readBallot(in.bolt)
+	return err
+}
+
+// checkUnused allows a folder without an identity to hold only what a first start leaves when it dies.
+func (in *inspection) checkUnused() error {
+	m, err := readManifest(in.dir)
+	if err != nil {
+		return err
+	}
+	snapshots, err := listSnapshots(in.dir)
+	if err != nil {
+		return err
+	}
+	journal, _ := readJournal(in.dir) // A first start can leave it missing or incomplete.
+	var used string
 	switch {
-	case id.NodeID == "" && term > 0:
-		return fmt.Errorf("%w: %s is missing, but %s has been used", ErrDamaged, identityFile, logFile)
-	case id.NodeID != "" && id.NodeID != string(owner):
-		return fmt.Errorf("%w: %s names node %s, but %s belongs to node %q", ErrDamaged, identityFile, id.NodeID, logFile, owner)
+	case in.ballot.term > 0:
+		used = logFile
+	case len(journal.entries) > 0:
+		used = journalFile
+	case len(snapshots) > 0:
+		used = snapshotDir
+	case m != nil && m.ballot.term > 0:
+		used = manifestFile
+	default:
+		return nil
+	}
+	return damaged("%s is missing, but %s has been used", identityFile, used)
+}
+
+func (in *inspection) readManifest() error {
+	m, err := readManifest(in.dir)
+	switch {
+	case m == nil:
+		return err
+	case m.nodeID != in.identity.NodeID && !in.hasManifest:
+		return nil // A recovery by the first release has left it behind.
+	case m.nodeID != in.identity.NodeID:
+		return in.foreign(manifestFile, m.nodeID)
+	case m.lastIndex > 0 && m.clusterID != "" && m.clusterID != in.identity.Cluster():
+		return damaged("%s is an older copy: it lacks the cluster %s, which the node has joined", identityFile, m.clusterID)
+	}
+	in.manifest = m
+	return nil
+}
+
+func (in *inspection) foreign(file, owner string) error {
+	return damaged("%s belongs to node %q, and the folder to node %s", file, owner, in.identity.NodeID)
+}
+
+func (in *inspection) readJournal() (err error) {
+	in.journal, err = readJournal(in.dir)
+	switch j := in.journal; {
+	case err != nil:
+		return err
+	case j.owner == "" && in.hasManifest:
+		return damaged("%s names no node, so it is an older copy or comes from another folder", journalFile)
+	case j.owner != "" && j.owner != in.identity.NodeID:
+		return in.foreign(journalFile, j.owner)
+	case in.manifest != nil && j.base < in.manifest.journalBase:
+		return damaged("%s is an older copy", journalFile)
+	}
+	if in.boltWentBack() {
+		return nil // The journal follows entries that are gone.
+	}
+	last, err := in.bolt.LastIndex()
+	if err != nil {
+		return err
+	}
+	in.journaled, err = in.journal.after(last)
+	return err
+}
+
+// boltWentBack reports whether raft.db lacks a transaction that is known to have been synced.
+func (in *inspection) boltWentBack() bool {
+	known := in.journal.base
+	if in.manifest != nil {
+		known = max(known, in.manifest.transaction)
+	}
+	return in.boltMeta.transaction < known
+}
+
+// maxTerm is more elections than a cluster can hold.
+const maxTerm = 1 << 40
+
+// checkBallot stands in for the checksum that Bolt lacks.
+func (in *inspection) checkBallot() error {
+	b, m := in.ballot, in.manifest
+	wrong := b.voteTerm > b.term || b.term > maxTerm
+	switch {
+	case m == nil || in.boltWentBack():
+	case m.transaction == in.boltMeta.transaction:
+		wrong = wrong || b != m.ballot
+	default:
+		wrong = wrong || b.term < m.ballot.term || b.voteTerm < m.ballot.voteTerm
+	}
+	if wrong {
+		return damaged("the term or the vote in %s is not as it was written", logFile)
 	}
 	return nil
 }
 
-func inspectEntries(entries raft.LogStore, verify func([]byte) error) (extent, error) {
-	var x extent
-	first, firstErr := entries.FirstIndex()
-	last, lastErr := entries.LastIndex()
-	if err := errors.Join(firstErr, lastErr); err != nil || last == 0 {
-		return x, err
+func readBallot(db *raftboltdb.BoltStore) (ballot, error) {
+	term, termErr := db.GetUint64(keyCurrentTerm)
+	voteTerm, voteTermErr := db.GetUint64(keyVoteTerm)
+	candidate, candidateErr := db.Get(keyVoteCandidate)
+	for _, err := range []error{termErr, voteTermErr, candidateErr} {
+		if err != nil && !errors.Is(err, raftboltdb.ErrKeyNotFound) {
+			return ballot{}, err
+		}
 	}
-	if first > last {
-		return x, fmt.Errorf("%w: %s runs from entry %d back to %d", ErrDamaged, logFile, first, last)
+	return ballot{term: term, voteTerm: voteTerm, candidate: string(candidate)}, nil
+}
+
+// log is only for reading.
+func (in *inspection) log() raft.LogStore {
+	return checksummed{&journaledLog{bolt: in.bolt, newest: in.journaled}}
+}
+
+func (in *inspection) readEntries(verify func([]byte) error) error {
+	log := in.log()
+	first, firstErr := log.FirstIndex()
+	last, lastErr := log.LastIndex()
+	switch err := errors.Join(firstErr, lastErr); {
+	case err != nil || last == 0:
+		return err
+	case first > last:
+		return damaged("%s runs from entry %d back to %d", logFile, first, last)
+	case first > in.snapshot.Index+1:
+		return damaged("entries %d to %d are in neither %s nor %s", in.snapshot.Index+1, first-1, logFile, snapshotDir)
 	}
+	var entry raft.Log
 	for index := first; index <= last; index++ {
-		var entry raft.Log
-		if err := entries.GetLog(index, &entry); err != nil {
-			return x, fmt.Errorf("%w: %s, entry %d: %w", ErrDamaged, logFile, index, err)
+		termBefore := entry.Term
+		entry = raft.Log{}
+		if err := log.GetLog(index, &entry); err != nil {
+			return entryDamaged(index, err)
+		}
+		if entry.Term < termBefore || (in.identity.Joined && entry.Term > in.ballot.term) {
+			return damaged("entry %d has the term %d, which does not fit the rest of %s and %s",
+				index, entry.Term, logFile, journalFile)
 		}
 		if entry.Type == raft.LogCommand {
 			if err := verify(entry.Data); err != nil {
-				return x, fmt.Errorf("%s, entry %d: %w", logFile, index, err)
+				return fmt.Errorf("%s, entry %d: %w", logFile, index, err)
 			}
 		}
-		x.add(&entry)
+		if entry.Type == raft.LogConfiguration && index > in.snapshot.Index {
+			in.servers = raft.DecodeConfiguration(entry.Data).Servers
+		}
+		in.extent.add(&entry)
 	}
-	return x, nil
+	if last > in.snapshot.Index {
+		in.last = Position{Term: entry.Term, Index: last}
+	}
+	return in.checkOverlap()
 }
 
-func checkNoGap(log extent, snapshot raft.SnapshotMeta) error {
-	if log.first > snapshot.Index+1 {
-		return fmt.Errorf("%w: entries %d to %d are in neither the log nor a snapshot", ErrDamaged, snapshot.Index+1, log.first-1)
+// checkOverlap compares the entries that are both in the journal and in Bolt, as a crash can leave them.
+func (in *inspection) checkOverlap() error {
+	for _, journaled := range in.journal.entries {
+		var stored raft.Log
+		found := in.bolt.GetLog(journaled.Index, &stored) == nil
+		if found && stored.Term == journaled.Term && !bytes.Equal(stored.Data, journaled.Data) {
+			return damaged("%s comes from another cluster: its entry %d differs from that in %s",
+				journalFile, journaled.Index, logFile)
+		}
 	}
 	return nil
+}
+
+func entryDamaged(index uint64, err error) error {
+	if errors.Is(err, ErrDamaged) {
+		return err
+	}
+	return damaged("%s, entry %d: %w", logFile, index, err)
 }

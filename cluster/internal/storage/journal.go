@@ -1,11 +1,8 @@
 package storage
 
 import (
-	"bytes"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -17,7 +14,8 @@ import (
 // The journal is a file of fixed size, so that a sync has no metadata to write. It is a row of
 // frames, each of which begins a sector, so that a torn write cannot touch the one before it. The
 // first frame is a salt, and each of the others is that salt and the entries of one append. A new
-// salt empties the journal.
+// salt empties the journal. The first sector also holds a label, which the first release ignores:
+// the salt again, the node's id, and the transaction of Bolt that the entries follow.
 const (
 	journalFile  = "raft.journal"
 	journalBytes = 512 << 10
@@ -26,21 +24,28 @@ const (
 )
 
 type journal struct {
-	file *os.File
-	salt [saltBytes]byte
-	end  int64 // where the next frame goes
-	used bool  // a frame may have been written under this salt
+	file  *os.File
+	owner string
+	base  uint64 // the transaction in the label
+	salt  [saltBytes]byte
+	end   int64 // where the next frame goes
+	used  bool  // a frame may have been written under this salt
 }
 
 // createJournal writes every block, which leaves appends nothing to allocate.
 func createJournal(dir string) error {
 	data := make([]byte, journalBytes)
 	copy(data, wire.AppendFrame(nil, make([]byte, saltBytes)))
-	return os.WriteFile(filepath.Join(dir, journalFile), data, 0o600)
+	file, err := os.OpenFile(filepath.Join(dir, journalFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// openJournal takes the journal for full, so the first append clears away whatever a crash has left.
-func openJournal(dir string) (*journal, error) {
+// openJournal takes the journal for full, so it must be emptied before the first append.
+func openJournal(dir, owner string) (*journal, error) {
 	file, err := os.OpenFile(filepath.Join(dir, journalFile), os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -49,7 +54,7 @@ func openJournal(dir string) (*journal, error) {
 	if err := file.Sync(); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &journal{file: file, end: journalBytes, used: true}, nil
+	return &journal{file: file, owner: owner, end: journalBytes, used: true}, nil
 }
 
 // frame returns what append would write, or nil if there is no room for that.
@@ -73,13 +78,14 @@ func (j *journal) append(frame []byte) error {
 	return nil
 }
 
-func (j *journal) empty() error {
+func (j *journal) empty(base uint64) error {
 	j.end = journalBytes // After a failure, nobody knows which salt the disk has.
 	_, _ = rand.Read(j.salt[:])
-	if err := j.write(wire.AppendFrame(nil, j.salt[:]), 0); err != nil {
+	label := wire.AppendUints(wire.AppendBytes(wire.AppendBytes(nil, j.salt[:]), []byte(j.owner)), base)
+	if err := j.write(wire.AppendFrame(wire.AppendFrame(nil, j.salt[:]), label), 0); err != nil {
 		return err
 	}
-	j.end, j.used = sectorBytes, false
+	j.end, j.used, j.base = sectorBytes, false, base
 	return nil
 }
 
@@ -88,55 +94,4 @@ func (j *journal) write(frame []byte, at int64) error {
 		return err
 	}
 	return syncData(j.file)
-}
-
-// readJournal returns the entries that follow Bolt's last. A bad frame at the end is a write that
-// never finished, and so was never acknowledged. Anywhere else it leaves a gap, which is damage.
-func readJournal(dir string, after uint64) (entries []*raft.Log, err error) {
-	data, err := os.ReadFile(filepath.Join(dir, journalFile))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) != journalBytes {
-		return nil, fmt.Errorf("%w: %s is missing or cut short", ErrDamaged, journalFile)
-	}
-	if err != nil {
-		return nil, err
-	}
-	salt, err := wire.ReadFrame(bytes.NewReader(data), saltBytes)
-	if err != nil || len(salt) != saltBytes {
-		return nil, fmt.Errorf("%w: the head of %s fails its checksum", ErrDamaged, journalFile)
-	}
-	for at := sectorBytes; at < journalBytes; at += sectorBytes {
-		if !bytes.HasPrefix(data[at+wire.HeaderBytes:], salt) {
-			continue
-		}
-		body, err := wire.ReadFrame(bytes.NewReader(data[at:]), journalBytes)
-		if err != nil || len(body) < saltBytes {
-			continue
-		}
-		appended, err := decodeAppend(body[saltBytes:])
-		if err != nil {
-			return nil, fmt.Errorf("%w: %s, at byte %d: %w", ErrDamaged, journalFile, at, err)
-		}
-		for _, e := range appended {
-			if next := after + uint64(len(entries)) + 1; e.Index == next {
-				entries = append(entries, e)
-			} else if e.Index > next {
-				return nil, fmt.Errorf("%w: %s holds entry %d, and entry %d is lost", ErrDamaged, journalFile, e.Index, next)
-			}
-		}
-	}
-	return entries, nil
-}
-
-func decodeAppend(body []byte) (entries []*raft.Log, err error) {
-	for len(body) > 0 {
-		d := wire.NewDecoder(body)
-		entries = append(entries, &raft.Log{
-			Index: d.Uint(), Term: d.Uint(), Type: raft.LogType(d.UintUpTo(255)), Extensions: d.Bytes(), Data: d.Bytes(),
-		})
-		body = d.Rest()
-		if err := d.Finish(); err != nil {
-			return nil, err
-		}
-	}
-	return entries, nil
 }

@@ -5,35 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
 )
-
-func TestABadFrameIsATornWriteOnlyAtTheJournalsEnd(t *testing.T) {
-	for frame, want := range []string{"the head of raft.journal", "entry 2 is lost", "entry 3 is lost", ""} {
-		cfg := testConfig(t.TempDir())
-		s := mustOpen(t, cfg)
-		for index := uint64(1); index <= 4; index++ {
-			must(t, s.StoreLogs(entries(index, index, 1))) // The first goes to Bolt.
-		}
-		must(t, s.release())
-		path := filepath.Join(cfg.Dir, journalFile)
-		data, err := os.ReadFile(path)
-		data[frame*sectorBytes+5] ^= 1
-		must(t, err, os.WriteFile(path, data, 0o600))
-
-		if want == "" {
-			wantRange(t, mustOpen(t, cfg), 1, 3)
-		} else if _, err := Open(cfg); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
-			t.Errorf("with frame %d damaged, Open gave %v", frame, err)
-		}
-	}
-}
 
 // unreliableDisk now and then fails a write, before or after it has landed.
 func unreliableDisk(random *rand.Rand) func(func() error) error {
@@ -63,13 +39,14 @@ func TestTheLogKeepsWhatItAcknowledgedThroughCrashesAtAnyWrite(t *testing.T) {
 		var err error
 		if last > 3 && random.IntN(40) == 0 {
 			after = after[:last-2]
-			err = s.entries.DeleteRange(last-1, last)
+			err = s.DeleteRange(last-1, last)
+			s.truncated = false // The next append may fail too.
 		} else {
 			for i := range 1 + random.Uint64N(3) {
 				size := []int{0, 40, 600, 20_000, 30_000}[random.IntN(5)]
 				after = append(after, &raft.Log{Index: last + i + 1, Term: term, Data: bytes.Repeat([]byte{byte(term)}, size)})
 			}
-			err = s.entries.StoreLogs(after[last:])
+			err = s.StoreLogs(after[last:])
 		}
 		if kept = after; err == nil && random.IntN(30) > 0 {
 			continue
@@ -80,6 +57,9 @@ func TestTheLogKeepsWhatItAcknowledgedThroughCrashesAtAnyWrite(t *testing.T) {
 			kept = before
 		}
 		must(t, holdsExactly(s, kept))
+		if s.Doubt() != "" {
+			t.Fatalf("a crash was taken for damage: %s", s.Doubt())
+		}
 	}
 }
 
@@ -119,6 +99,7 @@ func TestAFailedAppendDoesNotComeBackAfterItsPlaceWasCut(t *testing.T) {
 func TestACleanStopLeavesNothingInTheJournal(t *testing.T) {
 	cfg := testConfig(t.TempDir())
 	s := mustOpen(t, cfg)
-	must(t, s.StoreLogs(entries(1, 1, 1)), s.StoreLogs(entries(2, 4, 1)), s.Close(), createJournal(cfg.Dir))
+	must(t, s.StoreLogs(entries(1, 1, 1)), s.StoreLogs(entries(2, 4, 1)), s.Close())
+	editFile(t, cfg.Dir, journalFile, func(b []byte) { clear(b[sectorBytes:]) })
 	wantRange(t, mustOpen(t, cfg), 1, 4)
 }

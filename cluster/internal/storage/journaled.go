@@ -21,19 +21,11 @@ type journaledLog struct {
 	journal *journal // nil for a log that is only read
 	// commit runs each write that ends in a sync.
 	commit func(write func() error) error
+	// transaction is the newest that Bolt has synced.
+	transaction func() uint64
 
 	mu     sync.Mutex
 	newest []*raft.Log // They follow Bolt's last entry, which exists if they do.
-}
-
-// readLog finds the newest entries of a folder that has an identity, and so a journal.
-func readLog(dir string, id Identity, bolt raft.LogStore) (*journaledLog, error) {
-	l := &journaledLog{bolt: bolt}
-	last, err := bolt.LastIndex()
-	if err == nil && id.NodeID != "" {
-		l.newest, err = readJournal(dir, last)
-	}
-	return l, err
 }
 
 func (l *journaledLog) tail() []*raft.Log {
@@ -128,5 +120,5 @@ func (l *journaledLog) fold() error {
 	if !l.journal.used {
 		return nil
 	}
-	return l.commit(l.journal.empty)
+	return l.commit(func() error { return l.journal.empty(l.transaction()) })
 }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/hashicorp/raft"
@@ -9,6 +10,20 @@ import (
 // compactionStep is how many entries one transaction deletes. Appends wait for it.
 const compactionStep = 512
 
+// A Position is the term and index of an entry.
+type Position struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
+
+// Compare orders the ends of two logs as an election does.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Term, other.Term), cmp.Compare(p.Index, other.Index))
+}
+
+// Last is where the log ends, or the snapshot if that is further. It does not wait for the disk.
+func (s *Store) Last() Position { return *s.last.Load() }
+
 // FirstIndex is part of raft.LogStore.
 func (s *Store) FirstIndex() (uint64, error) { return s.entries.FirstIndex() }
 
@@ -16,7 +31,9 @@ func (s *Store) FirstIndex() (uint64, error) { return s.entries.FirstIndex() }
 func (s *Store) LastIndex() (uint64, error) { return s.entries.LastIndex() }
 
 // GetLog is part of raft.LogStore.
-func (s *Store) GetLog(index uint64, entry *raft.Log) error { return s.entries.GetLog(index, entry) }
+func (s *Store) GetLog(index uint64, entry *raft.Log) error {
+	return s.reportDamage(s.entries.GetLog(index, entry))
+}
 
 // StoreLog is part of raft.LogStore.
 func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
@@ -35,6 +52,7 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 		}
 		for _, entry := range entries {
 			s.extent.add(entry)
+			s.last.Store(&Position{Term: entry.Term, Index: entry.Index})
 		}
 		s.truncated = false
 		s.appendedBytes.Add(int64(size))
@@ -53,13 +71,34 @@ func (s *Store) StoreLogs(entries []*raft.Log) error {
 // always a conflicting tail.
 func (s *Store) DeleteRange(from, through uint64) error {
 	return s.write(0, func() error {
+		last, err := s.positionBefore(from)
+		if err != nil {
+			return err
+		}
+		// The manifest must never be ahead of the log, so it is cut first.
+		m := s.currentManifest()
+		m.lastIndex = last.Index
+		if err := s.syncManifest(m); err != nil {
+			return err
+		}
 		if err := s.entries.DeleteRange(from, through); err != nil {
 			return err
 		}
+		s.last.Store(&last)
 		s.extent.dropFrom(from)
 		s.truncated = true
 		return nil
 	})
+}
+
+func (s *Store) positionBefore(index uint64) (Position, error) {
+	snapshot, err := s.NewestSnapshot()
+	if err != nil || snapshot.Index+1 >= index {
+		return Position{Term: snapshot.Term, Index: snapshot.Index}, err
+	}
+	var entry raft.Log
+	err = s.entries.GetLog(index-1, &entry)
+	return Position{Term: entry.Term, Index: entry.Index}, err
 }
 
 // AppendedBytes is the size of the entries written since Open.
@@ -91,6 +130,9 @@ func (s *Store) Align(snapshot raft.SnapshotMeta) error {
 	var entry raft.Log
 	if s.entries.GetLog(snapshot.Index, &entry) == nil && entry.Term == snapshot.Term {
 		return nil
+	}
+	if snapshot.Index >= s.Last().Index {
+		s.last.Store(&Position{Term: snapshot.Term, Index: snapshot.Index})
 	}
 	return s.deleteThrough(snapshot.Index)
 }

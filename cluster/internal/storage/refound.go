@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -27,7 +28,7 @@ const (
 	placingDir  = "refound.placing" // the new files are being moved in
 )
 
-var nodeFiles = []string{identityFile, logFile, journalFile, snapshotDir, RosterFile}
+var nodeFiles = []string{identityFile, logFile, journalFile, manifestFile, snapshotDir, RosterFile}
 
 // Refound makes dir the folder of a new cluster's only voter, with write's bytes as its snapshot at
 // index. The folder must be unused if old is nil. Otherwise it must still be as Replay found it,
@@ -127,7 +128,7 @@ func build(dir, succeeds string, roster []byte, index uint64, write func(io.Writ
 func finishRefounding(dir string) error {
 	ready, placing := filepath.Join(dir, readyDir), filepath.Join(dir, placingDir)
 	if exists(dir, readyDir) {
-		id, err := readIdentity(ready)
+		id, err := checkSuccessor(dir)
 		if err == nil && id.Succeeds != "" {
 			err = moveNodeFiles(dir, keptDir(dir, id.Succeeds))
 		}
@@ -147,6 +148,22 @@ func finishRefounding(dir string) error {
 	return errors.Join(os.Remove(placing), syncDir(dir))
 }
 
+// checkSuccessor returns the identity of the files that are ready, if they were built to replace this folder's.
+func checkSuccessor(dir string) (Identity, error) {
+	next, err := readIdentity(filepath.Join(dir, readyDir))
+	if err != nil {
+		return next, fmt.Errorf("%s: %w", readyDir, err)
+	}
+	current, err := readIdentity(dir)
+	if err != nil {
+		return next, err
+	}
+	if next.NodeID == "" || (current.NodeID != "" && current.ClusterID != next.Succeeds) {
+		return next, fmt.Errorf("%s is incomplete, or is not from a recovery of this folder; move it away", readyDir)
+	}
+	return next, nil
+}
+
 func keptDir(dir, clusterID string) string {
 	return filepath.Join(dir, "before-recovery-"+clusterID)
 }
@@ -155,13 +172,14 @@ func moveNodeFiles(from, to string) error {
 	if err := os.MkdirAll(to, 0o700); err != nil {
 		return err
 	}
-	for _, name := range nodeFiles {
-		if !exists(from, name) {
-			continue
-		}
+	names := slices.DeleteFunc(slices.Clone(nodeFiles), func(name string) bool { return !exists(from, name) })
+	for _, name := range names {
 		if exists(to, name) {
-			return fmt.Errorf("a restore or recovery cannot finish, because %s is in the way; move it away", filepath.Join(to, name))
+			return fmt.Errorf("a restore or recovery cannot finish, because both %s and %s exist; move one away",
+				filepath.Join(from, name), filepath.Join(to, name))
 		}
+	}
+	for _, name := range names {
 		if err := move(filepath.Join(from, name), filepath.Join(to, name)); err != nil {
 			return err
 		}

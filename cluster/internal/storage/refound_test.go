@@ -27,7 +27,7 @@ func TestARefoundingOpensWholeAfterACrashAtAnyStep(t *testing.T) {
 		Restore: func(_ uint64, from io.ReadCloser) (err error) { state, err = io.ReadAll(from); return err },
 		Apply:   func(*raft.Log) error { return nil },
 	}
-	for steps := range 11 {
+	for steps := range 13 {
 		dir := t.TempDir()
 		_, err := Refound(dir, nil, 5, text("old"))
 		check(err)
@@ -39,11 +39,11 @@ func TestARefoundingOpensWholeAfterACrashAtAnyStep(t *testing.T) {
 		check(os.Mkdir(kept, 0o700))
 
 		renames := [][2]string{{building, ready}}
-		for _, name := range nodeFiles[:4] {
+		for _, name := range nodeFiles[:5] {
 			renames = append(renames, [2]string{filepath.Join(dir, name), filepath.Join(kept, name)})
 		}
 		renames = append(renames, [2]string{ready, placing})
-		for _, name := range nodeFiles[:4] {
+		for _, name := range nodeFiles[:5] {
 			renames = append(renames, [2]string{filepath.Join(placing, name), filepath.Join(dir, name)})
 		}
 		for _, rename := range renames[:steps] {

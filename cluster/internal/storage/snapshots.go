@@ -1,8 +1,10 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,7 +14,8 @@ import (
 
 const (
 	snapshotDir      = "snapshots"
-	stateFile        = "state.bin" // Raft's own name
+	stateFile        = "state.bin" // Raft's own names
+	metaFile         = "meta.json"
 	unfinishedSuffix = ".tmp"
 
 	// keptSnapshots is one because an older snapshot is no fallback: the entries
@@ -21,16 +24,17 @@ const (
 )
 
 // openSnapshots is the one place where the snapshot store is built.
-func openSnapshots(cfg Config) (raft.SnapshotStore, error) {
+func (s *Store) openSnapshots(cfg Config) error {
 	files, err := raft.NewFileSnapshotStoreWithLogger(cfg.Dir, keptSnapshots, cfg.RaftLog)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var store raft.SnapshotStore = trickling{files, cfg.Dir}
+	s.snapshots = ownedSnapshots{trickling{files, cfg.Dir}, s}
 	if cfg.Wrappers.Snapshots != nil {
-		store = cfg.Wrappers.Snapshots(store)
+		s.snapshots = cfg.Wrappers.Snapshots(s.snapshots)
 	}
-	return labelling{store}, nil
+	s.snapshots = labelling{s.snapshots}
+	return nil
 }
 
 // Snapshots is the store to hand to Raft.
@@ -47,55 +51,79 @@ func (s *Store) NewestSnapshot() (raft.SnapshotMeta, error) {
 	return *list[0], nil
 }
 
-func (s *Store) restoreNewest(restore func(uint64, io.ReadCloser) error) (raft.SnapshotMeta, error) {
-	newest, err := s.NewestSnapshot()
-	if err != nil {
-		return newest, err
-	}
-	if err := s.checkNothingNewer(newest); err != nil || newest.ID == "" {
-		return newest, err
-	}
-	_, state, err := s.snapshots.Open(newest.ID)
-	if err != nil {
-		return newest, fmt.Errorf("%w: snapshot %s: %w", ErrDamaged, newest.ID, err)
-	}
-	defer func() { _ = state.Close() }()
-	if err := restore(newest.Index, state); err != nil {
-		return newest, fmt.Errorf("snapshot %s: %w", newest.ID, err)
-	}
-	return newest, nil
-}
-
-// checkNothingNewer compares the newest readable snapshot with the folder names,
-// which are term-index-time. Raft skips a snapshot whose description is damaged.
-func (s *Store) checkNothingNewer(newest raft.SnapshotMeta) error {
-	folders, err := os.ReadDir(filepath.Join(s.dir, snapshotDir))
-	if err != nil {
-		return err
-	}
-	for _, folder := range folders {
-		var term, index uint64
-		name := folder.Name()
-		if _, err := fmt.Sscanf(name, "%d-%d-", &term, &index); err != nil || strings.HasSuffix(name, unfinishedSuffix) {
-			continue
-		}
-		if index > newest.Index || (name == newest.ID && (index != newest.Index || term != newest.Term)) {
-			return fmt.Errorf("%w: snapshot %s: its meta.json is unreadable or wrong", ErrDamaged, name)
-		}
-	}
-	return nil
-}
-
-// removeUnfinishedSnapshots frees what a crash left behind, which Raft never does.
-func (s *Store) removeUnfinishedSnapshots() error {
+// tidySnapshots gives the newest snapshot an owner if it has none, and frees what a crash has left beside it.
+func (s *Store) tidySnapshots(newest snapshotMeta) error {
 	dir := filepath.Join(s.dir, snapshotDir)
 	folders, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	for _, folder := range folders {
-		if err == nil && strings.HasSuffix(folder.Name(), unfinishedSuffix) {
-			err = os.RemoveAll(filepath.Join(dir, folder.Name()))
+		f := snapshotFolder{path: filepath.Join(dir, folder.Name())}
+		switch {
+		case folder.Name() == newest.ID && !exists(f.path, ownerFile):
+			err = errors.Join(err, f.writeOwner(newest, s.Identity().NodeID))
+		case folder.Name() == newest.ID:
+		case strings.HasSuffix(folder.Name(), unfinishedSuffix) || exists(f.path, metaFile) && folder.IsDir():
+			s.log.Info("removing an unfinished or older snapshot", "folder", f.path)
+			err = errors.Join(err, os.RemoveAll(f.path))
 		}
 	}
 	return err
+}
+
+// ownedSnapshots names the owner of each new snapshot, and reports damage that shows while the node runs. Raft would
+// only log that, and a follower would wait for the snapshot for ever.
+type ownedSnapshots struct {
+	raft.SnapshotStore
+	store *Store
+}
+
+func (o ownedSnapshots) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration,
+	membersIndex uint64, transport raft.Transport,
+) (raft.SnapshotSink, error) {
+	sink, err := o.SnapshotStore.Create(version, index, term, members, membersIndex, transport)
+	if err != nil {
+		return nil, err
+	}
+	meta := raft.SnapshotMeta{Index: index, Term: term, Configuration: members, ConfigurationIndex: membersIndex}
+	return newOwningSink(sink, o.store.dir, o.store.Identity().NodeID, meta), nil
+}
+
+func (o ownedSnapshots) List() ([]*raft.SnapshotMeta, error) {
+	folders, err := listSnapshots(o.store.dir)
+	if err != nil || len(folders) == 0 {
+		return nil, o.store.reportDamage(err)
+	}
+	meta, err := folders[0].readMeta()
+	if err == nil {
+		err = folders[0].checkOwner(meta, o.store.Identity().NodeID)
+	}
+	if err == nil {
+		return []*raft.SnapshotMeta{&meta.SnapshotMeta}, nil
+	}
+	if !o.isNewest(folders[0]) {
+		return o.List()
+	}
+	return nil, o.store.reportDamage(err)
+}
+
+func (o ownedSnapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	f := snapshotFolder{path: filepath.Join(o.store.dir, snapshotDir, id)}
+	meta, state, err := o.SnapshotStore.Open(id)
+	if err == nil {
+		return meta, state, nil
+	}
+	if !showsDamage(err) || !o.isNewest(f) {
+		return nil, nil, err
+	}
+	return nil, nil, o.store.reportDamage(damaged("%s: %w", f.file(stateFile), err))
+}
+
+// isNewest is false for a snapshot that Raft may be deleting.
+func (o ownedSnapshots) isNewest(f snapshotFolder) bool {
+	folders, _ := listSnapshots(o.store.dir)
+	return len(folders) > 0 && folders[0].path == f.path
 }
 
 // labelling attaches its description to each snapshot that it opens, because Raft

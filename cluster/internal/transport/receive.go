@@ -38,14 +38,23 @@ func (t *Transport) Serve(conn *peer.Conn) error {
 			} else {
 				r = t.deliver(t.ctx, req, nil)
 			}
-		default:
-			r = t.deliver(t.ctx, req, nil)
+		case *raft.RequestVoteRequest:
+			r = t.receiveCanvass(req, req.LastLogTerm, req.LastLogIndex)
+		case *raft.RequestPreVoteRequest:
+			r = t.receiveCanvass(req, req.LastLogTerm, req.LastLogIndex)
 		}
 		if err := conn.WriteFrame(r.encode(), t.cfg.Timeout()); err != nil {
 			return err
 		}
 		t.announceCommit(t.ctx)
 	}
+}
+
+func (t *Transport) receiveCanvass(req raft.WithRPCHeader, lastTerm, lastIndex uint64) response {
+	if err := t.cfg.MustNotVote(lastTerm, lastIndex); err != nil {
+		return failure(err)
+	}
+	return t.deliver(t.ctx, req, nil)
 }
 
 func (t *Transport) receiveAppend(req *raft.AppendEntriesRequest) response {

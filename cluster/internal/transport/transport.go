@@ -37,6 +37,8 @@ type Config struct {
 	Dial func(ctx context.Context, nodeID string) (*peer.Conn, error)
 	// Unfit returns why this node must not become the leader, or nil.
 	Unfit func() error
+	// MustNotVote returns why this node must not answer a candidate whose log ends there, or nil.
+	MustNotVote func(lastTerm, lastIndex uint64) error
 	// Timeout is how long a peer may take over a small message. Both may change as the node runs.
 	Timeout, ElectionTimeout func() time.Duration
 }

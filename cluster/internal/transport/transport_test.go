@@ -47,7 +47,7 @@ func newRig(t *testing.T) *rig {
 		defer r.mu.Unlock()
 		return r.unfit
 	}
-	r.following = New(Config{NodeID: peertest.Answerer, Unfit: unfit, Timeout: peertest.Timeout})
+	r.following = New(Config{NodeID: peertest.Answerer, Unfit: unfit, MustNotVote: mayVote, Timeout: peertest.Timeout})
 	conf := raft.DefaultConfig()
 	conf.LocalID, conf.Logger = peertest.Answerer, hclog.NewNullLogger()
 	r.follower, err = raft.NewRaft(conf, r, r.store, r.store, r.store.Snapshots(), r.following)
@@ -196,7 +196,7 @@ func TestAnUnfitNodeDoesNotStand(t *testing.T) {
 }
 
 func TestARefusedPreVoteIsAskedOnceMore(t *testing.T) {
-	voter := New(Config{NodeID: peertest.Answerer, Timeout: peertest.Timeout})
+	voter := New(Config{NodeID: peertest.Answerer, MustNotVote: mayVote, Timeout: peertest.Timeout})
 	dial := peertest.Pair(t, peer.Raft, voter.Serve)
 	candidate := New(Config{
 		Unfit: func() error { return nil }, Timeout: peertest.Timeout, ElectionTimeout: noPause,
@@ -260,3 +260,5 @@ func FuzzDecodeRequest(f *testing.F) {
 		}
 	})
 }
+
+func mayVote(_, _ uint64) error { return nil }

@@ -1,0 +1,502 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"go.etcd.io/bbolt"
+
+	"github.com/quorate/quorate/cluster/internal/founding"
+	"github.com/quorate/quorate/cluster/internal/wire"
+)
+
+var flips = flag.Int("flips", 120, "how many bits the sweep flips in each file")
+
+// A member is an open folder of a cluster of three, with a vote, a snapshot, branch and overflow pages in Bolt, and
+// three appends in the journal. The last is entry lastEntry.
+type member struct {
+	*Store
+	t *testing.T
+}
+
+const lastEntry = 73
+
+func newMember(t *testing.T, clusterID string, peers ...string) member {
+	m := member{mustOpen(t, testConfig(t.TempDir())), t}
+	founders := append([]string{m.Identity().NodeID}, peers...)
+	standing := founding.Standing{Charter: founding.Charter{ClusterID: clusterID, Founders: founders}, Joined: true}
+	must(t, m.SetStanding(standing), m.SetUint64(keyCurrentTerm, 1), m.finishFounding(raft.SnapshotMeta{}))
+	m.vote(2)
+	bulk := entries(2, 70, 2)
+	bulk[40].Data = bytes.Repeat([]byte(clusterID), 5000)
+	must(t, m.StoreLogs(bulk))
+	m.snapshot(20)
+	must(t, m.Compact(20, 0))
+	m.vote(3)
+	for index := uint64(71); index <= lastEntry; index++ {
+		must(t, m.StoreLog(&raft.Log{Index: index, Term: 3, Data: []byte(payload + clusterID)}))
+	}
+	return m
+}
+
+func (m member) vote(term uint64) {
+	must(m.t, m.SetUint64(keyCurrentTerm, term), m.SetUint64(keyVoteTerm, term), m.Set(keyVoteCandidate, []byte("b")))
+}
+
+func (m member) snapshot(index uint64) {
+	_, transport := raft.NewInmemTransport("")
+	sink, err := m.Snapshots().Create(1, index, 2, FoundingConfiguration(m.Identity().Founders), 1, transport)
+	must(m.t, err)
+	_, err = io.WriteString(sink, "the state of "+m.Identity().ClusterID)
+	must(m.t, err, sink.Close())
+}
+
+// crashed returns a copy of the folder as kill -9 would leave it.
+func (m member) crashed() string { return copyFolder(m.t, m.dir) }
+
+func copyFolder(t *testing.T, from string) string {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(from)))
+	return dir
+}
+
+func pathOf(t *testing.T, dir, pattern string) string {
+	paths, _ := filepath.Glob(filepath.Join(dir, pattern))
+	if len(paths) != 1 {
+		t.Fatalf("%s matches %v", pattern, paths)
+	}
+	return paths[0]
+}
+
+func editFile(t *testing.T, dir, pattern string, change func([]byte)) {
+	path := pathOf(t, dir, pattern)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	change(data)
+	must(t, os.WriteFile(path, data, 0o600))
+}
+
+// transplant puts a file or subfolder of one data folder in the place of another's.
+func transplant(t *testing.T, from, to, pattern string) {
+	source, target := pathOf(t, from, pattern), pathOf(t, to, pattern)
+	must(t, os.RemoveAll(target))
+	if pattern == snapshotDir {
+		must(t, os.CopyFS(target, os.DirFS(source)))
+		return
+	}
+	data, err := os.ReadFile(source)
+	must(t, err, os.WriteFile(target, data, 0o600))
+}
+
+// asReleased takes away all that the first release did not write.
+func asReleased(t *testing.T, dir string) string {
+	must(t, os.Remove(filepath.Join(dir, manifestFile)), os.Remove(pathOf(t, dir, "snapshots/*/"+ownerFile)))
+	editFile(t, dir, journalFile, func(b []byte) { clear(b[wire.HeaderBytes+saltBytes : sectorBytes]) })
+	db, err := bbolt.Open(filepath.Join(dir, logFile), 0o600, &bbolt.Options{NoFreelistSync: true})
+	must(t, err)
+	must(t, db.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte("conf")).Delete(keyHasManifest) }), db.Close())
+	return dir
+}
+
+// examine returns all that a node would believe of a folder and why it would stay out of elections, or why it would
+// not start.
+func examine(dir string) (beliefs, doubt string, err error) {
+	var state []byte
+	found, err := inspect(dir, Reader{
+		Verify:  func([]byte) error { return nil },
+		Restore: func(_ uint64, from io.ReadCloser) (err error) { state, err = io.ReadAll(from); return err },
+	})
+	defer found.close()
+	if err == nil {
+		err = found.refuseLoss()
+	}
+	if err != nil {
+		return "", "", inFolder(dir, err)
+	}
+	meta := found.snapshot.SnapshotMeta
+	meta.Peers = nil // Raft no longer reads it.
+	beliefs = fmt.Sprint(found.identity, found.ballot, found.servers, found.last, meta, state)
+	for index := meta.Index + 1; index <= found.extent.last(); index++ {
+		var entry raft.Log
+		err = errors.Join(err, found.log().GetLog(index, &entry))
+		beliefs += fmt.Sprint(entry.Term, entry.Type, string(entry.Data))
+	}
+	return beliefs, found.loss().reason, err
+}
+
+var everyFile = []string{
+	identityFile, logFile, journalFile, manifestFile,
+	"snapshots/*/" + metaFile, "snapshots/*/" + stateFile, "snapshots/*/" + ownerFile,
+}
+
+// offsetsInUse leaves out the stretches of zeros that make up most of the files. A page's head comes many times over.
+func offsetsInUse(data []byte) (offsets []int) {
+	for at := range data {
+		if len(bytes.Trim(data[at/16*16:min(at/16*16+16, len(data))], "\x00")) == 0 {
+			continue
+		}
+		offsets = append(offsets, at)
+		if at%os.Getpagesize() < 96 {
+			offsets = append(offsets, slices.Repeat([]int{at}, 30)...)
+		}
+	}
+	return offsets
+}
+
+func TestEveryFlippedBitIsRefusedFencedOrHarmless(t *testing.T) {
+	m := newMember(t, "c", "b", "c")
+	folders := map[string]string{"after a crash": m.crashed(), "after a clean stop": m.dir}
+	must(t, m.Close())
+	for name, dir := range folders {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			outcomes := map[string]int{}
+			for _, pattern := range everyFile {
+				sweepFile(t, dir, pattern, outcomes)
+			}
+			t.Log(outcomes)
+			if len(outcomes) != 3 {
+				t.Errorf("the sweep did not meet all three outcomes: %v", outcomes)
+			}
+		})
+	}
+}
+
+func sweepFile(t *testing.T, dir, pattern string, outcomes map[string]int) {
+	whole, _, err := examine(dir)
+	must(t, err)
+	path := pathOf(t, dir, pattern)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	must(t, err)
+	defer file.Close()
+	write := func(at int, value byte) {
+		_, err := file.WriteAt([]byte{value}, int64(at))
+		must(t, err)
+	}
+	random, offsets, count := rand.New(rand.NewPCG(1, 2)), offsetsInUse(data), *flips
+	if pattern == logFile {
+		count *= 3
+	}
+	for range count {
+		at, bit := offsets[random.IntN(len(offsets))], byte(1)<<random.IntN(8)
+		write(at, data[at]^bit)
+		beliefs, doubt, err := examine(dir)
+		outcome := "harmless"
+		switch {
+		case err != nil:
+			outcome = "refused"
+			if !errors.Is(err, ErrDamaged) || !namesAFile(err.Error()) || !strings.Contains(err.Error(), mendDamage) {
+				t.Errorf("%s, byte %d ^ %#x: the refusal lacks the file or the mend: %v", pattern, at, bit, err)
+			}
+		case doubt != "":
+			outcome = "fenced"
+		case beliefs != whole:
+			t.Errorf("%s, byte %d ^ %#x passed silently", pattern, at, bit)
+		}
+		outcomes[outcome]++
+		if pattern == logFile && err == nil && random.IntN(8) == 0 {
+			wantUsable(t, dir)
+		}
+		write(at, data[at])
+	}
+}
+
+func namesAFile(message string) bool {
+	return slices.ContainsFunc(nodeFiles, func(name string) bool { return strings.Contains(message, name) })
+}
+
+// wantUsable has Bolt itself walk and rewrite the pages of a copy.
+func wantUsable(t *testing.T, dir string) {
+	dir = copyFolder(t, dir)
+	s, err := Open(testConfig(dir))
+	must(t, err)
+	must(t, s.StoreLogs(entries(lastEntry+1, lastEntry+1, 3)), s.DeleteRange(30, lastEntry+1), s.Close(), os.RemoveAll(dir))
+}
+
+func wantRefused(t *testing.T, dir, want string) {
+	t.Helper()
+	before := readFolder(t, dir)
+	s, err := Open(testConfig(dir))
+	if err == nil {
+		_ = s.Close()
+	}
+	if !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), want) {
+		t.Errorf("Open gave %v, want damage with %q", err, want)
+	}
+	if !maps.Equal(before, readFolder(t, dir)) {
+		t.Error("Open changed the folder")
+	}
+}
+
+func wantDoubt(t *testing.T, dir, want string) *Store {
+	t.Helper()
+	s := mustOpen(t, testConfig(dir))
+	if doubt := s.Doubt(); !strings.Contains(doubt, want) || (want == "") != (doubt == "") {
+		t.Errorf("the doubt is %q, want %q", doubt, want)
+	}
+	return s
+}
+
+func TestAFileOfAnotherFolderIsRefused(t *testing.T) {
+	m := newMember(t, "ours", "b", "c")
+	donors := map[string]string{
+		"another node":      newMember(t, "ours", "a", "c").crashed(),
+		"another cluster":   newMember(t, "theirs", "b", "c").crashed(),
+		"the first release": asReleased(t, newMember(t, "theirs", "b", "c").crashed()),
+	}
+	for name, donor := range donors {
+		for _, pattern := range append(everyFile, snapshotDir) {
+			isEqual := name == "another node" && strings.HasSuffix(pattern, stateFile)
+			if found, _ := filepath.Glob(filepath.Join(donor, pattern)); len(found) == 0 || isEqual {
+				continue
+			}
+			t.Run(filepath.Base(pattern)+" of "+name, func(t *testing.T) {
+				dir := m.crashed()
+				transplant(t, donor, dir, pattern)
+				wantRefused(t, dir, strings.Split(pattern, "/")[0])
+			})
+		}
+	}
+}
+
+func TestAMissingOrShortFileIsRefusedOrFenced(t *testing.T) {
+	m := newMember(t, "c", "b", "c")
+	for _, pattern := range everyFile {
+		for _, size := range []int64{-1, 0, 10, 3 * int64(os.Getpagesize())} {
+			dir := m.crashed()
+			path := pathOf(t, dir, pattern)
+			switch info, _ := os.Stat(path); {
+			case size < 0:
+				must(t, os.Remove(path))
+			case size < info.Size():
+				must(t, os.Truncate(path, size))
+			default:
+				continue
+			}
+			if pattern == manifestFile {
+				wantDoubt(t, dir, manifestFile)
+			} else {
+				wantRefused(t, dir, filepath.Base(pattern))
+			}
+		}
+	}
+}
+
+func TestAFolderWithoutItsIdentityAndBoltIsNotTakenForNew(t *testing.T) {
+	dir := newMember(t, "c", "b", "c").crashed()
+	for _, lost := range []string{identityFile, logFile, journalFile, snapshotDir} {
+		must(t, os.RemoveAll(filepath.Join(dir, lost)))
+		wantRefused(t, dir, "identity.json is missing")
+	}
+}
+
+func TestAnOlderCopyOfAFileIsNoticed(t *testing.T) {
+	appendOne := func(m member) { must(m.t, m.StoreLogs(entries(lastEntry+1, lastEntry+1, 3))) }
+	for name, tc := range map[string]struct {
+		file           string
+		since          func(member)
+		refusal, doubt string
+	}{
+		"Bolt before a vote":          {file: logFile, since: func(m member) { m.vote(4) }, refusal: "raft.db has lost"},
+		"Bolt before a fold":          {file: logFile, since: func(m member) { must(m.t, m.Close()) }, refusal: "raft.db has lost"},
+		"the journal before an entry": {file: journalFile, since: appendOne, doubt: "had stored up to entry 74"},
+		"the journal before a cut": {
+			file: journalFile, refusal: "raft.journal is an older copy",
+			since: func(m member) { must(m.t, m.DeleteRange(72, lastEntry), m.StoreLogs(entries(72, 72, 3))) },
+		},
+		"the snapshot before a compaction": {
+			file: snapshotDir, refusal: "entries 21 to 50 are in neither",
+			since: func(m member) { m.snapshot(50); must(m.t, m.Compact(50, 0)) },
+		},
+		"the snapshot before the leader's": {
+			file: snapshotDir, doubt: "had stored up to entry 90",
+			since: func(m member) { m.snapshot(90); must(m.t, m.Align(raft.SnapshotMeta{Index: 90, Term: 2})) },
+		},
+		"the manifest, which a power cut can leave behind": {
+			file: manifestFile, since: func(m member) { appendOne(m); must(m.t, m.Compact(20, 0)); m.vote(4) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMember(t, "c", "b", "c")
+			older := m.crashed()
+			tc.since(m)
+			dir := m.crashed()
+			transplant(t, older, dir, tc.file)
+			if tc.refusal != "" {
+				wantRefused(t, dir, tc.refusal)
+			} else {
+				wantDoubt(t, dir, tc.doubt)
+			}
+		})
+	}
+	t.Run("the identity before it joined", func(t *testing.T) {
+		m := newMember(t, "c", "b", "c")
+		dir := m.crashed()
+		must(t, m.SetStanding(founding.Standing{}))
+		transplant(t, m.dir, dir, identityFile)
+		wantRefused(t, dir, "identity.json is an older copy")
+	})
+}
+
+// garbleAppend spoils the journal's nth append beyond correction.
+func garbleAppend(t *testing.T, dir string, n int) {
+	editFile(t, dir, journalFile, func(b []byte) { copy(b[n*sectorBytes+30:], "garbage") })
+}
+
+// tornAppend returns a folder whose last append a power cut has torn, so the manifest does not name it.
+func tornAppend(m member) string {
+	before := m.crashed()
+	must(m.t, m.StoreLogs(entries(lastEntry+1, lastEntry+1, 3)))
+	dir := m.crashed()
+	transplant(m.t, before, dir, manifestFile)
+	garbleAppend(m.t, dir, 4)
+	return dir
+}
+
+func TestDamageToTheJournalIsToldFromATornWrite(t *testing.T) {
+	for name, peers := range map[string][]string{"a member": {"b", "c"}, "a lone node": nil} {
+		t.Run(name, func(t *testing.T) {
+			m := newMember(t, "c", peers...)
+			inTheMiddle, garbled, zeroed := m.crashed(), m.crashed(), m.crashed()
+			garbleAppend(t, inTheMiddle, 2)
+			wantRefused(t, inTheMiddle, "entry 72 is lost")
+
+			garbleAppend(t, garbled, 3)
+			editFile(t, zeroed, journalFile, func(b []byte) { clear(b[3*sectorBytes:]) })
+			for _, dir := range []string{garbled, zeroed} {
+				const loss = "end at entry 72, but the node had stored up to entry 73"
+				if peers != nil {
+					wantDoubt(t, dir, loss)
+					continue
+				}
+				wantRefused(t, dir, "quorate recover")
+				wantRecoverable(t, dir, lastEntry-1, loss)
+			}
+			wantDoubt(t, tornAppend(m), "torn by a power cut, or is damaged, so what followed entry 73 may be lost")
+		})
+	}
+}
+
+func wantRecoverable(t *testing.T, dir string, last uint64, loss string) {
+	t.Helper()
+	cfg := testConfig(dir)
+	left, err := Replay(dir, Reader{Verify: cfg.Verify, Restore: cfg.Restore, Apply: func(*raft.Log) error { return nil }})
+	if err != nil || left.LastIndex != last || !strings.Contains(left.Loss, loss) {
+		t.Errorf("Replay gave %+v, %v", left, err)
+	}
+}
+
+func TestAFlippedBitInBoltsNewestMetaPageIsRefused(t *testing.T) {
+	m := newMember(t, "c")
+	must(t, m.Close()) // Its last transaction holds the journal's entries.
+	newest := int(m.manifest.transaction%metaPages) * os.Getpagesize()
+	editFile(t, m.dir, logFile, func(b []byte) { b[newest+pageHeaderBytes+20] ^= 1 })
+	wantRefused(t, m.dir, "raft.db has lost its newest changes")
+	wantRecoverable(t, m.dir, 70, "raft.db has lost its newest changes")
+}
+
+func TestEveryBitOfAnAppendIsCorrected(t *testing.T) {
+	salt := []byte("saltsalt")
+	entry := entries(5, 5, 1)[0]
+	entry.Extensions = checksum(entry.Index, entry)
+	frame := (&journal{salt: [saltBytes]byte(salt)}).frame([]*raft.Log{entry})
+	for bit := range 8 * len(frame) {
+		data := append(bytes.Clone(frame), make([]byte, sectorBytes)...)
+		data[bit/8] ^= 1 << (bit % 8)
+		var j journalImage
+		j.readSector(data, salt)
+		if len(j.entries) != 1 || string(j.entries[0].Data) != payload || j.corrected != 1 {
+			t.Fatalf("with bit %d flipped, the journal is read as %+v", bit, j)
+		}
+	}
+}
+
+func TestADoubtLastsUntilItIsCleared(t *testing.T) {
+	dir := tornAppend(newMember(t, "c", "b", "c"))
+	must(t, wantDoubt(t, dir, "torn").release())
+	must(t, wantDoubt(t, dir, "torn").Close())
+	s := wantDoubt(t, dir, "torn")
+	must(t, s.ClearDoubt(), s.release())
+	wantDoubt(t, dir, "")
+}
+
+func TestAFolderOfTheFirstReleaseGainsItsLabels(t *testing.T) {
+	m := newMember(t, "c", "b", "c")
+	whole, _, err := examine(m.crashed())
+	must(t, err)
+	dir, unlabelled := asReleased(t, m.crashed()), asReleased(t, m.crashed())
+	must(t, wantDoubt(t, dir, "").release())
+	if now, _, err := examine(dir); now != whole {
+		t.Errorf("the folder has changed its contents (%v)", err)
+	}
+	transplant(t, unlabelled, dir, snapshotDir)
+	wantRefused(t, dir, ownerFile)
+
+	garbleAppend(t, unlabelled, 3)
+	wantDoubt(t, unlabelled, "what followed entry 72 may be lost")
+
+	mixed := asReleased(t, m.crashed())
+	transplant(t, newMember(t, "other", "b", "c").crashed(), mixed, journalFile)
+	wantRefused(t, mixed, "raft.journal belongs to node")
+}
+
+func TestAnotherFoldersUnfinishedRecoveryIsNotCarriedOut(t *testing.T) {
+	for _, leftover := range []string{readyDir, placingDir} {
+		dir := newMember(t, "ours").crashed()
+		must(t, build(filepath.Join(dir, leftover), "theirs", nil, 7, func(io.Writer) error { return nil }))
+		before := readFolder(t, dir)
+		if _, err := Open(testConfig(dir)); err == nil || !strings.Contains(err.Error(), leftover) {
+			t.Errorf("with %s, Open gave %v", leftover, err)
+		}
+		if !maps.Equal(before, readFolder(t, dir)) {
+			t.Errorf("with %s, Open changed the folder", leftover)
+		}
+	}
+}
+
+func TestDamageWhileTheNodeRunsIsReported(t *testing.T) {
+	readLog := func(s *Store) error { return s.GetLog(30, new(raft.Log)) }
+	sendSnapshot := func(s *Store) error {
+		newest, err := s.NewestSnapshot()
+		if err == nil {
+			_, _, err = s.Snapshots().Open(newest.ID)
+		}
+		return err
+	}
+	replace := func(from, to string) func([]byte) {
+		return func(b []byte) { copy(b, bytes.ReplaceAll(b, []byte(from), []byte(to))) }
+	}
+	for _, tc := range []struct {
+		file  string
+		spoil func([]byte)
+		use   func(*Store) error
+	}{
+		{logFile, replace("recognisable", "RECOGNISABLE"), readLog},
+		{logFile, func(b []byte) { clear(b[metaPages*os.Getpagesize():]) }, readLog},
+		{"snapshots/*/" + stateFile, replace("state", "stale"), sendSnapshot},
+		{"snapshots/*/" + metaFile, replace(`"Suffrage":0`, `"Suffrage":1`), sendSnapshot},
+	} {
+		var reported error
+		cfg := testConfig(newMember(t, "c", "b", "c").crashed())
+		cfg.Damaged = func(err error) { reported = err }
+		s := mustOpen(t, cfg)
+		editFile(t, cfg.Dir, tc.file, tc.spoil)
+		err := tc.use(s)
+		if text := fmt.Sprint(reported); err == nil || !strings.Contains(text, filepath.Base(tc.file)) || !strings.Contains(text, mendDamage) {
+			t.Errorf("damage to %s gave %v, and was reported as %v", tc.file, err, reported)
+		}
+	}
+}
