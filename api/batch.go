@@ -22,6 +22,9 @@ func (d *door) batch(w http.ResponseWriter, r *http.Request) error {
 	if problem != nil {
 		return problem
 	}
+	if err := holdOps(r.Context(), batch.Ops); err != nil {
+		return err
+	}
 	answer, err := d.submit(r.Context(), batch)
 	if err != nil {
 		problem := d.problemOf(r, err)
@@ -37,6 +40,7 @@ func (d *door) batch(w http.ResponseWriter, r *http.Request) error {
 	if refusal := answer.Results[0].Refusal; batch.Atomic && refusal != nil {
 		return refusal
 	}
+	delayRefusals(r.Context(), answer.Results)
 	writeResults(w, batch.Ops, answer)
 	return nil
 }

@@ -6,12 +6,15 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"time"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/inflight"
 )
 
 const (
@@ -31,13 +34,21 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, erro
 		w.Header().Set("Connection", "close") // or the server would read the body before replying
 		return nil, tooLarge(limit)
 	}
-	// A stated length is believed only so far, or a caller that sends nothing could hold megabytes.
-	body := bytes.NewBuffer(make([]byte, 0, min(max(0, r.ContentLength), maxStepBytes)+bytes.MinRead))
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
+	body, err := inflight.Of(r.Context()).ReadBody(r.Context(), bodies, inflight.Body{
+		Reader: r.Body, Stated: r.ContentLength, Limit: limit,
+		Resume: func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(readTimeout)) },
+	})
+	if err != nil {
+		w.Header().Set("Connection", "close")
+	}
 	switch {
+	case err == nil && len(body) >= costlyBodyBytes:
+		return body, takeTurn(r.Context())
 	case err == nil:
-		return body.Bytes(), nil
-	case errors.As(err, new(*http.MaxBytesError)):
+		return body, nil
+	case errors.As(err, new(*inflight.Busy)):
+		return nil, err
+	case errors.Is(err, inflight.ErrTooLarge):
 		return nil, tooLarge(limit)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, doors.Problemf(wire.BodyTimeout, "the body did not arrive within %v: send it all at once, and check Content-Length", readTimeout)
@@ -83,7 +94,7 @@ func parseObject(body []byte) (gjson.Result, error) {
 	if !json.Valid(body) {
 		return gjson.Result{}, syntaxProblem(body)
 	}
-	object := gjson.ParseBytes(body)
+	object := gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))) // Nothing writes to it again.
 	if !object.IsObject() {
 		return gjson.Result{}, doors.Problemf(wire.Invalid, "the body %v", wrongType("a JSON object", object))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/show"
 	"github.com/quorate/quorate/quota"
 )
@@ -21,12 +22,14 @@ const maxStreams = 1024
 // events sends its headers only once it has subscribed. So a caller that has them, and then reads
 // the state, misses no change to it.
 func (d *door) events(w http.ResponseWriter, r *http.Request) error {
-	defer d.streams.Add(-1)
-	if d.streams.Add(1) > maxStreams {
-		problem := doors.Problemf(wire.QueueFull, "this node already serves %d event streams: share one, or use another node", maxStreams)
+	key := inflight.Of(r.Context()).Key()
+	if !d.streams.TryAcquire(key) {
+		problem := doors.Problemf(wire.QueueFull,
+			"this node already serves %d event streams, or this key's share of them: share one, or use another node", maxStreams)
 		problem.RetryAfterMillis = time.Second.Milliseconds()
 		return problem
 	}
+	defer d.streams.Release(key)
 	subscription, err := d.backend.Subscribe(r.Context())
 	if err != nil {
 		return err

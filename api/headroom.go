@@ -15,6 +15,11 @@ func (d *door) headroom(w http.ResponseWriter, r *http.Request) error {
 	if err := parseChoice(&consistency, cmp.Or(query.Get("consistency"), linearizable), linearizable, stale); err != nil {
 		return invalidField("consistency", err)
 	}
+	if consistency == stale {
+		if err := takeTurn(r.Context()); err != nil {
+			return err
+		}
+	}
 	left, err := d.backend.Headroom(r.Context(), query.Get("pool"), consistency == stale)
 	if err != nil {
 		return err

@@ -23,7 +23,11 @@ func writeJSON[Reply any](w http.ResponseWriter, reply Reply) error {
 	if err != nil {
 		return fmt.Errorf("encoding the reply: %w", err)
 	}
-	write(w, http.StatusOK, jsonType, append(body, '\n'))
+	body = append(body, '\n')
+	if err := holdReply(w, body); err != nil {
+		return err
+	}
+	write(w, http.StatusOK, jsonType, body)
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/internal/show"
@@ -133,6 +134,7 @@ func (r receipt) appendReservation(buf []byte, op int) []byte {
 
 // submit sends on what the responses mean, and never the responses.
 func (d *door) submit(ctx context.Context, s submission) (r receipt, err error) {
+	inflight.Of(ctx).EndTurn() // That of a large body is over, and what follows waits for other nodes.
 	if len(s.responses) > 0 {
 		readings, err := d.backend.ReadReplies(ctx, show.Each(s.responses, func(r response) service.Reply { return r.Reply }))
 		if err != nil {

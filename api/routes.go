@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -27,7 +28,8 @@ type door struct {
 	parsing sync.Mutex
 	// summing lets one usage report be made at a time: the largest takes about 100 MB.
 	summing          sync.Mutex
-	streams, backups atomic.Int64
+	backups          atomic.Int64
+	streams, scrapes *keyshare.Limiter
 }
 
 type route struct {
@@ -88,6 +90,7 @@ func (d *door) routes() []route {
 
 func newDoor(backend Backend, views Views, log *slog.Logger) *door {
 	d := &door{backend: backend, views: views, log: log, mux: http.NewServeMux()}
+	d.streams, d.scrapes = keyshare.NewLimiter(maxStreams), keyshare.NewLimiter(maxScrapes)
 	// The mux matches only paths, because its own answer to a wrong method is not a problem document.
 	byPath := make(map[string]map[string]route)
 	for _, route := range d.routes() {
@@ -139,6 +142,9 @@ func (d *door) dispatch(byMethod map[string]route, w http.ResponseWriter, r *htt
 			w.Header().Set("Connection", "close") // or the server would read a stranger's body before replying
 		}
 		return err
+	}
+	if route.access != anyone {
+		return serveWithinLimits(route, w, admitted)
 	}
 	if err := checkQuery(r.URL.RawQuery, route.parameters); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/internal/service"
@@ -69,6 +70,8 @@ func NewServer(backend Backend, views Views, log *slog.Logger) *http.Server {
 		MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout:    readTimeout,
 		IdleTimeout:    idleTimeout,
+		ConnContext:    inflight.ConnContext,
+		ConnState:      inflight.ConnState,
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 }

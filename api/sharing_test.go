@@ -152,7 +152,9 @@ func (b fakeBackend) Subscribe(ctx context.Context) (*service.Subscription, erro
 func TestAStreamIsRefusedWithoutAQuorumOrRoom(t *testing.T) {
 	d := serveFake(t, failWith(service.ErrNoQuorum))
 	d.get("/v1/events").want(503, `{"code": "no_quorum"}`)
-	d.server.Config.Handler.(*door).streams.Add(maxStreams)
+	for range maxStreams {
+		d.server.Config.Handler.(*door).streams.TryAcquire("")
+	}
 	d.get("/v1/events").want(429, `{"code": "queue_full"}`).wantHeader("Retry-After", "1")
 }
 

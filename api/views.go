@@ -8,6 +8,7 @@ import (
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/overview"
 )
 
@@ -18,6 +19,9 @@ type Views struct {
 	// Dashboard serves / and the paths under /assets/, to anyone.
 	Dashboard http.Handler
 }
+
+// maxScrapes bounds the pages of metrics under way at once.
+const maxScrapes = 8
 
 var overviewParameters = []string{"pool", "pool_search", "pools", "agent", "agent_search", "agents"}
 
@@ -37,6 +41,9 @@ func (d *door) overview(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := takeTurn(r.Context()); err != nil {
+		return err
+	}
 	w.Header().Set("Cache-Control", "no-store")
 	return writeJSON(w, d.views.Overview.Read(q))
 }
@@ -44,6 +51,15 @@ func (d *door) overview(w http.ResponseWriter, r *http.Request) error {
 func (d *door) metrics(w http.ResponseWriter, r *http.Request) error {
 	if d.views.Metrics == nil {
 		return doors.Problem(wire.NotFound, "this node keeps no metrics")
+	}
+	key := inflight.Of(r.Context()).Key()
+	if !d.scrapes.TryAcquire(key) {
+		return doors.Problemf(wire.NodeBusy,
+			"this node is already sending %d pages of metrics, or this key's share of them: scrape less often", maxScrapes)
+	}
+	defer d.scrapes.Release(key)
+	if err := takeTurn(r.Context()); err != nil {
+		return err
 	}
 	withDeadline(d.views.Metrics)(w, r)
 	return nil

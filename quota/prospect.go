@@ -71,14 +71,20 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 		}
 	}
 
+	type meeting struct {
+		limit  *limit
+		gate   *gate
+		target string
+	}
 	var seen []shortage
+	places := map[meeting]int{}
 	v.watch = func(s shortage) {
 		// In a batch, a later call's need includes the earlier ones'.
-		same := func(old shortage) bool { return old.limit == s.limit && old.gate == s.gate && old.target == s.target }
-		if i := slices.IndexFunc(seen, same); i >= 0 {
+		met := meeting{s.limit, s.gate, s.target}
+		if i, known := places[met]; known {
 			seen[i] = s
 		} else {
-			seen = append(seen, s)
+			places[met], seen = len(seen), append(seen, s)
 		}
 	}
 	if !batch.Atomic {
@@ -227,28 +233,47 @@ type Holder struct {
 	Amount int64  `codec:"3" msgpack:"amount"`
 }
 
-// Holders returns the agents with the most of a limit, by the newest 20,000 open calls.
-func (l *Ledger) Holders(id LimitID, most int) []Holder {
-	var holders []Holder
-	m, places, scanned := l.plan.byID[id], map[string]int{}, 0
-	l.open.byAge.Descend(func(c *call) bool {
-		var amount int64
-		for on, claim := range l.plan.claims(c) {
-			if on == m && claim.Phase != nowhere {
-				amount += claim.Amount
-			}
+// Holders returns the agents with the most of each limit, by the newest 20,000 open calls.
+func (l *Ledger) Holders(ids []LimitID, most int) map[LimitID][]Holder {
+	tallies := map[*limit]*holderTally{}
+	for _, id := range ids {
+		if m := l.plan.byID[id]; m != nil {
+			tallies[m] = &holderTally{id: id, places: map[string]int{}}
 		}
-		if amount > 0 {
-			i, known := places[c.Agent]
-			if !known {
-				i, places[c.Agent], holders = len(holders), len(holders), append(holders, Holder{Agent: c.Agent})
+	}
+	scanned := 0
+	l.open.byAge.Descend(func(c *call) bool {
+		for m, claim := range l.plan.claims(c) {
+			if tally := tallies[m]; tally != nil && claim.Phase != nowhere && claim.Amount > 0 {
+				tally.add(c, claim.Amount)
 			}
-			holders[i].Calls++
-			holders[i].Amount += amount
 		}
 		scanned++
-		return m != nil && scanned < 10*maxScan
+		return len(tallies) > 0 && scanned < 10*maxScan
 	})
-	slices.SortStableFunc(holders, func(a, b Holder) int { return cmp.Compare(b.Amount, a.Amount) })
-	return holders[:min(len(holders), most)]
+	holders := map[LimitID][]Holder{}
+	for _, tally := range tallies {
+		slices.SortStableFunc(tally.holders, func(a, b Holder) int { return cmp.Compare(b.Amount, a.Amount) })
+		holders[tally.id] = tally.holders[:min(len(tally.holders), most)]
+	}
+	return holders
+}
+
+// holderTally adds up the claims on one limit.
+type holderTally struct {
+	id      LimitID
+	holders []Holder
+	places  map[string]int // of each agent in holders
+	last    *call          // a call may have several claims on a limit, and counts once
+}
+
+func (t *holderTally) add(c *call, amount int64) {
+	i, known := t.places[c.Agent]
+	if !known {
+		i, t.places[c.Agent], t.holders = len(t.holders), len(t.holders), append(t.holders, Holder{Agent: c.Agent})
+	}
+	if c != t.last {
+		t.holders[i].Calls++
+	}
+	t.holders[i].Amount, t.last = t.holders[i].Amount+amount, c
 }

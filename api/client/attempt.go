@@ -102,7 +102,7 @@ func (a *attempt[Reply]) readProblem(node string, status int, body []byte) {
 		return
 	}
 	a.err = problem
-	if problem.Code != wire.NoQuorum && problem.Code != wire.BodyTimeout {
+	if problem.Code != wire.NoQuorum && problem.Code != wire.NodeBusy && problem.Code != wire.BodyTimeout {
 		a.lost = status >= http.StatusInternalServerError
 		a.decided = !a.lost
 	}

@@ -195,6 +195,8 @@ func (x *exchange[Reply]) undecided(ctx context.Context) error {
 	problem := &wire.Problem{Status: http.StatusServiceUnavailable, Code: wire.NoQuorum, Retryable: true, ID: x.request.id}
 	if x.inDoubt && !x.request.readOnly {
 		problem.Status, problem.Code = http.StatusGatewayTimeout, wire.OutcomeUnknown
+	} else if busy, ok := errors.AsType[*wire.Problem](x.err); ok && busy.Code == wire.NodeBusy {
+		problem.Code, problem.RetryAfterMillis = busy.Code, busy.RetryAfterMillis
 	}
 	problem.Title = http.StatusText(problem.Status)
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 )
 
-// BatchRequest is operations that are applied in order, at one instant.
+// BatchRequest is operations that are applied in order.
 type BatchRequest struct {
 	Ops []Op `json:"ops"`
 	// Atomic grants every operation or none. All must be reserves.

@@ -26,6 +26,7 @@ const (
 	LedgerFull          Code = "ledger_full"          // 429
 	Internal            Code = "internal"             // 500
 	NoQuorum            Code = "no_quorum"            // 503: it certainly had no effect
+	NodeBusy            Code = "node_busy"            // 503: this node has no room for the request, which had no effect
 	OutcomeUnknown      Code = "outcome_unknown"      // 504: it may have had its effect
 )
 

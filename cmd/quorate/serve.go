@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/quorate/quorate/internal/gateway"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/server"
 	"github.com/quorate/quorate/internal/service"
 )
@@ -54,6 +55,9 @@ func (p process) serve(ctx context.Context, flags serveFlags, config service.Con
 		return fmt.Errorf("%w; stop what uses the address, or choose another with --listen", err)
 	}
 	defer listener.Close()
+	config.Inflight = inflight.New(flags.keyMemory())
+	listener = config.Inflight.Listen(listener)
+	defer followLiveHeap()()
 	scheme := "http"
 	if certificate != nil {
 		scheme, listener = "https", tls.NewListener(listener, certificate)

@@ -27,6 +27,7 @@ type serveFlags struct {
 	tlsCert, tlsKey     string
 	maxLedgerVersion    int
 	maxBodyBytes        int64
+	keyBytes            int64
 	drainTimeout        time.Duration
 	insecure            bool
 	logLevel, logFormat string
@@ -57,6 +58,7 @@ func (s *serveFlags) define(f *pflag.FlagSet) {
 	f.IntVar(&s.maxLedgerVersion, "max-ledger-version", 0, "hold the ledger at this `version`, so that an upgrade can be undone (default the newest)")
 	f.Var((*byteSize)(&s.node.SnapshotBytes), "snapshot-bytes", "how much log to apply between snapshots (default 32MiB, or the last snapshot's size)")
 	f.Var((*byteSize)(&s.maxBodyBytes), "gateway-max-body", "the largest request that the gateway takes (default 32MiB)")
+	f.Var((*byteSize)(&s.keyBytes), "key-memory", "the memory that one key's requests may take of this node (default 320MiB)")
 	f.DurationVar(&s.drainTimeout, "drain-timeout", drainTimeout, "how long calls under way may go on once the node is told to stop")
 	f.BoolVar(&s.insecure, "insecure", false, "allow a listener beyond loopback without its secret")
 	f.StringVar(&s.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")

@@ -89,7 +89,7 @@ func (l *Leader) noteGrant(p quota.Prospect, ticket *quota.Ticket, at moment) {
 	}
 	l.demands.granted(p)
 	l.savings.noteGrant(p, at.now)
-	l.writers.add(ticket.Batch.Ops[0].ID, p, at.now)
+	l.writers.add(ticket.Batch.Ops[0], p, at.now)
 }
 
 // behind returns what a call of this rank must leave to those ahead of it, or nil. A warm call goes first

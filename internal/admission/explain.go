@@ -24,18 +24,38 @@ func (l *Leader) explain(request *quota.Request, at moment) (Explanation, *quota
 			l.inform(e.Refusal, *need, p)
 		}
 	}
+	needsOf := map[string][]quota.Need{}
+	for _, need := range p.Needs {
+		needsOf[need.Target] = append(needsOf[need.Target], need)
+	}
 	for _, rating := range at.Ledger.Ratings(batch.Ops[0], at.now, &l.pending) {
-		c := l.candidate(rating, p, at)
+		c := l.candidate(rating, p, needsOf[rating.Target])
 		if e.Candidates = append(e.Candidates, c); e.Refusal != nil {
 			e.ExpectedWait = soonest(e.ExpectedWait, c.ExpectedWait)
 		}
 	}
+	addHolders(e.Candidates, at.Ledger)
 	return e, nil
 }
 
-func (l *Leader) candidate(rating quota.Rating, p quota.Prospect, at moment) Candidate {
+// addHolders finds who holds each candidate's binding limit, in one pass over the open calls.
+func addHolders(candidates []Candidate, ledger *quota.Ledger) {
+	var limits []quota.LimitID
+	for _, c := range candidates {
+		if c.Binding != nil {
+			limits = append(limits, c.Binding.LimitID)
+		}
+	}
+	holders := ledger.Holders(limits, shownAgents)
+	for i, c := range candidates {
+		if c.Binding != nil {
+			candidates[i].Holders = slices.Clone(holders[c.Binding.LimitID])
+		}
+	}
+}
+
+func (l *Leader) candidate(rating quota.Rating, p quota.Prospect, needs []quota.Need) Candidate {
 	c := Candidate{Target: rating.Target, Rating: rating, Fits: slices.Contains(p.Targets, rating.Target)}
-	needs := slices.DeleteFunc(slices.Clone(p.Needs), func(n quota.Need) bool { return n.Target != c.Target })
 	if len(needs) == 0 {
 		return c
 	}
@@ -60,7 +80,7 @@ func (l *Leader) candidate(rating quota.Rating, p quota.Prospect, at moment) Can
 		c.Ahead = slices.Clone(ahead.waiting[:min(len(ahead.waiting), shownAgents)])
 	}
 	if binding.Gate == "" {
-		c.Binding, c.Holders = &binding, at.Ledger.Holders(binding.LimitID, shownAgents)
+		c.Binding = &binding
 	}
 	c.Needs = slices.DeleteFunc(needs, func(n quota.Need) bool { return n.Gate != "" })
 	return c

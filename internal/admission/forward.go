@@ -121,7 +121,7 @@ func (l *Leader) Serve(ctx context.Context, data []byte) ([]byte, error) {
 	if m.Term != l.Term() {
 		return nil, fmt.Errorf("%w: it was meant for term %d, and this is term %d", cluster.ErrNotSent, m.Term, l.Term())
 	}
-	outcome, err := l.Submit(ctx, m.Request)
+	outcome, err := l.submitForwarded(ctx, m.Request)
 	if err != nil {
 		return nil, err
 	}

@@ -7,22 +7,33 @@ import (
 
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
 const (
+	// An entry takes requests until it has maxEntryOps of work, and none from a key that already has maxKeyWork
+	// in it. So however much one key sends, another's request is in the next entry, and that entry is short.
 	maxEntryOps = 4096
-	maxInboxOps = 16 * maxEntryOps
+	maxKeyWork  = 1000
+
+	// Beyond its share of maxInboxOps a key's reserves are refused. Steps of granted calls may go on up to
+	// its share of maxEndingOps, and beyond that their nodes send them again.
+	maxInboxOps  = 16 * maxEntryOps
+	maxEndingOps = 4 * maxInboxOps
 )
 
-var errTermOver = fmt.Errorf("%w: the node stopped leading", cluster.ErrNotSent)
+var (
+	errTermOver  = fmt.Errorf("%w: the node stopped leading", cluster.ErrNotSent)
+	errInboxFull = fmt.Errorf("%w: too many operations wait for the leader's log", cluster.ErrNotSent)
+)
 
 // inbox holds the requests that wait for the next entry.
 type inbox struct {
 	mu       sync.Mutex
 	returned []*request // go before those that have just come
 	requests []*request
-	size     int
+	ops      keyshare.Tally
 	closed   bool
 }
 
@@ -33,15 +44,27 @@ func (in *inbox) add(r *request) {
 	switch {
 	case in.closed:
 		r.answer(fsm.Outcome{}, errTermOver)
-	case in.size+r.size() > maxInboxOps:
+	case !in.ops.Fits(r.holder(), r.size(), maxEndingOps) && !r.onlyBegins():
+		r.answer(fsm.Outcome{}, errInboxFull)
+	case r.onlyBegins() && !in.takesNewCalls(r):
 		r.answer(fsm.Outcome{Refusal: &quota.Refusal{
 			Code: quota.QueueFull, RetryAfter: quota.Second,
-			Detail: fmt.Sprintf("the leader is overloaded: up to %d operations already wait for its log; slow down", maxInboxOps),
+			Detail: fmt.Sprintf("the leader is overloaded: the %d operations that may wait for its log, or this key's share "+
+				"of them, already do; slow down", maxInboxOps),
 		}}, nil)
 	default:
 		in.requests = append(in.requests, r)
-		in.size += r.size()
+		in.ops.Add(r.holder(), r.size())
 	}
+}
+
+// takesNewCalls lets in a key that has little in the inbox, even if others' steps have filled it.
+func (in *inbox) takesNewCalls(r *request) bool {
+	size := maxInboxOps
+	if in.ops.Of(r.holder()) < maxEntryOps {
+		size = maxEndingOps
+	}
+	return in.ops.Fits(r.holder(), r.size(), size)
 }
 
 // putBack returns requests that have been here before.
@@ -50,7 +73,7 @@ func (in *inbox) putBack(requests []*request) {
 	defer in.mu.Unlock()
 	in.returned = append(in.returned, requests...)
 	for _, r := range requests {
-		in.size += r.size()
+		in.ops.Add(r.holder(), r.size())
 	}
 }
 
@@ -61,12 +84,21 @@ func (in *inbox) take() (taken []*request, more bool) {
 	if len(in.returned) > 0 {
 		in.requests, in.returned = append(in.returned, in.requests...), nil
 	}
-	n, size := 0, 0
-	for ; n < len(in.requests) && size < maxEntryOps; n++ {
-		size += in.requests[n].size()
+	var work keyshare.Tally
+	var left []*request
+	taken = in.requests[:0]
+	for _, r := range in.requests {
+		key := r.holder()
+		if work.Total() >= maxEntryOps || key != "" && work.Of(key) >= maxKeyWork {
+			left = append(left, r)
+			continue
+		}
+		taken = append(taken, r)
+		work.Add(key, r.work())
+		in.ops.Add(key, -r.size())
 	}
-	taken, in.requests, in.size = in.requests[:n], slices.Clone(in.requests[n:]), in.size-size
-	return taken, len(in.requests) > 0
+	in.requests = left
+	return taken, len(left) > 0
 }
 
 func (in *inbox) close() {
@@ -75,5 +107,5 @@ func (in *inbox) close() {
 	for _, r := range slices.Concat(in.returned, in.requests) {
 		r.answer(fsm.Outcome{}, errTermOver)
 	}
-	in.returned, in.requests, in.size, in.closed = nil, nil, 0, true
+	in.returned, in.requests, in.ops, in.closed = nil, nil, keyshare.Tally{}, true
 }

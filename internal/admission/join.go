@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quorate/quorate/fsm"
@@ -77,7 +78,7 @@ func (l *Leader) join(r *request, p quota.Prospect, at moment) {
 	if len(short) == 0 && len(p.Needs) > 0 { // It only regroups.
 		pools = []string{p.Needs[0].Pool}
 	}
-	w := l.enqueue(r, laneKeyOf(r.Command.Batch, p, at), p, pools, at)
+	w := l.enqueue(r, laneKeyOf(r, p, at), p, pools, at)
 	if w == nil {
 		return
 	}
@@ -93,24 +94,28 @@ func (l *Leader) join(r *request, p quota.Prospect, at moment) {
 
 // follow has a request wait until a writer's reply begins. It keeps nobody from any limit meanwhile.
 func (l *Leader) follow(r *request, writer *writer, p quota.Prospect, at moment) {
-	key := laneKeyOf(r.Command.Batch, p, at)
+	key := laneKeyOf(r, p, at)
 	key.writer, r.followed = writer, true
 	if w := l.enqueue(r, key, p, nil, at); w != nil {
 		l.queue.await(w, writer.prefixes)
 	}
 }
 
-func laneKeyOf(batch *quota.Batch, p quota.Prospect, at moment) laneKey {
+func laneKeyOf(r *request, p quota.Prospect, at moment) laneKey {
+	batch := r.Command.Batch
 	key := laneKey{priority: p.Priority, class: p.Class, path: p.Path(), verb: batch.Ops[0].Verb, atomic: batch.Atomic}
 	if len(at.Ledger.Policy().Profiles) > 0 {
 		key.profile = p.Profile
+	}
+	if sender, _ := at.Key(r.holder()); strings.HasSuffix(sender.Agent, "*") {
+		key.patternKey = sender.ID
 	}
 	return key
 }
 
 // enqueue returns nil if it has refused the request for lack of room in the queue.
 func (l *Leader) enqueue(r *request, key laneKey, p quota.Prospect, pools []string, at moment) *waiter {
-	if refusal := l.makeRoom(pools, p.Priority, at); refusal != nil {
+	if refusal := l.makeRoom(r, key, pools, at); refusal != nil {
 		r.refuse(at, *refusal)
 		return nil
 	}
@@ -119,35 +124,6 @@ func (l *Leader) enqueue(r *request, key laneKey, p quota.Prospect, pools []stri
 	}
 	l.joined = true
 	return l.queue.add(r, key, p, pools)
-}
-
-// makeRoom sheds a less urgent waiter of each pool that is full, or else returns the refusal.
-func (l *Leader) makeRoom(pools []string, priority quota.Priority, at moment) *quota.Refusal {
-	if l.queue.calls >= quota.MaxWaiters {
-		return new(queueFull("", fmt.Sprintf("%d calls are waiting, which is all that a leader holds", quota.MaxWaiters)))
-	}
-	full := func(pool string) (quota.Refusal, bool) {
-		bounds, isPool := at.Ledger.QueueOf(pool)
-		if !isPool || l.queue.depth(pool) < bounds.Max {
-			return quota.Refusal{}, false
-		}
-		return queueFull(pool, fmt.Sprintf("the queue of pool %q holds its limit of %d calls, none less urgent than this", pool, bounds.Max)), true
-	}
-	for _, pool := range pools {
-		if refusal, isFull := full(pool); isFull && l.queue.expendable(pool, priority) == nil {
-			return &refusal
-		}
-	}
-	for _, pool := range pools {
-		if refusal, isFull := full(pool); isFull {
-			if w := l.queue.expendable(pool, priority); w != nil {
-				for _, shed := range l.queue.remove(w) {
-					shed.refuse(at, refusal)
-				}
-			}
-		}
-	}
-	return nil
 }
 
 func queueFull(pool, why string) quota.Refusal {

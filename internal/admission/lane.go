@@ -16,6 +16,7 @@ const treeDegree = 8
 type waiter struct {
 	batch   quota.Batch
 	callers []*request
+	holder  string // the id of the key that it counts against
 	since   int64
 	// queuedFrom is since, plus its setback. It orders the waiter in its lane.
 	queuedFrom int64
@@ -75,6 +76,9 @@ type laneKey struct {
 	verb     quota.Verb
 	atomic   bool
 	class    quota.CacheClass
+	// patternKey is the id of a key for a pattern of agents. It can make up any number of names, so they take
+	// turns among themselves, and together have one lane's turns.
+	patternKey string
 	// writer is set for the calls that wait for its reply to begin, and not for room.
 	writer *writer
 }
@@ -89,6 +93,7 @@ type lane struct {
 	turns   map[string]*turn     // by agent
 	waiting *btree.BTreeG[*turn] // the turns that have a waiter, next first
 	calls   int
+	byKey   map[string]keyInLane
 	// served is the tokens that the last agent had had when its turn came. A newcomer starts there.
 	served int64
 	// due orders lanes: one that is served goes further back, the lower its priority.
@@ -132,9 +137,13 @@ func (t *turn) place() int64 {
 }
 
 func newLane(key laneKey, serial uint64, lookout *lookout) *lane {
-	return &lane{key: key, serial: serial, lookout: lookout, due: math.MinInt64, turns: map[string]*turn{}, waiting: btree.NewG(treeDegree, func(a, b *turn) bool {
+	goesFirst := func(a, b *turn) bool {
 		return cmp.Or(cmp.Compare(a.place(), b.place()), a.head().compare(b.head())) < 0
-	})}
+	}
+	return &lane{
+		key: key, serial: serial, lookout: lookout, due: math.MinInt64,
+		turns: map[string]*turn{}, byKey: map[string]keyInLane{}, waiting: btree.NewG(treeDegree, goesFirst),
+	}
 }
 
 // head returns the waiter whose turn it is, or nil.

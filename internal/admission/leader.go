@@ -30,9 +30,12 @@ type Leader struct {
 	watcher func(Answer) // or nil
 	// supported returns the newest ledger version that every member can run. It must not block.
 	supported func() int
-	inbox     inbox
-	tick      *time.Timer // asks for an entry
-	alarm     *time.Timer // serves the queue
+	// holdMemory may be nil. See LimitMemory.
+	holdMemory func(key string, bytes int) (release func(), err error)
+
+	inbox inbox
+	tick  *time.Timer // asks for an entry
+	alarm *time.Timer // serves the queue
 
 	mu        sync.Mutex
 	clock     clock
@@ -67,7 +70,7 @@ type moment struct {
 func Lead(term Term, machine *fsm.Machine) *Leader {
 	l := &Leader{term: term, machine: machine, began: time.Now(), queue: newQueue(), blocks: blocks{}, pressed: map[string]bool{}}
 	l.supported = func() int { return quota.NewestVersion }
-	l.savings, l.writers, l.places = newSavings(), newWriters(), places{}
+	l.savings, l.writers, l.places = newSavings(), newWriters(), newPlaces()
 	l.pending.Kept = l.savings.kept
 	machine.Read(func(s *fsm.State) {
 		l.clock = clock{at: s.Ledger.Now().Time(), readAt: s.AppliedAt}

@@ -3,10 +3,10 @@ package admission
 import (
 	"cmp"
 	"fmt"
-	"maps"
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -19,14 +19,27 @@ const (
 
 // place is the age of a call that has left the queue.
 type place struct {
-	since int64
-	until quota.Instant
+	since  int64
+	until  quota.Instant
+	holder string
 }
 
 // places lets a cold call that times out keep its age when it comes again, under any id. Under overload
 // it waits longer than a caller does, and would otherwise never reach the head. It holds at most
-// quota.MaxWaiters.
-type places map[uint64]place
+// quota.MaxWaiters, and a key's share of that.
+type places struct {
+	byCall map[uint64]place
+	byKey  keyshare.Tally
+}
+
+func newPlaces() places { return places{byCall: map[uint64]place{}} }
+
+func (ps *places) remove(call uint64) {
+	if kept, found := ps.byCall[call]; found {
+		delete(ps.byCall, call)
+		ps.byKey.Add(kept.holder, -1)
+	}
+}
 
 // identityOf is the same for a call and for its caller's next try.
 func identityOf(r *quota.Request) uint64 {
@@ -39,25 +52,32 @@ func identityOf(r *quota.Request) uint64 {
 	return cmp.Or(xxhash.Sum64String(r.Agent+"\x00"+r.Route+"\x00"+r.Session)^prompt, 1)
 }
 
-func (ps places) expire(now quota.Instant) {
-	maps.DeleteFunc(ps, func(_ uint64, p place) bool { return p.until <= now })
+func (ps *places) expire(now quota.Instant) {
+	for call, p := range ps.byCall {
+		if p.until <= now {
+			ps.remove(call)
+		}
+	}
 }
 
 // keepPlace remembers the age of a request that leaves without a grant.
 func (l *Leader) keepPlace(r *request, now quota.Instant) {
-	if len(l.places) < quota.MaxWaiters {
-		l.places[identityOf(r.Command.Batch.Ops[0].Request)] = place{since: r.Since, until: now.Add(placeKeep)}
+	call := identityOf(r.Command.Batch.Ops[0].Request)
+	l.places.remove(call)
+	if l.places.byKey.Fits(r.holder(), 1, quota.MaxWaiters) {
+		l.places.byCall[call] = place{since: r.Since, until: now.Add(placeKeep), holder: r.holder()}
+		l.places.byKey.Add(r.holder(), 1)
 	}
 }
 
 // reclaimPlace gives a request the age that it had when it last left.
 func (l *Leader) reclaimPlace(r *request, p quota.Prospect) {
 	call := identityOf(r.Command.Batch.Ops[0].Request)
-	kept, found := l.places[call]
+	kept, found := l.places.byCall[call]
 	if !found {
 		return
 	}
-	delete(l.places, call)
+	l.places.remove(call)
 	l.savings.noteReturn(call, p)
 	r.Since, r.keepsPlace = min(cmp.Or(r.Since, kept.since), kept.since), true
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -30,6 +31,8 @@ type queue struct {
 	calls    int
 	joined   uint64
 	grants   int64
+	// ops counts the operations that wait, and laneWork what maxLaneWork bounds.
+	ops, laneWork keyshare.Tally
 
 	lookout *lookout
 	// moved holds the pools that may have crossed a watermark.
@@ -39,7 +42,7 @@ type queue struct {
 // poolQueue is the waiters that found one pool short when they came.
 type poolQueue struct {
 	name       string
-	calls      int
+	byKey      keyshare.Tally
 	byPriority map[quota.Priority]*btree.BTreeG[*waiter]
 }
 
@@ -63,11 +66,12 @@ func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *
 	q.joined++
 	w := &waiter{batch: *r.Command.Batch, callers: []*request{r}, since: r.Since, serial: q.joined, tokens: p.Tokens}
 	w.batch.Ops = slices.Clone(w.batch.Ops) // Each look at it writes to them.
-	w.batch.QuoteAll = r.quotesAll()
+	w.batch.QuoteAll, w.holder = r.quotesAll(), r.holder()
 	if q.lanes[key] == nil {
 		q.lanes[key] = newLane(key, q.joined, q.lookout)
 	}
 	q.lanes[key].add(w, p.Agent)
+	q.countIn(w, r.work())
 	q.turnOf[p.Agent] = w.turn
 	for _, name := range pools {
 		if q.pools[name] == nil {
@@ -78,7 +82,7 @@ func (q *queue) add(r *request, key laneKey, p quota.Prospect, pools []string) *
 			pool.byPriority[key.priority] = btree.NewG(treeDegree, (*waiter).cameBefore)
 		}
 		pool.byPriority[key.priority].ReplaceOrInsert(w)
-		pool.calls++
+		pool.byKey.Add(w.holder, 1)
 		q.move(name)
 		w.pools = append(w.pools, pool)
 	}
@@ -114,10 +118,12 @@ func (q *queue) awaiting(prefixes []uint64) (waiters []*waiter) {
 func (q *queue) remove(w *waiter) []*request {
 	ln := w.turn.lane
 	ln.remove(w)
+	q.countOut(w)
 	for _, pool := range w.pools {
 		pool.byPriority[ln.key.priority].Delete(w)
 		q.move(pool.name)
-		if pool.calls--; pool.calls == 0 {
+		pool.byKey.Add(w.holder, -1)
+		if pool.byKey.Total() == 0 {
 			delete(q.pools, pool.name)
 		}
 	}
@@ -150,7 +156,7 @@ func (q *queue) leave(r *request) {
 
 func (q *queue) depth(pool string) int {
 	if p := q.pools[pool]; p != nil {
-		return p.calls
+		return p.byKey.Total()
 	}
 	return 0
 }
@@ -161,18 +167,6 @@ func (q *queue) hasWaiters(pool string, from quota.Priority) bool {
 	return p != nil && slices.ContainsFunc(lowestFirst[slices.Index(lowestFirst[:], from):], func(priority quota.Priority) bool {
 		return p.byPriority[priority] != nil && p.byPriority[priority].Len() > 0
 	})
-}
-
-// expendable returns the newest waiter of the lowest priority, if that is below the one given.
-func (q *queue) expendable(pool string, below quota.Priority) *waiter {
-	for _, priority := range lowestFirst[:slices.Index(lowestFirst[:], below)] {
-		if p := q.pools[pool]; p != nil && p.byPriority[priority] != nil {
-			if w, ok := p.byPriority[priority].Max(); ok {
-				return w
-			}
-		}
-	}
-	return nil
 }
 
 // oldest returns when the pool's oldest waiter began to wait, in microseconds.

@@ -20,6 +20,21 @@ type Request struct {
 	Resumed bool `codec:"4"`
 	// Key is the id of its caller's, which may have been revoked since its own node's copy.
 	Key string `codec:"5"`
+	// Work is how many targets the leader must weigh for it, where its node has counted them.
+	Work int `codec:"6"`
+}
+
+// holder returns the id of the agent's key that it counts against, or is empty.
+func (r *Request) holder() string {
+	if r.Key == "" || r.ops() == 0 {
+		return ""
+	}
+	return r.Command.Batch.Ops[0].Key
+}
+
+// onlyBegins reports whether refusing it could keep no granted call from going on.
+func (r *Request) onlyBegins() bool {
+	return r.ops() == 0 || !slices.ContainsFunc(r.Command.Batch.Ops, func(op quota.Op) bool { return op.Verb > quota.Reserve })
 }
 
 func (r *Request) ops() int {
@@ -116,6 +131,9 @@ func (r *request) answer(outcome fsm.Outcome, err error) {
 	r.outcome, r.err = outcome, err
 	close(r.answered)
 }
+
+// work is in targets, and at least its size.
+func (r *request) work() int { return max(r.Work, r.size()) }
 
 // size is in operations. A policy may be megabytes, so it counts as a whole entry.
 func (r *request) size() int {

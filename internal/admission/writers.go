@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -11,13 +12,14 @@ const (
 	// followTime bounds how long calls wait for another to store the prefix that they share. A reply that
 	// is not streamed shows no beginning, but its provider has read the prompt by then.
 	followTime = 10 * quota.Second
-	// maxWriters bounds the table. A call beyond it is not waited for.
+	// maxWriters bounds the table. A call beyond it, or beyond its key's share, is not waited for.
 	maxWriters = 100_000
 )
 
 // writer is a granted call that is storing long prefixes in its target's cache, and whose reply has not begun.
 type writer struct {
 	id, target string
+	holder     string
 	priority   quota.Priority
 	prefixes   []uint64
 	until      quota.Instant
@@ -28,17 +30,24 @@ type writer struct {
 type writers struct {
 	byID     map[string]*writer
 	byPrefix map[uint64]*writer
+	byKey    *keyshare.Tally
 }
 
-func newWriters() writers { return writers{byID: map[string]*writer{}, byPrefix: map[uint64]*writer{}} }
+func newWriters() writers {
+	return writers{byID: map[string]*writer{}, byPrefix: map[uint64]*writer{}, byKey: new(keyshare.Tally)}
+}
 
 // add notes a call that has just been granted, if it stores anything worth waiting for.
-func (ws writers) add(id string, p quota.Prospect, now quota.Instant) {
-	if len(p.Stores) == 0 || len(ws.byID) >= maxWriters {
+func (ws writers) add(op quota.Op, p quota.Prospect, now quota.Instant) {
+	if len(p.Stores) == 0 || !ws.byKey.Fits(op.Key, 1, maxWriters) {
 		return
 	}
-	w := &writer{id: id, target: p.Choice, priority: p.Priority, prefixes: p.Stores, until: now.Add(followTime)}
-	ws.byID[id] = w
+	if replaced := ws.byID[op.ID]; replaced != nil {
+		ws.byKey.Add(replaced.holder, -1)
+	}
+	w := &writer{id: op.ID, holder: op.Key, target: p.Choice, priority: p.Priority, prefixes: p.Stores, until: now.Add(followTime)}
+	ws.byID[op.ID] = w
+	ws.byKey.Add(op.Key, 1)
 	for _, prefix := range w.prefixes {
 		ws.byPrefix[prefix] = w
 	}
@@ -47,6 +56,7 @@ func (ws writers) add(id string, p quota.Prospect, now quota.Instant) {
 func (ws writers) remove(w *writer) {
 	if ws.byID[w.id] == w {
 		delete(ws.byID, w.id)
+		ws.byKey.Add(w.holder, -1)
 	}
 	for _, prefix := range w.prefixes {
 		if ws.byPrefix[prefix] == w {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/quota"
 )
@@ -39,6 +40,7 @@ var codes = map[wire.Code]struct {
 	wire.LedgerFull:          {status: http.StatusTooManyRequests, retryable: true},
 	wire.Internal:            {status: http.StatusInternalServerError},
 	wire.NoQuorum:            {status: http.StatusServiceUnavailable, retryable: true},
+	wire.NodeBusy:            {status: http.StatusServiceUnavailable, retryable: true},
 	wire.OutcomeUnknown:      {status: http.StatusGatewayTimeout, retryable: true},
 }
 
@@ -85,6 +87,11 @@ func ProblemOf(err error) *wire.Problem {
 	}
 	if refusal, ok := errors.AsType[*quota.Refusal](err); ok {
 		return Refused(refusal)
+	}
+	if busy, ok := errors.AsType[*inflight.Busy](err); ok {
+		problem := Problem(wire.NodeBusy, busy.Detail)
+		problem.RetryAfterMillis = int64(quota.Second)
+		return problem
 	}
 	switch {
 	case errors.Is(err, service.ErrOutcomeUnknown):

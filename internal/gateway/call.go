@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/quota"
@@ -32,8 +33,9 @@ type call struct {
 	r       *http.Request
 	arrived time.Time
 
-	payload   *payload
-	bodyBytes int64 // what it has of Gateway.bodies
+	payload *payload
+	// held is what it has of the node's memory and connections.
+	held *inflight.Request
 
 	waitLeft time.Duration // for queues and backoff together
 	attempts int
@@ -74,6 +76,7 @@ func (c *call) prepare() error {
 	input := estimators[c.format](c.payload.root.Result)
 	c.payload.fill(r, input.Tokens)
 	r.Prompt = c.promptOf(input.Prompt)
+	c.held.EndTurn()
 	if c.wait != nil {
 		c.waitLeft = c.wait.Duration()
 		return nil

@@ -15,6 +15,8 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/doors"
 	"github.com/quorate/quorate/internal/gateway/internal/estimate"
+	"github.com/quorate/quorate/internal/inflight"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/internal/service"
 )
 
@@ -52,12 +54,13 @@ const (
 // Gateway serves the routes under /openai, /azure, /anthropic and /gemini.
 type Gateway struct {
 	Config
-	node      *service.Service
-	transport *http.Transport
-	settler   *settler
-	bodies    *semaphore.Weighted // in bytes
-	calls     *semaphore.Weighted
-	warm      sync.Once
+	node       *service.Service
+	transport  *http.Transport
+	settler    *settler
+	bodies     *inflight.BodyPool
+	callsByKey *keyshare.Limiter
+	calls      *semaphore.Weighted
+	warm       sync.Once
 }
 
 // New returns a gateway on a node.
@@ -69,7 +72,7 @@ func New(node *service.Service, cfg Config) *Gateway {
 	}
 	return &Gateway{
 		Config: cfg, node: node, settler: newSettler(node, cfg.Logger),
-		bodies: semaphore.NewWeighted(bodiesInMemory * cfg.MaxBodyBytes), calls: semaphore.NewWeighted(maxCalls),
+		bodies: newBodyPool(cfg), calls: semaphore.NewWeighted(maxCalls), callsByKey: keyshare.NewLimiter(maxCalls),
 		// A transport, unlike a client, follows no redirect.
 		transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: cfg.Dial, TLSHandshakeTimeout: dialTimeout, ForceAttemptHTTP2: true,
@@ -117,6 +120,10 @@ func (c *call) serve() (err error) {
 	if err := c.admit(); err != nil {
 		return err
 	}
+	return c.withinLimits(c.serveAdmitted)
+}
+
+func (c *call) serveAdmitted() error {
 	switch c.kind {
 	case listing:
 		return c.listModels()

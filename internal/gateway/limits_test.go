@@ -109,17 +109,18 @@ func TestABodyMustBeWithinItsLimitAndItsTime(t *testing.T) {
 }
 
 func TestANodeThatIsFullOfBodiesInvitesARetry(t *testing.T) {
-	const limit = 1000
+	const limit = 100_000
 	u := listen(t, mock.OpenAI, mock.Script{Stall: true})
 	r := openWith(t, 1, Config{MaxBodyBytes: limit}, targets(u.target("a", oneSlot)))
 	body := chat("a", "") + strings.Repeat(" ", limit-1-len(chat("a", "")))
+	r.gateways[0].bodies.Patience = time.Millisecond
 	var callers []net.Conn
-	for range bodiesInMemory {
+	for range bodiesInMemory - 1 {
 		callers = append(callers, r.sendRaw(sized(body)))
 	}
-	eventually(t, "one runs and the rest wait", func() bool { return u.Stats().Stalled == 1 && r.queued("a") == bodiesInMemory-1 })
-	a := r.post(chatURL, chat("a", ""))
-	r.expectRefusal(a, http.StatusServiceUnavailable, "node_busy", "bytes of requests")
+	eventually(t, "one runs and the rest wait", func() bool { return u.Stats().Stalled == 1 && r.queued("a") == bodiesInMemory-2 })
+	a := r.post(chatURL, body)
+	r.expectRefusal(a, http.StatusServiceUnavailable, "node_busy", "no room for the body")
 	equal(t, a.header.Get("X-Should-Retry")+" "+a.header.Get("Retry-After"), "true 1")
 
 	for _, conn := range callers {

@@ -13,6 +13,7 @@ func (c *call) listModels() error {
 	request.Route, request.Format = c.model, c.format
 	var offers []quota.Offer
 	var refusal *quota.Refusal
+	c.held.MarkCostly()
 	if err := c.node.Look(c.r.Context(), func(ledger *quota.Ledger) { offers, refusal = ledger.Offers(&request) }); err != nil {
 		return err
 	}
@@ -25,6 +26,7 @@ func (c *call) listModels() error {
 	}
 	slices.Sort(names)
 	names = slices.Compact(names)
+	c.held.EndTurn()
 
 	c.w.Header().Set("Content-Type", "application/json")
 	switch c.format {

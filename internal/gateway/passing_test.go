@@ -157,13 +157,7 @@ func TestChunksArriveWhileTheProviderStalls(t *testing.T) {
 	equal(t, r.history(), "a:ok a:ok a:ok")
 }
 
-func holdsNoBody(g *Gateway) bool {
-	free := g.bodies.TryAcquire(bodiesInMemory * g.MaxBodyBytes)
-	if free {
-		g.bodies.Release(bodiesInMemory * g.MaxBodyBytes)
-	}
-	return free
-}
+func holdsNoBody(g *Gateway) bool { return g.bodies.Held() == 0 }
 
 func TestAddressesComeFromThePolicy(t *testing.T) {
 	const azure = "https://acme.example"

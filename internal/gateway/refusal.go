@@ -21,7 +21,6 @@ const (
 	misconfiguredCode wire.Code = "target_misconfigured"
 	failedCode        wire.Code = "upstream_failed"
 	timeoutCode       wire.Code = "upstream_timeout"
-	busyCode          wire.Code = "node_busy"
 )
 
 // failure is an attempt that gave the caller nothing. It has the provider's reply, or else a cause.
@@ -61,7 +60,7 @@ func upstreamFailed(format string, args ...any) *wire.Problem {
 }
 
 func busy(format string, args ...any) *wire.Problem {
-	problem := failedWith(http.StatusServiceUnavailable, busyCode, format+"; try again or try another node", args...)
+	problem := failedWith(http.StatusServiceUnavailable, wire.NodeBusy, format+"; try again or try another node", args...)
 	problem.RetryAfterMillis = time.Second.Milliseconds()
 	return problem
 }

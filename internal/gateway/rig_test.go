@@ -116,7 +116,7 @@ func (r *rig) serve(g *Gateway) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), patience)
 		defer cancel()
 		g.Close(ctx)
-		if ctx.Err() != nil || !g.bodies.TryAcquire(bodiesInMemory*g.MaxBodyBytes) {
+		if ctx.Err() != nil || !holdsNoBody(g) {
 			r.Error("the gateway has kept a call, a settle or a body")
 		}
 		if log := r.log.String(); strings.Contains(log, "refused a settle") || strings.Contains(log, "a gateway call failed") {

@@ -15,9 +15,6 @@ import (
 	"github.com/quorate/quorate/internal/service"
 )
 
-// maxScrapes bounds those under way at once. One more gets a 503.
-const maxScrapes = 8
-
 // New begins to count what node does, and returns its page. Call it once for a node.
 // recentCaches returns the recent figures of the targets that use a prompt cache.
 func New(node *service.Service, recentCaches func() map[string]*wire.RecentCache) http.Handler {
@@ -26,7 +23,7 @@ func New(node *service.Service, recentCaches func() map[string]*wire.RecentCache
 	node.Time(c.timer)
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(c)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
 type collector struct {

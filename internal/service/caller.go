@@ -53,6 +53,15 @@ func (c Caller) String() string {
 	return name
 }
 
+// Holder returns the id of the key that its requests count against in a node's queues and buffers.
+// It is empty for an admin, who is held only to the bounds for all.
+func (c Caller) Holder() string {
+	if c.Key.Role == fsm.Admin {
+		return ""
+	}
+	return c.Key.ID
+}
+
 // AgentFor returns the agent that a call is for, given the name that it states, which may be empty.
 func (c Caller) AgentFor(stated string) (string, *quota.Refusal) {
 	switch bound := c.Key.Agent; {

@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/quota"
 )
@@ -69,6 +70,9 @@ func (s *Service) afterCatchUp(ctx context.Context, then func(context.Context) e
 			}
 			return err
 		}
+		if err := inflight.Of(ctx).BeforeRead(ctx); err != nil {
+			return err
+		}
 		return then(ctx)
 	})
 	switch {
@@ -76,6 +80,8 @@ func (s *Service) afterCatchUp(ctx context.Context, then func(context.Context) e
 		return s.stillHonoured(ctx)
 	case ctx.Err() != nil:
 		return ctx.Err()
+	case errors.As(err, new(*inflight.Busy)):
+		return err
 	default:
 		return because(ErrNoQuorum, err)
 	}

@@ -58,6 +58,11 @@ func rideOut(ctx context.Context, changed func() <-chan struct{}, attempt func(c
 
 // commit takes a command to the leader, whoever that turns out to be. Every command is safe to repeat.
 func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (fsm.Outcome, error) {
+	return s.commitWork(ctx, command, w, 0)
+}
+
+// commitWork is commit for a batch whose work has been counted.
+func (s *Service) commitWork(ctx context.Context, command fsm.Command, w waiting, work int) (fsm.Outcome, error) {
 	if w.left() > 0 {
 		waits, leave := context.WithCancelCause(ctx)
 		defer leave(nil)
@@ -69,7 +74,7 @@ func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (f
 	if command.Batch != nil && s.machine.Version() == quota.FirstVersion {
 		command = command.AsFormat1() // Every attempt must be the same request, also if the version rises between two.
 	}
-	request := admission.Request{Command: command, Since: w.since, Key: CallerOf(ctx).Key.ID}
+	request := admission.Request{Command: command, Since: w.since, Key: CallerOf(ctx).Key.ID, Work: work}
 	outcome, err := deliver(ctx, w, s.node.Changed, func(ctx context.Context) (outcome fsm.Outcome, term uint64, err error) {
 		if request.Resumed && w.left() > 0 {
 			s.stagger(ctx)

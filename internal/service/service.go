@@ -10,6 +10,8 @@ import (
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/inflight"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/quota"
@@ -24,7 +26,9 @@ type Config struct {
 	AdminKey string
 	// MaxVersion holds the ledger's version down, so that an upgrade can be undone. 0 does not.
 	MaxVersion int
-	Logger     *slog.Logger
+	// Inflight, if set, is charged for the waiters that other nodes forward to this one.
+	Inflight *inflight.Limits
+	Logger   *slog.Logger
 }
 
 // Service is one running node. Its methods are safe for concurrent use.
@@ -45,7 +49,9 @@ type Service struct {
 	chores  sync.WaitGroup
 	orphans chan *quota.Op
 
-	underWay atomic.Int64 // see maxUnderWay
+	orphanRoom *keyshare.Limiter // has as much as orphans
+	underWay   underWay
+	inflight   *inflight.Limits // or nil
 
 	// open ends at Drain, and with it every wait.
 	open      context.Context
@@ -57,6 +63,7 @@ type Service struct {
 // Open starts a node. It returns without waiting for a leader.
 func Open(cfg Config) (*Service, error) {
 	s := &Service{machine: fsm.New(), log: cfg.Logger, orphans: make(chan *quota.Op, maxOrphans)}
+	s.orphanRoom, s.inflight = keyshare.NewLimiter(maxOrphans), cfg.Inflight
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
@@ -121,6 +128,9 @@ func (s *Service) lead(term *cluster.Term) cluster.Leader {
 	leader := admission.Lead(term, s.machine)
 	leader.Watch(s.answered)
 	leader.LimitVersion(term.Supported)
+	if s.inflight != nil {
+		leader.LimitMemory(s.inflight.Hold)
+	}
 	s.leader.Store(leader)
 	return office{Leader: leader, service: s}
 }

@@ -14,12 +14,12 @@ func TestAnOverloadedNodeShedsNewCallsAndStillEndsOldOnes(t *testing.T) {
 		answer, err := s.Submit(t.Context(), quota.Batch{Ops: ops})
 		return answer.Results, err
 	}
-	s.underWay.Add(maxUnderWay - 1)
+	s.underWay.add("", maxUnderWay-1)
 	if results, err := submit(reserveOp("early")); err != nil || results[0].Refusal != nil {
 		t.Fatalf("just below the limit: %+v, %v", results, err)
 	}
 
-	s.underWay.Add(1)
+	s.underWay.add("", 1)
 	_, err := submit(reserveOp("a"), reserveOp("b"))
 	if refusal, _ := errors.AsType[*quota.Refusal](err); refusal == nil || refusal.Code != quota.QueueFull || refusal.RetryAfter == 0 {
 		t.Errorf("reserves alone got %v", err)
@@ -35,7 +35,8 @@ func TestAnOverloadedNodeShedsNewCallsAndStillEndsOldOnes(t *testing.T) {
 		t.Errorf("a critical agent's reserve: %+v, %v", results, err)
 	}
 
-	if left := s.underWay.Add(-maxUnderWay); left != 0 {
+	s.underWay.add("", -maxUnderWay)
+	if left := s.underWay.all.Total(); left != 0 {
 		t.Errorf("%d answered operations still count as under way", left)
 	}
 	if results, err := submit(reserveOp("a")); err != nil || results[0].Refusal != nil {
@@ -51,7 +52,7 @@ func TestANodeThatIsFullForWantOfALeaderSaysSo(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	s.underWay.Add(maxUnderWay)
+	s.underWay.add("", maxUnderWay)
 	if _, err := s.Submit(t.Context(), quota.Batch{Ops: []quota.Op{reserveOp("a")}}); !errors.Is(err, ErrNoQuorum) {
 		t.Errorf("got %v, which would keep a client from trying another node", err)
 	}
@@ -59,7 +60,7 @@ func TestANodeThatIsFullForWantOfALeaderSaysSo(t *testing.T) {
 
 func TestShedCallersAreNotToldToReturnTogether(t *testing.T) {
 	s := openNode(t)
-	s.underWay.Add(maxUnderWay)
+	s.underWay.add("", maxUnderWay)
 	hints := map[quota.Millis]bool{}
 	for range 50 {
 		_, err := s.Submit(t.Context(), quota.Batch{Ops: []quota.Op{reserveOp("a")}})
@@ -71,5 +72,52 @@ func TestShedCallersAreNotToldToReturnTogether(t *testing.T) {
 	}
 	if len(hints) == 1 {
 		t.Errorf("all were told %v", hints)
+	}
+}
+
+func TestAGrantedReserveThatIsSentAgainIsNeverShed(t *testing.T) {
+	s := openNode(t)
+	submit := func(atomic bool, ops ...quota.Op) (states string) {
+		answer, err := s.Submit(t.Context(), quota.Batch{Ops: ops, Atomic: atomic})
+		if refusal, refused := errors.AsType[*quota.Refusal](err); refused {
+			return "all " + string(refusal.Code)
+		} else if err != nil {
+			t.Fatal(err)
+		}
+		for _, result := range answer.Results {
+			if result.Refusal != nil {
+				states += string(result.Refusal.Code) + " "
+			} else {
+				states += string(result.Reservation.State) + " "
+			}
+		}
+		return states
+	}
+	submit(true, reserveOp("a"), reserveOp("b"))
+	s.underWay.add("", maxUnderWay)
+	different := reserveOp("a")
+	different.Request.TTL = quota.Minute
+
+	for want, got := range map[string]string{
+		"started ":                       submit(false, reserveOp("a")),
+		"queue_full started queue_full ": submit(false, reserveOp(""), reserveOp("b"), reserveOp("new")),
+		"started started ":               submit(true, reserveOp("a"), reserveOp("b")),
+		"all queue_full":                 submit(true, reserveOp("a"), reserveOp("new")),
+		"id_conflict ":                   submit(false, different),
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestOneKeysOperationsShedOnlyItsOwnCalls(t *testing.T) {
+	var u underWay
+	u.add("flood", 5*maxUnderWay)
+	u.add("honest", maxUnderWay/2)
+	for key, want := range map[string]bool{"flood": false, "honest": true, "": true} {
+		if ordinary, critical := u.room(key); ordinary != want || critical != want {
+			t.Errorf("%q has room %v, and for a critical call %v", key, ordinary, critical)
+		}
 	}
 }

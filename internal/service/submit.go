@@ -56,26 +56,36 @@ func (s *Service) Submit(ctx context.Context, batch quota.Batch) (answer Answer,
 		return Answer{}, err
 	}
 	results, valid := screen(batch, caller, shedding)
-	if len(valid.Ops) == 0 {
-		return Answer{Results: results}, nil
+	var outcome fsm.Outcome
+	if len(valid.Ops) > 0 {
+		w = s.waitingFor(valid)
+		if w.until.IsZero() {
+			s.underWay.add(caller.Holder(), len(valid.Ops))
+			defer s.underWay.add(caller.Holder(), -len(valid.Ops))
+		}
+		outcome, err = s.commitBatch(ctx, valid, w)
 	}
-	if w = s.waitingFor(valid); w.until.IsZero() {
-		s.underWay.Add(int64(len(valid.Ops)))
-		defer s.underWay.Add(-int64(len(valid.Ops)))
+	answer = Answer{Now: outcome.Now}
+	if err == nil {
+		answer.Results = interleave(results, outcome.Results)
+		err = s.answerRepeats(ctx, batch, generated, &answer)
+		if err != nil && slices.ContainsFunc(outcome.Results, func(r quota.Result) bool { return r.Refusal == nil }) {
+			err = afterEffects(err)
+		}
 	}
-	outcome, err := s.commit(ctx, fsm.Command{Batch: &valid}, w)
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		s.adopt(generated, outcome, err)
 		return Answer{}, ctx.Err()
-	}
-	if err != nil {
+	case err != nil:
 		return Answer{}, err
+	case (shedding || outcome.Refusal != nil) && areAllQueueFull(answer.Results):
+		return Answer{}, answer.Results[0].Refusal // An overload refuses a batch as a whole.
 	}
-	results = interleave(results, outcome.Results)
 	if caller.Operator != "" && caller.Key.Role == fsm.Admin {
-		s.noteEndings(ctx, batch.Ops, results)
+		s.noteEndings(ctx, batch.Ops, answer.Results)
 	}
-	return Answer{Results: results, Now: outcome.Now}, nil
+	return answer, nil
 }
 
 // screen refuses the operations that need no ledger to be refused, and returns the rest. The results
@@ -136,12 +146,10 @@ func (s *Service) adopt(generated []*quota.Op, outcome fsm.Outcome, err error) {
 		}
 	}
 	for _, reserve := range generated {
-		if granted[reserve.ID] || errors.Is(err, ErrOutcomeUnknown) {
+		mayBeGranted := granted[reserve.ID] || errors.Is(err, ErrOutcomeUnknown)
+		if mayBeGranted && s.orphanRoom.TryAcquire(reserve.Key) {
 			notSent := &quota.Report{Failure: quota.NotSent}
-			select {
-			case s.orphans <- &quota.Op{Verb: quota.Settle, ID: reserve.ID, Report: notSent, Gateway: reserve.Gateway}:
-			default:
-			}
+			s.orphans <- &quota.Op{Verb: quota.Settle, ID: reserve.ID, Report: notSent, Gateway: reserve.Gateway, Key: reserve.Key}
 		}
 	}
 }
@@ -162,6 +170,9 @@ func (s *Service) releaseOrphans() {
 			_, err := s.commit(ctx, fsm.Command{Batch: &batch}, waiting{})
 			return err
 		})
+		for _, op := range batch.Ops {
+			s.orphanRoom.Release(op.Key)
+		}
 	}
 }
 

@@ -1,0 +1,117 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/internal/inflight"
+	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/quota"
+)
+
+const (
+	// bytesPerOp is about what one operation of a batch takes in memory, with its result and its part of the reply.
+	bytesPerOp = 1 << 10
+	// Reading a body of costlyBodyBytes or more takes a turn at the processor, for which it waits up to turnPatience.
+	costlyBodyBytes = 512 << 10
+	turnPatience    = 30 * time.Second
+)
+
+// bodies is shared by the nodes of one process, as its memory is. A body is in memory as it was sent, and
+// its response as text and as bytes.
+var bodies = &inflight.BodyPool{Size: 128 << 20, KeySize: 64 << 20, Copies: 3, Patience: 30 * time.Second}
+
+// purpose goes by the route alone. A batch says more once it has been read.
+func (r route) purpose() inflight.Purpose {
+	if r.path == "/v1/batch" || strings.HasPrefix(r.path, "/v1/reservations/{id}/") && !strings.HasSuffix(r.path, "/start") {
+		return inflight.Ending
+	}
+	return inflight.Ordinary
+}
+
+// isCostly reports whether the work and the reply of a route grow with the ledger or the policy.
+func (r route) isCostly() bool {
+	switch r.path {
+	case "/v1/reservations/{id}", "/v1/events", "/v1/cluster", "/v1/backup":
+		return false
+	default:
+		return r.method == http.MethodGet || r.path == "/v1/explain"
+	}
+}
+
+// serveWithinLimits runs a route's handler, with all that the request takes counted against its caller's key.
+func serveWithinLimits(to route, w http.ResponseWriter, r *http.Request) error {
+	ctx, err := inflight.Begin(r.Context(), w, r, service.CallerOf(r.Context()).Holder(), to.purpose())
+	if err != nil {
+		return err
+	}
+	request := inflight.Of(ctx)
+	defer request.End()
+	if to.isCostly() {
+		request.MarkCostly()
+		w = costlyWriter{w, request}
+	}
+	err = checkQuery(r.URL.RawQuery, to.parameters)
+	if err == nil {
+		err = to.handle(w, r.WithContext(ctx))
+	}
+	if err != nil {
+		request.DropBody()
+		request.DelayRefusal(ctx, 0)
+	}
+	return err
+}
+
+// costlyWriter ends its request's turn before it writes, since a caller may be slow to read.
+type costlyWriter struct {
+	http.ResponseWriter
+	request *inflight.Request
+}
+
+func (w costlyWriter) Write(data []byte) (int, error) {
+	w.request.EndTurn()
+	return w.ResponseWriter.Write(data)
+}
+
+// Unwrap is for [http.ResponseController].
+func (w costlyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// holdReply counts the reply to a costly read until its caller has taken it.
+func holdReply(w http.ResponseWriter, body []byte) error {
+	if costly, ok := w.(costlyWriter); ok {
+		return costly.request.Take(cap(body))
+	}
+	return nil
+}
+
+// holdOps counts the operations of a batch.
+func holdOps(ctx context.Context, ops []quota.Op) error {
+	request := inflight.Of(ctx)
+	if !slices.ContainsFunc(ops, func(op quota.Op) bool { return op.Verb != quota.Reserve }) {
+		request.SetPurpose(inflight.Ordinary)
+	}
+	return request.Take(len(ops) * bytesPerOp)
+}
+
+// takeTurn is for costly work that follows no wait for other nodes. The turn ends before the reply is written.
+func takeTurn(ctx context.Context) error {
+	patient, cancel := context.WithTimeout(ctx, turnPatience)
+	defer cancel()
+	return inflight.Of(ctx).TakeTurn(patient)
+}
+
+// delayRefusals slows a key whose batches are refused in bulk.
+func delayRefusals(ctx context.Context, results []quota.Result) {
+	refused := 0
+	for _, result := range results {
+		if result.Refusal != nil {
+			refused++
+		}
+	}
+	if refused == len(results) {
+		inflight.Of(ctx).DelayRefusal(ctx, refused)
+	}
+}

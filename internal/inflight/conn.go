@@ -1,0 +1,129 @@
+package inflight
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxAnonymous bounds the connections that have shown no key. Beyond it the oldest is closed, once
+	// it has had anonymousGrace to send a request.
+	maxAnonymous   = 2048
+	anonymousGrace = 500 * time.Millisecond
+
+	// Headers that have not ended may take memoryPerHeaderByte for each byte read. Those beyond shortHeaderBytes
+	// have maxUnfinishedBytes together, and beyond that the oldest connection is closed.
+	memoryPerHeaderByte = 20
+	shortHeaderBytes    = 512
+	longestHeaderBytes  = 24 << 10
+	maxUnfinishedBytes  = 64 << 20
+)
+
+// Listen returns a listener whose connections count against the limits. Put TLS around it, not within it.
+func (l *Limits) Listen(inner net.Listener) net.Listener { return listener{inner, l} }
+
+type listener struct {
+	net.Listener
+	limits *Limits
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	accepted, err := l.Listener.Accept()
+	tcp, isTCP := accepted.(*net.TCPConn)
+	if err != nil || !isTCP {
+		return accepted, err
+	}
+	c := &conn{TCPConn: tcp, limits: l.limits}
+	l.limits.anonymous.set(c, 1)
+	l.limits.anonymous.closeExcess(anonymousGrace)
+	return c, nil
+}
+
+// conn is a caller's connection. It counts against the key of its latest request for as long as it is open.
+type conn struct {
+	*net.TCPConn
+	limits *Limits
+	// headerBytes is what has been read of the next request, or inRequest once its headers have ended.
+	headerBytes atomic.Int64
+
+	// Limits.mu guards these.
+	key               string
+	isOwned, isClosed bool
+}
+
+const inRequest = -1
+
+var connCost = cost{bytes: connectionBytes, sockets: 1}
+
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	before := c.headerBytes.Load()
+	read := min(before+int64(n), longestHeaderBytes)
+	if before != inRequest && n > 0 && c.headerBytes.CompareAndSwap(before, read) && read > shortHeaderBytes {
+		c.limits.unfinished.set(c, int(read)*memoryPerHeaderByte)
+		c.limits.unfinished.closeExcess(0)
+	}
+	return n, err
+}
+
+func (c *conn) resetHeaders(to int64) {
+	if c.headerBytes.Swap(to) > shortHeaderBytes {
+		c.limits.unfinished.remove(c)
+	}
+}
+
+// belongTo needs Limits.mu.
+func (c *conn) belongTo(key string) {
+	c.disown()
+	c.key, c.isOwned = key, true
+	c.limits.add(key, connCost, 1)
+}
+
+func (c *conn) disown() {
+	if c.isOwned {
+		c.limits.add(c.key, connCost, -1)
+	} else {
+		c.limits.anonymous.remove(c)
+	}
+	c.isOwned = false
+}
+
+func (c *conn) Close() error {
+	c.limits.mu.Lock()
+	c.disown()
+	c.isClosed = true
+	c.limits.mu.Unlock()
+	c.limits.unfinished.remove(c)
+	return c.TCPConn.Close()
+}
+
+type connKey struct{}
+
+func ownConn(c net.Conn) *conn {
+	if secured, isTLS := c.(*tls.Conn); isTLS {
+		c = secured.NetConn()
+	}
+	own, _ := c.(*conn)
+	return own
+}
+
+// ConnContext is for the field of that name in an [http.Server].
+func ConnContext(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, ownConn(c))
+}
+
+// ConnState is for the field of that name in an [http.Server], which reports StateActive when headers have ended.
+func ConnState(c net.Conn, state http.ConnState) {
+	switch own := ownConn(c); {
+	case own == nil:
+	case state == http.StateActive:
+		own.resetHeaders(inRequest)
+		own.limits.anonymous.renew(own)
+	case state == http.StateIdle:
+		own.resetHeaders(0)
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !unix
+
+package inflight
+
+func openFileLimit() int { return 1 << 17 }
