@@ -54,6 +54,7 @@ var measures = []measure{
 	{name: "refusals", take: Config.refusals},
 	{name: "scale", take: enduring(endurance.Config.Scale), onRequest: true},
 	{name: "overload", take: enduring(endurance.Config.Overload), onRequest: true},
+	{name: "isolation", take: enduring(endurance.Config.Isolation), onRequest: true},
 	{name: "soak", take: enduring(endurance.Config.Soak), onRequest: true},
 }
 

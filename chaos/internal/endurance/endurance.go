@@ -1,6 +1,6 @@
 // Package endurance measures how three real nodes bear size, overload and time.
 //
-// Fill in a Config, and call Scale, Overload or Soak. Each prints Markdown, and needs Linux's /proc.
+// Fill in a Config, and call Scale, Overload, Isolation or Soak. Each prints Markdown, and needs Linux's /proc.
 package endurance
 
 import (
@@ -40,11 +40,17 @@ type rig struct {
 }
 
 func (cfg Config) start(ctx context.Context, policy string) (*rig, error) {
+	return cfg.startWith(ctx, nodes.Config{Policy: policy})
+}
+
+// startWith takes a layout's policy and admin key.
+func (cfg Config) startWith(ctx context.Context, layout nodes.Config) (*rig, error) {
 	dir, err := os.MkdirTemp("", "quorate-endurance")
 	if err != nil {
 		return nil, err
 	}
-	c, err := nodes.New(nodes.Config{Binary: cfg.Binary, Dir: dir, Size: 3, Policy: policy, SparePorts: 1})
+	layout.Binary, layout.Dir, layout.Size, layout.SparePorts = cfg.Binary, dir, 3, 1
+	c, err := nodes.New(layout)
 	if err != nil {
 		_ = os.RemoveAll(dir)
 		return nil, err

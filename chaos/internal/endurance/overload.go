@@ -11,8 +11,8 @@ import (
 
 const overloadFactor = 3
 
-// flood is one way of offering too much, and what came of each run.
-type flood struct {
+// overload is one way of offering too much, and what came of each run.
+type overload struct {
 	name string
 	// The peak is found with so many connections, and the flood comes over many more.
 	batch, peakConnections, connections int
@@ -25,7 +25,7 @@ type flood struct {
 // Overload finds the peak, and then offers three times that. A load that shares the cores may fall
 // short of it, so the table says what was sent.
 func (cfg Config) Overload(ctx context.Context) error {
-	floods := []*flood{
+	floods := []*overload{
 		{name: "Batches of 64", batch: 64, peakConnections: 32, connections: 1024},
 		{name: "One operation a request", batch: 1, peakConnections: peakConnections, connections: 4000},
 	}
@@ -36,24 +36,24 @@ func (cfg Config) Overload(ctx context.Context) error {
 			}
 		}
 	}
-	each := func(what, target string, cell func(*flood) string) {
+	each := func(what, target string, cell func(*overload) string) {
 		cfg.row(what, cell(floods[0]), cell(floods[1]), target)
 	}
 	cfg.heading(fmt.Sprintf("Overload: medians of %d runs, with the range", cfg.Runs), "Measure", floods[0].name, floods[1].name, "Target")
-	each("Connections at the peak, and in the flood", "", func(f *flood) string { return fmt.Sprintf("%d and %d", f.peakConnections, f.connections) })
-	each("Peak, calls a second", "", func(f *flood) string { return spread("%.0f", f.peak) })
-	each("Reserves sent, as a multiple of the peak", fmt.Sprint(overloadFactor), func(f *flood) string { return spread("%.2f", f.offered) })
-	each("Grants, as a share of the peak", "Above 80%", func(f *flood) string { return spread("%.0f%%", f.granted) })
-	each("Reserves shed with a 429, a second", "", func(f *flood) string { return spread("%.0f", f.shed) })
-	each("From sending one to its refusal, median, ms", "", func(f *flood) string { return spread("%.1f", f.shedMedian) })
-	each("The same, p99", "", func(f *flood) string { return spread("%.1f", f.shedP99) })
-	each("Reserves with any other answer or none, in all", "", func(f *flood) string { return fmt.Sprint(f.failed) })
-	each("Grants whose settle never landed, in all", "", func(f *flood) string { return fmt.Sprint(f.unsettled) })
-	each("Elections, in all", "None", func(f *flood) string { return fmt.Sprint(f.elections) })
+	each("Connections at the peak, and in the flood", "", func(f *overload) string { return fmt.Sprintf("%d and %d", f.peakConnections, f.connections) })
+	each("Peak, calls a second", "", func(f *overload) string { return spread("%.0f", f.peak) })
+	each("Reserves sent, as a multiple of the peak", fmt.Sprint(overloadFactor), func(f *overload) string { return spread("%.2f", f.offered) })
+	each("Grants, as a share of the peak", "Above 80%", func(f *overload) string { return spread("%.0f%%", f.granted) })
+	each("Reserves shed with a 429, a second", "", func(f *overload) string { return spread("%.0f", f.shed) })
+	each("From sending one to its refusal, median, ms", "", func(f *overload) string { return spread("%.1f", f.shedMedian) })
+	each("The same, p99", "", func(f *overload) string { return spread("%.1f", f.shedP99) })
+	each("Reserves with any other answer or none, in all", "", func(f *overload) string { return fmt.Sprint(f.failed) })
+	each("Grants whose settle never landed, in all", "", func(f *overload) string { return fmt.Sprint(f.unsettled) })
+	each("Elections, in all", "None", func(f *overload) string { return fmt.Sprint(f.elections) })
 	return nil
 }
 
-func (cfg Config) flood(ctx context.Context, f *flood) error {
+func (cfg Config) flood(ctx context.Context, f *overload) error {
 	agents := newFleet(1)
 	r, err := cfg.start(ctx, agents.policy())
 	if err != nil {
@@ -89,7 +89,7 @@ func (cfg Config) flood(ctx context.Context, f *flood) error {
 	return nil
 }
 
-func (f *flood) add(peak float64, result load.Result, refusals *load.Histogram) {
+func (f *overload) add(peak float64, result load.Result, refusals *load.Histogram) {
 	var sent int64
 	for _, count := range result.Reserves {
 		sent += count

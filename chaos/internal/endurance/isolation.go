@@ -1,0 +1,198 @@
+package endurance
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/flood"
+	"github.com/quorate/quorate/chaos/internal/nodes"
+)
+
+const (
+	wideTargets = 300
+	// fillTime bounds a stage that ends once the ledger is full.
+	fillTime = 45 * time.Second
+	// A stage that does not end by itself lasts stageRuns times Config.Duration.
+	stageRuns = 5
+)
+
+// stage is what the flooding key does for a while. The tables keep what earlier stages have left.
+type stage struct {
+	name       string
+	behaviours []flood.Behaviour
+	// fills says that it ends once the ledger is full, and leaderOnly that it all goes to one node.
+	fills, leaderOnly bool
+}
+
+// attack is some stages on one cluster.
+type attack struct {
+	name      string
+	longNames bool
+	stages    []stage
+}
+
+func attacks() []attack {
+	everything := stage{name: "All fifteen at once", behaviours: flood.All()}
+	return []attack{
+		{name: "Short", stages: []stage{
+			{name: "Wide batches, single reserves, reads", behaviours: []flood.Behaviour{
+				flood.WideBatches, flood.SmallRequests, flood.Reads,
+			}},
+			{name: "Open calls, until full", behaviours: []flood.Behaviour{flood.OpenCalls}, fills: true},
+			everything,
+		}},
+		{name: "128 bytes", longNames: true, stages: []stage{
+			{name: "New names and ids, until full", fills: true, behaviours: []flood.Behaviour{
+				flood.NewNames, flood.ExpiredCalls.Over(1), flood.BlockedIDs.Over(1),
+			}},
+			{name: "6,000 streams at the leader", leaderOnly: true, behaviours: []flood.Behaviour{
+				flood.GatewayCalls.Over(6000), flood.UnfinishedHeaders,
+			}},
+			{name: "Large bodies at the leader", leaderOnly: true, behaviours: []flood.Behaviour{
+				flood.LargeSettles, flood.StalledBodies, flood.UnsentBodies,
+			}},
+			everything,
+		}},
+	}
+}
+
+func isolationPolicy(providerURL string) string {
+	const roomy = "limits: {rpm: 1000M, tpm: 100000M}, price: {input: 2.5, output: 10}"
+	var text strings.Builder
+	text.WriteString("pools:\n  org: {limits: {usd_per_month: 100M}}\ntargets:\n")
+	fmt.Fprintf(&text, "  %s: {parent: org, %s}\n", roomyTarget, roomy)
+	fmt.Fprintf(&text, "  %s: {limits: {rps: 200}}\n", scarceTarget)
+	for _, model := range []string{quickModel, slowModel} {
+		fmt.Fprintf(&text, "  %s: {parent: org, provider: openai, base_url: '%s/%s', %s}\n", model, providerURL, model, roomy)
+	}
+	var wide []string
+	for i := range wideTargets {
+		wide = append(wide, fmt.Sprint("model-", i))
+		fmt.Fprintf(&text, "  %s: {parent: org, %s}\n", wide[i], roomy)
+	}
+	fmt.Fprintf(&text, "routes:\n  wide: [[%s]]\n", strings.Join(wide, ", "))
+	// One profile for all, so that nothing but its key sets the flood apart.
+	text.WriteString("agents:\n  '*': {calibrate: true, run_limits: {tokens: 1000M}}\n")
+	return text.String()
+}
+
+// Isolation measures what honest agents lose while one key floods every table, queue and buffer.
+func (cfg Config) Isolation(ctx context.Context) error {
+	cfg.heading("Isolation: what honest agents keep beside one flooding key",
+		"Its names", "It sends", "For", "Honest grants kept", "Their p99, ms", "Peak memory, MiB", "Its own answers")
+	for range cfg.Runs {
+		for _, a := range attacks() {
+			if err := cfg.withstand(ctx, a); err != nil {
+				return fmt.Errorf("%s names: %w", a.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (cfg Config) withstand(ctx context.Context, a attack) error {
+	provider := startProvider()
+	defer provider.Close()
+	r, err := cfg.startWith(ctx, nodes.Config{Policy: isolationPolicy(provider.URL), AdminKey: rand.Text()})
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	honest, err := newHonestFleet(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer honest.close()
+	key, err := r.Nodes[0].Client.CreateKey(ctx, wire.KeyRequest{Agent: "flood-*"})
+	if err != nil {
+		return err
+	}
+	honest.during(ctx, func() { time.Sleep(2 * warmUp) })
+	quiet := honest.during(ctx, func() { time.Sleep(2 * cfg.Duration) })
+	if err := cfg.isolationRow(r, a, "Nothing", quiet, quiet, fmt.Sprintf("(%.0f honest grants a second)", quiet.rate())); err != nil {
+		return err
+	}
+
+	for _, s := range a.stages {
+		plan, err := cfg.floodOf(ctx, r, s)
+		if err != nil {
+			return err
+		}
+		plan.Key, plan.LongNames = key.Secret, a.longNames
+		var outcomes map[string]flood.Outcomes
+		beside := honest.during(ctx, func() { outcomes, err = flood.Run(ctx, plan, s.played()...) })
+		if err != nil {
+			return err
+		}
+		if err := cfg.isolationRow(r, a, s.name, beside, quiet, summary(outcomes)); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (s stage) played() []flood.Behaviour {
+	played := slices.Clone(s.behaviours)
+	for i := range played {
+		played[i].UntilFull = s.fills
+	}
+	return played
+}
+
+func (cfg Config) floodOf(ctx context.Context, r *rig, s stage) (flood.Config, error) {
+	plan := flood.Config{
+		Addrs: r.addrs(), Agent: "flood-", Route: roomyTarget, WideRoute: "wide", ScarceRoute: scarceTarget, Model: slowModel,
+		Duration: stageRuns * cfg.Duration,
+	}
+	if s.fills {
+		plan.Duration = fillTime
+	}
+	if s.leaderOnly {
+		leader, err := r.Leader(ctx)
+		if err != nil {
+			return plan, err
+		}
+		plan.Addrs = []string{leader.API}
+	}
+	return plan, nil
+}
+
+func (cfg Config) isolationRow(r *rig, a attack, sends string, got, quiet honestResult, answers string) error {
+	var peak int64
+	for _, n := range r.Nodes {
+		bytes, err := n.PeakMemory()
+		if err != nil {
+			return fmt.Errorf("%w\n%s", err, n.LogTail())
+		}
+		peak = max(peak, bytes)
+	}
+	var kinds []string
+	for kind, name := range honestKindNames {
+		kinds = append(kinds, fmt.Sprintf("%s %.0f%%", name, 100*got.rateOf(kind)/quiet.rateOf(kind)))
+	}
+	kept := fmt.Sprintf("%.1f%% (%s)", 100*got.rate()/quiet.rate(), strings.Join(kinds, ", "))
+	cfg.row(a.name, sends, got.elapsed.Round(time.Second).String(), kept,
+		fmt.Sprintf("%.0f", millis(got.latency.Percentile(99))), fmt.Sprint(peak/mebibyte), answers)
+	return nil
+}
+
+// summary adds up the flood's operations by their answer.
+func summary(byBehaviour map[string]flood.Outcomes) string {
+	total := flood.Outcomes{}
+	for _, outcomes := range byBehaviour {
+		for outcome, n := range outcomes {
+			total[outcome] += n
+		}
+	}
+	var parts []string
+	for _, outcome := range slices.Sorted(maps.Keys(total)) {
+		parts = append(parts, fmt.Sprint(outcome, " ", total[outcome]))
+	}
+	return strings.Join(parts, ", ")
+}
