@@ -13,7 +13,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/internal/doors"
-	"github.com/quorate/quorate/internal/keyshare"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -29,7 +29,7 @@ type door struct {
 	// summing lets one usage report be made at a time: the largest takes about 100 MB.
 	summing          sync.Mutex
 	backups          atomic.Int64
-	streams, scrapes *keyshare.Limiter
+	streams, scrapes *inflight.Slots
 }
 
 type route struct {
@@ -90,7 +90,7 @@ func (d *door) routes() []route {
 
 func newDoor(backend Backend, views Views, log *slog.Logger) *door {
 	d := &door{backend: backend, views: views, log: log, mux: http.NewServeMux()}
-	d.streams, d.scrapes = keyshare.NewLimiter(maxStreams), keyshare.NewLimiter(maxScrapes)
+	d.streams, d.scrapes = inflight.NewSlots(maxStreams), inflight.NewSlots(maxScrapes)
 	// The mux matches only paths, because its own answer to a wrong method is not a problem document.
 	byPath := make(map[string]map[string]route)
 	for _, route := range d.routes() {

@@ -16,7 +16,6 @@ import (
 	"github.com/quorate/quorate/internal/doors"
 	"github.com/quorate/quorate/internal/gateway/internal/estimate"
 	"github.com/quorate/quorate/internal/inflight"
-	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/internal/service"
 )
 
@@ -58,7 +57,7 @@ type Gateway struct {
 	transport  *http.Transport
 	settler    *settler
 	bodies     *inflight.BodyPool
-	callsByKey *keyshare.Limiter
+	callsByKey *inflight.Slots
 	calls      *semaphore.Weighted
 	warm       sync.Once
 }
@@ -72,7 +71,7 @@ func New(node *service.Service, cfg Config) *Gateway {
 	}
 	return &Gateway{
 		Config: cfg, node: node, settler: newSettler(node, cfg.Logger),
-		bodies: newBodyPool(cfg), calls: semaphore.NewWeighted(maxCalls), callsByKey: keyshare.NewLimiter(maxCalls),
+		bodies: newBodyPool(cfg), calls: semaphore.NewWeighted(maxCalls), callsByKey: inflight.NewSlots(maxCalls),
 		// A transport, unlike a client, follows no redirect.
 		transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: cfg.Dial, TLSHandshakeTimeout: dialTimeout, ForceAttemptHTTP2: true,

@@ -205,3 +205,14 @@ func TestConnectionsWithoutAKeyMakeWayForNewOnes(t *testing.T) {
 		})
 	}
 }
+
+func TestSlotsThatAreReleasedCanBeTakenAgain(t *testing.T) {
+	slots := NewSlots(2)
+	if !slots.TryAcquire("a") || slots.TryAcquire("a") || !slots.TryAcquire("b") {
+		t.Fatal("two keys did not get one each")
+	}
+	slots.Release("a")
+	if !slots.TryAcquire("a") {
+		t.Error("what was released cannot be taken again")
+	}
+}

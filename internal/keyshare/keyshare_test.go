@@ -40,14 +40,3 @@ func TestAKeyEvictsItsOwnRowsBeforeTheTableIsFull(t *testing.T) {
 		t.Errorf("three keys got %v rows, want %v", got, want)
 	}
 }
-
-func TestALimiterGivesBackWhatIsReleased(t *testing.T) {
-	limiter := NewLimiter(2)
-	if !limiter.TryAcquire("a") || limiter.TryAcquire("a") || !limiter.TryAcquire("b") {
-		t.Fatal("two keys did not get one each")
-	}
-	limiter.Release("a")
-	if !limiter.TryAcquire("a") {
-		t.Error("what was released cannot be taken again")
-	}
-}

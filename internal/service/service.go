@@ -11,7 +11,6 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
 	"github.com/quorate/quorate/internal/inflight"
-	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/internal/plant"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/quota"
@@ -49,7 +48,7 @@ type Service struct {
 	chores  sync.WaitGroup
 	orphans chan *quota.Op
 
-	orphanRoom *keyshare.Limiter // has as much as orphans
+	orphanRoom *inflight.Slots // has as much as orphans
 	underWay   underWay
 	inflight   *inflight.Limits // or nil
 
@@ -63,7 +62,7 @@ type Service struct {
 // Open starts a node. It returns without waiting for a leader.
 func Open(cfg Config) (*Service, error) {
 	s := &Service{machine: fsm.New(), log: cfg.Logger, orphans: make(chan *quota.Op, maxOrphans)}
-	s.orphanRoom, s.inflight = keyshare.NewLimiter(maxOrphans), cfg.Inflight
+	s.orphanRoom, s.inflight = inflight.NewSlots(maxOrphans), cfg.Inflight
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
