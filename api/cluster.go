@@ -9,6 +9,7 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cluster"
 	"github.com/quorate/quorate/internal/doors"
+	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/internal/show"
 )
 
@@ -23,8 +24,8 @@ func (d *door) ready(w http.ResponseWriter, r *http.Request) error {
 	return d.alive(w, r)
 }
 
-func (d *door) cluster(w http.ResponseWriter, _ *http.Request) error {
-	return writeJSON(w, show.Cluster(d.backend.Cluster()))
+func (d *door) cluster(w http.ResponseWriter, r *http.Request) error {
+	return writeJSON(w, show.Cluster(service.VisibleCluster(r.Context(), d.backend.Cluster())))
 }
 
 var transferFields = []field[cluster.MemberChange]{

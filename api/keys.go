@@ -17,6 +17,7 @@ var keyFields = []field[fsm.Key]{
 	}},
 	{"agent", func(k *fsm.Key, v gjson.Result) error { return readString(&k.Agent, v) }},
 	{"name", func(k *fsm.Key, v gjson.Result) error { return readString(&k.Name, v) }},
+	{"gateway_only", func(k *fsm.Key, v gjson.Result) error { return readBool(&k.GatewayOnly, v) }},
 }
 
 func (d *door) createKey(w http.ResponseWriter, r *http.Request) error {
@@ -57,7 +58,7 @@ func (d *door) revokeKey(w http.ResponseWriter, r *http.Request) error {
 
 func showKey(k fsm.Key) wire.Key {
 	return wire.Key{
-		ID: k.ID, Role: wire.Role(k.Role), Agent: k.Agent, Name: k.Name,
+		ID: k.ID, Role: wire.Role(k.Role), Agent: k.Agent, Name: k.Name, GatewayOnly: k.GatewayOnly,
 		CreatedBy: k.CreatedBy, CreatedAt: k.CreatedAt.Time(), RevokedAt: show.Instant(k.RevokedAt),
 	}
 }

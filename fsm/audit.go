@@ -54,6 +54,8 @@ type KeyLabel struct {
 	ID    string `codec:"1"`
 	Role  Role   `codec:"2"`
 	Owner string `codec:"3"`
+
+	GatewayOnly bool `codec:"4"`
 }
 
 // MemberChange is an operator's change to the cluster's members.

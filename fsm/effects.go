@@ -14,6 +14,8 @@ type Effects struct {
 	// Notices are the ledger's, and Reallocations the leader's.
 	Notices       []quota.Notice
 	Reallocations []*Reallocation
+	// Expiries are the calls that time alone has moved to another state.
+	Expiries []*quota.Reservation
 
 	commands []Command
 	outcomes []Outcome
@@ -41,6 +43,7 @@ func (m *Machine) show(term uint64, entry *Entry, applied *Applied) {
 	}
 	ledger := m.state.Ledger
 	e := Effects{Term: term, At: ledger.Now(), Notices: ledger.Notices(), commands: entry.Commands, outcomes: applied.Outcomes}
+	e.Expiries = ledger.Expiries()
 	for _, command := range entry.Commands {
 		if command.Reallocation != nil {
 			e.Reallocations = append(e.Reallocations, command.Reallocation)

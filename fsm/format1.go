@@ -36,6 +36,12 @@ func (c Command) AsFormat1() Command {
 	if c.Batch != nil {
 		c.Batch = new(c.Batch.AsFormat1())
 	}
+	if c.Order != nil && c.Order.AddKey != nil && c.Order.AddKey.GatewayOnly {
+		// Without its restriction the key would be allowed too much, so it gets a hash that no secret has.
+		c.Order = new(*c.Order)
+		c.Order.AddKey = new(*c.Order.AddKey)
+		c.Order.AddKey.GatewayOnly, c.Order.AddKey.Hash = false, nil
+	}
 	if c.Policy != nil {
 		c.Policy = new(*c.Policy)
 		c.Policy.Policy, c.Policy.ResolvedFor, c.Policy.Again = c.Policy.Policy.AsFormat1(), 0, false

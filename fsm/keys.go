@@ -30,6 +30,8 @@ type Key struct {
 	Agent string `codec:"4" msgpack:"agent,omitempty"`
 	// Name is for people, and is who the audit log names.
 	Name string `codec:"5" msgpack:"name,omitempty"`
+	// GatewayOnly keeps an Agent key from the API, so that the ledger never has to take its word.
+	GatewayOnly bool `codec:"9" msgpack:"-"`
 
 	// The machine sets these.
 	CreatedBy string        `codec:"6" msgpack:"created_by,omitempty"`
@@ -38,7 +40,7 @@ type Key struct {
 }
 
 func (k Key) label() *KeyLabel {
-	return &KeyLabel{ID: k.ID, Role: k.Role, Owner: cmp.Or(k.Agent, k.Name)}
+	return &KeyLabel{ID: k.ID, Role: k.Role, Owner: cmp.Or(k.Agent, k.Name), GatewayOnly: k.GatewayOnly}
 }
 
 // Keys returns them all, by id. The slice never changes.

@@ -62,6 +62,7 @@ type Ledger struct {
 	reviewAt Instant
 	notices  []Notice
 	lapsed   []string
+	expiries []*Reservation
 }
 
 // New returns a ledger whose policy names nothing.
@@ -116,12 +117,15 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	}
 	before := l.now
 	l.index, l.now = index, max(l.now, min(now, endOfTime))
-	l.notices, l.lapsed = nil, nil
+	l.notices, l.lapsed, l.expiries = nil, nil, nil
 	l.turn(calendars)
 	l.review()
 	for first, ok := l.open.byDue.Min(); ok && first.Due <= l.now; first, ok = l.open.byDue.Min() {
 		l.noteLapse(first)
-		l.lapse(first)
+		moved := l.lapse(first)
+		if moved.State != first.State {
+			l.expiries = append(l.expiries, moved.reservation())
+		}
 	}
 	if l.doubted {
 		l.assumeTheWorst(before)
@@ -137,6 +141,10 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.calibrations.Forget(int64(l.now.Add(-calibrationKeep)))
 	l.caches.forget(l.now)
 }
+
+// Expiries returns the calls that the last Advance moved to another state: reservations that expired,
+// calls whose lease passed, and calls that settled themselves.
+func (l *Ledger) Expiries() []*Reservation { return l.expiries }
 
 // Apply carries out a batch and answers each of its operations. A refused one changes nothing.
 func (l *Ledger) Apply(batch Batch) []Result {

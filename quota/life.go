@@ -215,16 +215,16 @@ func (l *Ledger) release(c *call, end State) *call {
 }
 
 // lapse moves on a call whose caller has been silent until it was due.
-func (l *Ledger) lapse(c *call) {
+func (l *Ledger) lapse(c *call) *call {
 	if c.State == Reserved {
-		l.release(c, Expired)
-		return
+		return l.release(c, Expired)
 	}
 	if l.now >= c.givenUp() {
 		usage, inputKnown := c.usageOf(nil)
 		usage.Cost, usage.Assumed = c.costOf(usage, inputKnown), true
-		l.notices = append(l.notices, Notice{Assumed: l.settle(c, usage, inputKnown).reservation()})
-		return
+		settled := l.settle(c, usage, inputKnown)
+		l.notices = append(l.notices, Notice{Assumed: settled.reservation()})
+		return settled
 	}
 
 	// The provider may have billed it, so no token or money returns.
@@ -246,5 +246,5 @@ func (l *Ledger) lapse(c *call) {
 	} else if slices.ContainsFunc(next.Claims, func(c claim) bool { return c.Phase == running }) {
 		next.Due = c.presumedOver()
 	}
-	l.store(next)
+	return l.store(next)
 }

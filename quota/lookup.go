@@ -54,6 +54,10 @@ func (a asked) rulesOut(c candidate) Reason {
 func (v view) lookUp(r *Request, who asker) (a asked, refusal *Refusal) {
 	name, agent := r.Route, who.agent
 	route, matched := v.plan.routeFor(name)
+	if route == nil && len(agent.Routes) > 0 {
+		return a, refuse(NotFound, "", "there is no route or target %.128q; the agent %q may use %s",
+			name, r.Agent, listOf(agent.Routes))
+	}
 	if route == nil {
 		return a, refuse(NotFound, "", "there is no route or target %.128q; the policy has %s", name, listOf(v.plan.names))
 	}
@@ -62,7 +66,7 @@ func (v view) lookUp(r *Request, who asker) (a asked, refusal *Refusal) {
 		a.model, name = name, a.candidates[0].Name
 	}
 	if len(agent.Routes) > 0 && !slices.Contains(agent.Routes, name) {
-		return a, refuse(Forbidden, "", "the agent %q may not use %q; it may use %s", r.Agent, name, listOf(agent.Routes))
+		return a, refuse(Forbidden, "", "the agent %q may not use %q; it may use %s", r.Agent, r.Route, listOf(agent.Routes))
 	}
 
 	if pause := v.pauses.onCaller(r.Agent, r.Run, agent.pools); pause != nil {

@@ -24,15 +24,12 @@ func (l *Ledger) Headroom(name string) ([]PoolHeadroom, *Refusal) {
 	if found := l.plan.pools[name]; found != nil {
 		return []PoolHeadroom{found.headroom(l.now)}, nil
 	}
-	all := make([]PoolHeadroom, 0, len(l.plan.pools))
-	names := make([]string, 0, len(l.plan.pools))
-	for _, config := range l.plan.policy.Pools {
-		if names = append(names, config.Name); name == "" {
-			all = append(all, l.plan.pools[config.Name].headroom(l.now))
-		}
-	}
 	if name != "" {
-		return nil, refuse(NotFound, "", "there is no pool %.128q; the policy has %s", name, listOf(names))
+		return nil, l.CheckPool(nil, name)
+	}
+	all := make([]PoolHeadroom, 0, len(l.plan.pools))
+	for _, config := range l.plan.policy.Pools {
+		all = append(all, l.plan.pools[config.Name].headroom(l.now))
 	}
 	return all, nil
 }

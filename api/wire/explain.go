@@ -116,14 +116,14 @@ type Need struct {
 	WaitMillis int64 `json:"wait_ms,omitempty"`
 }
 
-// Holder is what one agent's open calls have of a limit.
+// Holder is what one agent's open calls have of a limit. An agent's key sees all other agents as one without a name.
 type Holder struct {
 	Agent  string      `json:"agent"`
 	Calls  int         `json:"calls"`
 	Amount json.Number `json:"amount"`
 }
 
-// Waiting is one profile's waiters at one priority.
+// Waiting is one profile's waiters at one priority. An agent's key sees other profiles as one without a name.
 type Waiting struct {
 	Profile  string   `json:"profile"`
 	Priority Priority `json:"priority"`

@@ -20,6 +20,8 @@ type KeyRequest struct {
 	Agent string `json:"agent,omitempty"`
 	// Name is for people, and is who the audit log names.
 	Name string `json:"name,omitempty"`
+	// GatewayOnly makes an agent's key that the gateway takes and the API refuses.
+	GatewayOnly bool `json:"gateway_only,omitempty"`
 }
 
 // Key describes one.
@@ -30,6 +32,8 @@ type Key struct {
 	Name      string    `json:"name,omitempty"`
 	CreatedBy string    `json:"created_by"`
 	CreatedAt time.Time `json:"created_at"`
+	// GatewayOnly means that the gateway takes it and the API refuses it.
+	GatewayOnly bool `json:"gateway_only,omitempty"`
 	// RevokedAt is zero while it works.
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
 	// Secret is what its holder sends. It comes only with the reply that made the key.

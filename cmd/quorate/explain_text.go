@@ -12,6 +12,9 @@ import (
 	"github.com/quorate/quorate/cmd/quorate/internal/human"
 )
 
+// otherAgents stands for those whose names an agent's key is not shown.
+const otherAgents = "(others)"
+
 var standingTexts = map[wire.Standing]string{
 	wire.Guaranteed: "within its guarantee",
 	wire.Allowed:    "within its allowance",
@@ -106,14 +109,14 @@ func candidateText(c wire.Candidate, now time.Time) []string {
 	if len(c.Holders) > 0 {
 		table := human.NewTable("HELD BY", ">CALLS", amountHeading)
 		for _, h := range c.Holders {
-			table.Add(h.Agent, human.Count(h.Calls), numberText(h.Amount, c.Binding.Unit))
+			table.Add(cmp.Or(h.Agent, otherAgents), human.Count(h.Calls), numberText(h.Amount, c.Binding.Unit))
 		}
 		parts = append(parts, indent(table.String()))
 	}
 	if len(c.Ahead) > 0 {
 		table := human.NewTable("AHEAD", "PRIORITY", ">CALLS", amountHeading)
 		for _, w := range c.Ahead {
-			table.Add(w.Profile, string(w.Priority), human.Count(w.Calls), numberText(w.Amount, c.Binding.Unit))
+			table.Add(cmp.Or(w.Profile, otherAgents), string(w.Priority), human.Count(w.Calls), numberText(w.Amount, c.Binding.Unit))
 		}
 		parts = append(parts, indent(table.String()))
 	}

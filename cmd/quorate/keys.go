@@ -25,6 +25,7 @@ func (p process) createKeyCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&req.Agent, "agent", "", "for the agent of this `name`, or those that match a pattern with one trailing star")
+	flags.BoolVar(&req.GatewayOnly, "gateway-only", false, "with --agent: the gateway takes the key, and the API refuses it")
 	readOnly := flags.Bool("read-only", false, "for monitoring: it changes nothing")
 	admin := flags.Bool("admin", false, "for an operator: it may do anything")
 	flags.StringVar(&req.Name, "name", "", "a `name` for the list of keys and the audit log")
@@ -32,6 +33,8 @@ func (p process) createKeyCommand() *cobra.Command {
 		switch {
 		case countTrue(req.Agent != "", *readOnly, *admin) != 1:
 			return misuse(cmd, errors.New("say who the key is for, with one of --agent, --read-only and --admin"))
+		case req.GatewayOnly && req.Agent == "":
+			return misuse(cmd, errors.New("--gateway-only goes with --agent"))
 		case *readOnly:
 			req.Role = wire.ReaderRole
 		case *admin:
@@ -70,7 +73,11 @@ func keysText(list wire.Keys) string {
 	}
 	table := human.NewTable("ID", "ROLE", "AGENT", "NAME", "CREATED", "BY", "REVOKED")
 	for _, key := range list.Keys {
-		table.Add(key.ID, string(key.Role), key.Agent, key.Name, human.Time(key.CreatedAt), key.CreatedBy, human.Time(key.RevokedAt))
+		role := string(key.Role)
+		if key.GatewayOnly {
+			role += " (gateway only)"
+		}
+		table.Add(key.ID, role, key.Agent, key.Name, human.Time(key.CreatedAt), key.CreatedBy, human.Time(key.RevokedAt))
 	}
 	return table.String()
 }

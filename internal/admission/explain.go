@@ -11,8 +11,9 @@ import (
 const shownAgents = 10
 
 // explain changes nothing.
-func (l *Leader) explain(request *quota.Request, at moment) (Explanation, *quota.Refusal) {
-	batch := quota.Batch{Ops: []quota.Op{{Verb: quota.Reserve, ID: "explain." + rand.Text(), Request: request}}}
+func (l *Leader) explain(query Query, at moment) (Explanation, *quota.Refusal) {
+	op := quota.Op{Verb: quota.Reserve, ID: "explain." + rand.Text(), Request: query.Explain, Key: query.Key}
+	batch := quota.Batch{Ops: []quota.Op{op}}
 	p := at.Ledger.Prospect(batch, at.now, &l.pending)
 	e := Explanation{Now: at.now, Profile: p.Profile, Priority: p.Priority, Standing: p.Standing}
 	batch.Ops[0].Behind = l.behind(p, rankOf(p))

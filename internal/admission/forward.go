@@ -74,6 +74,8 @@ type Query struct {
 	Demand  bool           `codec:"2" msgpack:"demand,omitempty"`
 	// Pool narrows the queues to one.
 	Pool string `codec:"3" msgpack:"pool,omitempty"`
+	// Key is the id of the agent's key that would send the reserve.
+	Key string `codec:"8" msgpack:"-"`
 }
 
 // Report answers a Query, unless it has a Refusal.
@@ -140,7 +142,7 @@ func (l *Leader) report(query Query) (report Report) {
 			if at.Ledger.Version() == quota.FirstVersion {
 				query.Explain = new(query.Explain.AsFormat1())
 			}
-			report.Explanation, report.Refusal = l.explain(query.Explain, at)
+			report.Explanation, report.Refusal = l.explain(query, at)
 		} else {
 			report.Queues, report.Refusal = l.queues(query.Pool, at)
 		}

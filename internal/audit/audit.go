@@ -84,6 +84,9 @@ func adjusted(a quota.Adjusted) string {
 }
 
 func keyChanged(verb string, key fsm.KeyLabel) string {
+	if key.GatewayOnly {
+		return fmt.Sprintf("%s the gateway-only %s key %s for %q", verb, key.Role, key.ID, key.Owner)
+	}
 	if key.Owner == "" {
 		return fmt.Sprintf("%s the %s key %s", verb, key.Role, key.ID)
 	}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/service"
 )
 
@@ -23,11 +24,11 @@ const (
 	closeWithin = 2 * time.Second
 )
 
-// Open logs to w what comes through node's own doors. The function that it returns writes out what
-// is buffered, but gives up on a writer that is stuck. It does not close w.
+// Open logs to w what comes through node's own doors and, while it leads, what expires. The function that
+// it returns writes out what is buffered, but gives up on a writer that is stuck. It does not close w.
 func Open(node *service.Service, w io.Writer, log *slog.Logger) (closeLog func()) {
 	j := begin(w, log)
-	node.Watch(service.Watcher{Submitted: j.submitted})
+	node.Watch(service.Watcher{Submitted: j.submitted, Applied: j.applied})
 	return sync.OnceFunc(j.close)
 }
 
@@ -60,15 +61,27 @@ func begin(w io.Writer, log *slog.Logger) *journal {
 func (j *journal) submitted(s service.Submission) {
 	now := time.Now()
 	for i := range s.Batch.Ops {
-		r, logged := recordOf(s, i, now)
-		if !logged {
-			continue
+		if r, logged := recordOf(s, i, now); logged {
+			j.add(r)
 		}
-		select {
-		case j.records <- r:
-		default:
-			j.lose(1)
-		}
+	}
+}
+
+// applied logs only on the leader, so that neither a follower nor a replay repeats a line.
+func (j *journal) applied(entry fsm.Effects, led bool) {
+	if !led {
+		return
+	}
+	for _, call := range entry.Expiries {
+		j.add(expiryOf(call, time.Now()))
+	}
+}
+
+func (j *journal) add(r record) {
+	select {
+	case j.records <- r:
+	default:
+		j.lose(1)
 	}
 }
 

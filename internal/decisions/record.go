@@ -88,6 +88,13 @@ func recordOf(s service.Submission, i int, now time.Time) (record, bool) {
 	return r, op.Verb != quota.Start || r.Target == ""
 }
 
+// expiryOf describes a call that time alone has moved on.
+func expiryOf(call *quota.Reservation, now time.Time) record {
+	r := record{Time: now.UTC(), Event: "expiry", ID: call.ID}
+	r.reservation(call, quota.Settle)
+	return r
+}
+
 func (r *record) request(request *quota.Request, s service.Submission) {
 	r.WaitMS, r.DeadlineLeftMS = new(s.Took.Milliseconds()), new(s.Left.Milliseconds())
 	if request != nil {

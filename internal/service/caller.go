@@ -161,6 +161,11 @@ func (s *Service) CreateKey(ctx context.Context, key fsm.Key) (created fsm.Key, 
 	if err := checkKey(key); err != nil {
 		return key, "", err
 	}
+	if key.GatewayOnly {
+		if err := s.checkGatewayOnlyKeys(ctx); err != nil {
+			return key, "", err
+		}
+	}
 	key.ID = strings.ToLower(rand.Text()[:keyIDBytes])
 	secret = keyPrefix + key.ID + "_" + rand.Text()
 	key.Hash = hashOf(secret)
@@ -168,8 +173,29 @@ func (s *Service) CreateKey(ctx context.Context, key fsm.Key) (created fsm.Key, 
 	if err != nil {
 		return key, "", err
 	}
+	if key.GatewayOnly && action.Detail == nil { // The leader still wrote format 1.
+		return key, "", errGatewayOnlyTooEarly
+	}
 	key.CreatedBy, key.CreatedAt = action.By, action.At
 	return key, secret, nil
+}
+
+var errGatewayOnlyTooEarly error = &quota.Refusal{
+	Code: quota.WrongState,
+	Detail: "a gateway_only key needs ledger version 2, which a cluster takes once every member is upgraded; " +
+		"quorate status shows each member's release",
+}
+
+// checkGatewayOnlyKeys returns an error while the ledger's format cannot hold the restriction.
+func (s *Service) checkGatewayOnlyKeys(ctx context.Context) error {
+	var version int
+	if err := s.readAnyState(ctx, func(state *fsm.State) { version = state.Ledger.Version() }); err != nil {
+		return err
+	}
+	if version == quota.FirstVersion {
+		return errGatewayOnlyTooEarly
+	}
+	return nil
 }
 
 func checkKey(key fsm.Key) error {
@@ -178,6 +204,8 @@ func checkKey(key fsm.Key) error {
 		return invalid("role must be agent, reader or admin")
 	case (key.Role == fsm.Agent) != (key.Agent != ""):
 		return invalid("a key has an agent if its role is agent, and only then")
+	case key.GatewayOnly && key.Role != fsm.Agent:
+		return invalid("only an agent's key can be gateway_only; give it an agent")
 	case strings.Contains(strings.TrimSuffix(key.Agent, "*"), "*"):
 		return invalid("an agent's pattern may have one star, at its end")
 	default:

@@ -17,7 +17,8 @@ type Health struct {
 // Health reads which targets are stopped, and which limits have moved.
 func (s *Service) Health(ctx context.Context) (h Health, err error) {
 	err = s.read(ctx, func(state *fsm.State) {
-		h = Health{Index: state.Ledger.Index(), Now: state.Ledger.Now(), Health: state.Ledger.Health()}
+		visible := sightIn(ctx, state).health(state.Ledger.Health())
+		h = Health{Index: state.Ledger.Index(), Now: state.Ledger.Now(), Health: visible}
 	})
 	return h, err
 }

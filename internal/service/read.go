@@ -154,7 +154,10 @@ func (s *Service) Headroom(ctx context.Context, pool string, stale bool) (h Head
 	var refusal *quota.Refusal
 	var appliedAt time.Time
 	look := func(state *fsm.State) {
-		h.Pools, refusal = state.Ledger.Headroom(pool)
+		own := sightIn(ctx, state)
+		refusal = state.Ledger.CheckPool(own.Reach, pool)
+		pools, _ := state.Ledger.Headroom(pool)
+		h.Pools = keep(pools, func(p quota.PoolHeadroom) bool { return own.HasPool(p.Name) })
 		h.Index, h.Now, appliedAt = state.Ledger.Index(), state.Ledger.Now(), state.AppliedAt
 	}
 	switch {

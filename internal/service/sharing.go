@@ -37,6 +37,8 @@ func (s *Service) Allocations(ctx context.Context) (a Allocations, err error) {
 			division, _ := state.Ledger.Division(id)
 			a.Limits = append(a.Limits, Allocation{id, division})
 		}
+		own := sightIn(ctx, state)
+		a.Limits, a.Decisions = keepParts(a.Limits, own.allocation), keepParts(a.Decisions, own.decision)
 	})
 	return a, err
 }
@@ -48,14 +50,29 @@ func (s *Service) Explain(ctx context.Context, request quota.Request) (admission
 		refusal.ID = ""
 		return admission.Explanation{}, refusal
 	}
-	report, err := s.ask(ctx, admission.Query{Explain: &request})
+	report, err := s.ask(ctx, admission.Query{Explain: &request, Key: op.Key})
+	own := s.sightOf(ctx)
+	for i, c := range report.Explanation.Candidates {
+		report.Explanation.Candidates[i] = own.candidate(c)
+	}
 	return report.Explanation, err
 }
 
 // Backpressure returns the queue of one pool, or of all if pool is empty.
 func (s *Service) Backpressure(ctx context.Context, pool string) ([]admission.PoolQueue, error) {
 	report, err := s.ask(ctx, admission.Query{Pool: pool})
-	return report.Queues, err
+	if err != nil && report.Refusal == nil {
+		return nil, err
+	}
+	var own sight
+	s.machine.Read(func(state *fsm.State) {
+		own = sightIn(ctx, state)
+		report.Refusal = cmp.Or(state.Ledger.CheckPool(own.Reach, pool), report.Refusal)
+	})
+	if report.Refusal != nil {
+		return nil, report.Refusal
+	}
+	return keep(report.Queues, func(q admission.PoolQueue) bool { return own.HasPool(q.Pool) }), nil
 }
 
 // ask puts a query to a leader that has just proved that it leads.
@@ -93,6 +110,9 @@ func (sub *Subscription) Next(ctx context.Context) ([]fsm.Event, error) {
 		events, more, err := sub.listener.Take()
 		if err := sub.service.stillHonoured(ctx); err != nil {
 			return nil, err
+		}
+		if len(events) > 0 {
+			events = keepParts(events, sub.service.sightOf(ctx).event)
 		}
 		if err != nil || len(events) > 0 {
 			return events, err

@@ -167,7 +167,10 @@ func (s *Service) releaseOrphans() {
 			batch.Ops = append(batch.Ops, *<-s.orphans)
 		}
 		s.persist(func(ctx context.Context) error {
-			_, err := s.commit(ctx, fsm.Command{Batch: &batch}, waiting{})
+			outcome, err := s.commit(ctx, fsm.Command{Batch: &batch}, waiting{})
+			if err == nil {
+				s.submitted(Submission{Batch: batch, Results: outcome.Results})
+			}
 			return err
 		})
 		for _, op := range batch.Ops {

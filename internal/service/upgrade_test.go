@@ -2,6 +2,7 @@ package service
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
@@ -90,5 +91,14 @@ func TestAStoredPolicyThatCannotBeReadStaysInForceWithAnAlarm(t *testing.T) {
 			return s.machine.Version() == quota.NewestVersion && r.Policy.Pools[0].Limits[0].Stated == 100 &&
 				strings.Contains(alarms, "Version 2 of the policy is in force") && strings.Contains(alarms, "a_key_of_the_past")
 		})
+	})
+}
+
+func TestAGatewayOnlyKeyIsNotMadeWhileTheLedgerCannotHoldItsRestriction(t *testing.T) {
+	runNode(t, t.TempDir(), "targets: {m: {}}", quota.FirstVersion, func(s *Service) {
+		_, secret, err := s.CreateKey(t.Context(), fsm.Key{Role: fsm.Agent, Agent: "a", GatewayOnly: true})
+		if keys, _ := s.Keys(t.Context()); !errors.Is(err, errGatewayOnlyTooEarly) || secret != "" || len(keys) > 0 {
+			t.Errorf("got %v, and the keys %v", err, keys)
+		}
 	})
 }
