@@ -15,7 +15,8 @@ x-node: &node
   depends_on:
     secrets: {condition: service_completed_successfully}
   restart: unless-stopped
-  stop_grace_period: 20s
+  # A stop lets calls finish. Keep this 2 minutes above the longest max_call in the policy.
+  stop_grace_period: 12m
   healthcheck:
     test: [CMD, quorate, health, --ready]
     interval: 5s

@@ -16,13 +16,14 @@ func gatewayCommand() *cobra.Command {
 	var cfg gatewaybench.Config
 	parts := strings.Join(gatewaybench.Parts, ", ")
 	cmd := &cobra.Command{
-		Use: "gateway", Short: "Measure the gateway on three nodes: added time, overload and a crash", Args: cobra.NoArgs,
+		Use: "gateway", Args: cobra.NoArgs,
+		Short: "Measure the gateway on three nodes: added time, overload, a crash and a rolling restart",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cfg.Only != "" && !slices.Contains(gatewaybench.Parts, cfg.Only) {
 				return fmt.Errorf("--only %q is unknown; choose one of %s", cfg.Only, parts)
 			}
-			if cfg.Duration <= 0 {
-				return errors.New("--duration must be above 0")
+			if cfg.Duration <= 0 || cfg.Streams <= 0 || cfg.StreamLength <= 0 {
+				return errors.New("--duration, --streams and --stream-length must be above 0")
 			}
 			cfg.Out = cmd.OutOrStdout()
 			return withBinary(cmd.Context(), &cfg.Binary, nil, func() error { return gatewaybench.Run(cmd.Context(), cfg) })
@@ -32,6 +33,8 @@ func gatewayCommand() *cobra.Command {
 	flags.StringVar(&cfg.Binary, "binary", "", "the quorate to measure (default: build one)")
 	flags.StringVar(&cfg.Only, "only", "", "the one part to run: "+parts+" (default: all)")
 	flags.DurationVar(&cfg.Duration, "duration", 2*time.Minute, "length of the overload")
+	flags.IntVar(&cfg.Streams, "streams", 200, "how many streams are open during the rolling restart")
+	flags.DurationVar(&cfg.StreamLength, "stream-length", time.Minute, "how long each of them lasts")
 	flags.Uint64Var(&cfg.Seed, "seed", 1, "decides the prompts and the replies")
 	return cmd
 }

@@ -86,6 +86,8 @@ func (n *Node) ownState() report {
 	}
 	if err := n.unfit(); err != nil {
 		r.Unfit = err.Error()
+	} else if n.draining.Load() {
+		r.Unfit = errStopping.Error()
 	}
 	return r
 }

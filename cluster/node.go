@@ -52,6 +52,7 @@ type Node struct {
 	petitions    chan petition
 	damage       chan error // holds the first that the store finds as it runs
 	leaving      atomic.Bool
+	draining     atomic.Bool // see Drain
 
 	ctx     context.Context // ends when the workers must stop
 	cancel  context.CancelFunc
@@ -196,7 +197,7 @@ func (n *Node) identity() peer.Identity {
 // unfit returns why this node must not become the leader, or nil.
 func (n *Node) unfit() error {
 	if n.leaving.Load() {
-		return errors.New("the node is stopping")
+		return errStopping
 	}
 	return n.store.Fault()
 }

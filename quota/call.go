@@ -103,8 +103,13 @@ func (c *call) ceiling() Money { return c.terms.Price.ceiling(c.Estimate) + c.Su
 
 func (c *call) expiresAt() Instant { return c.RenewedAt.Add(c.TTL) }
 
-// presumedOver is when a silent call can no longer be running.
-func (c *call) presumedOver() Instant { return c.RenewedAt.Add(max(c.TTL, c.terms.MaxCall)) }
+// presumedOver is when a silent call can no longer be running. A gateway's ends with the gateway.
+func (c *call) presumedOver() Instant {
+	if c.Gateway {
+		return c.expiresAt()
+	}
+	return c.RenewedAt.Add(max(c.TTL, c.terms.MaxCall))
+}
 
 // givenUp is when a silent call settles itself.
 func (c *call) givenUp() Instant { return c.expiresAt().Add(unknownKeep) }

@@ -120,6 +120,7 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.notices, l.lapsed, l.expiries = nil, nil, nil
 	l.turn(calendars)
 	l.review()
+	l.graceGateways(before)
 	for first, ok := l.open.byDue.Min(); ok && first.Due <= l.now; first, ok = l.open.byDue.Min() {
 		l.noteLapse(first)
 		moved := l.lapse(first)

@@ -5,35 +5,14 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/quorate/quorate/cmd/quorate/internal/human"
 )
 
 func main() {
-	p := process{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv}
-	os.Exit(p.run(untilSignal(), os.Args[1:]))
-}
-
-// untilSignal returns a context that ends at the first SIGINT or SIGTERM. Ctrl-C after that exits.
-// A later SIGTERM does not: a wrapper script often sends one on the same Ctrl-C.
-func untilSignal() context.Context {
-	ctx, stop := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		<-signals
-		stop()
-		for received := range signals {
-			if received == os.Interrupt {
-				fmt.Fprintln(os.Stderr, "quorate: interrupted again; exiting at once")
-				os.Exit(1)
-			}
-		}
-	}()
-	return ctx
+	p := process{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, signals: watchSignals()}
+	os.Exit(p.run(p.signals.first, os.Args[1:]))
 }
 
 // process is the world of one command, so that tests can run several side by side.
@@ -41,6 +20,7 @@ type process struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	getenv         func(string) string
+	signals        *stopSignals
 }
 
 // run returns the exit code.

@@ -17,9 +17,8 @@ import (
 	"github.com/quorate/quorate/internal/service"
 )
 
-// drainTimeout leaves time for the gateway's last settles, and to hand over leadership, within the ten
-// seconds that container runtimes allow.
-const drainTimeout = 6 * time.Second
+// faultDrainTimeout bounds the wait for calls on a node that has failed, since the cluster needs it restarted.
+const faultDrainTimeout = 6 * time.Second
 
 func (p process) serveCommand() *cobra.Command {
 	var flags serveFlags
@@ -36,6 +35,7 @@ func (p process) serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			flags.drainLimited = cmd.Flags().Changed("drain-timeout")
 			return p.serve(cmd.Context(), flags, config)
 		},
 	}
@@ -89,20 +89,34 @@ func (p process) serve(ctx context.Context, flags serveFlags, config service.Con
 		"name", config.Cluster.Name, "data_dir", config.Cluster.DataDir, "version", config.Cluster.Version,
 		"keys", config.AdminKey != "", "peers_encrypted", config.Cluster.Secrets != nil)
 
+	patience := p.signals.heedSecond()
 	var cause error
 	select {
 	case <-ctx.Done():
-		log.Info("stopping; Ctrl-C exits at once")
+		log.Info("stopping once the calls under way have finished; a second signal stops at once")
 	case <-node.Done():
 		cause = fmt.Errorf("the node stopped: %w", node.Err())
 	case err := <-stopped:
 		cause = fmt.Errorf("serving %s: %w", url, err)
 	}
-	node.Drain() // Waiters and event streams would otherwise hold the server up.
-	front.Close(flags.drainTimeout)
+	patience, cancel := flags.limitDrain(patience, cause != nil)
+	defer cancel()
+	front.Stop(patience)
 	if err := errors.Join(cause, node.Close()); err != nil {
 		return err
 	}
 	log.Info("stopped")
 	return nil
+}
+
+// limitDrain gives a stop its deadline, if it has one.
+func (s *serveFlags) limitDrain(ctx context.Context, failed bool) (context.Context, context.CancelFunc) {
+	switch {
+	case failed && (!s.drainLimited || s.drainTimeout > faultDrainTimeout):
+		return context.WithTimeout(ctx, faultDrainTimeout)
+	case s.drainLimited:
+		return context.WithTimeout(ctx, s.drainTimeout)
+	default:
+		return context.WithCancel(ctx)
+	}
 }

@@ -29,6 +29,7 @@ type serveFlags struct {
 	maxBodyBytes        int64
 	keyBytes            int64
 	drainTimeout        time.Duration
+	drainLimited        bool // drainTimeout was given
 	insecure            bool
 	logLevel, logFormat string
 	decisionLog         string
@@ -59,7 +60,8 @@ func (s *serveFlags) define(f *pflag.FlagSet) {
 	f.Var((*byteSize)(&s.node.SnapshotBytes), "snapshot-bytes", "how much log to apply between snapshots (default 32MiB, or the last snapshot's size)")
 	f.Var((*byteSize)(&s.maxBodyBytes), "gateway-max-body", "the largest request that the gateway takes (default 32MiB)")
 	f.Var((*byteSize)(&s.keyBytes), "key-memory", "the memory that one key's requests may take of this node (default 320MiB)")
-	f.DurationVar(&s.drainTimeout, "drain-timeout", drainTimeout, "how long calls under way may go on once the node is told to stop")
+	f.DurationVar(&s.drainTimeout, "drain-timeout", 0,
+		"how long calls under way may go on once the node is told to stop (default each target's max_call)")
 	f.BoolVar(&s.insecure, "insecure", false, "allow a listener beyond loopback without its secret")
 	f.StringVar(&s.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 	f.StringVar(&s.logFormat, "log-format", "text", "the log's `format`: text or json")

@@ -2,16 +2,11 @@ package gateway
 
 import (
 	"cmp"
-	"context"
-	"time"
 
 	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/quota"
 )
-
-// renewals of a lease are due in its length, so that two may be lost to an election.
-const renewals = 3
 
 // attempt makes one trip under a reservation, and settles it. It returns nil once the caller has
 // had any of the reply.
@@ -38,7 +33,7 @@ func (c *call) attempt(grant *quota.Reservation) *failure {
 	if t.stream {
 		t.firstEvent = c.firstEventReportFor(grant)
 	}
-	defer c.renew(grant.ID)()
+	defer c.renewer.keep(grant.ID)()
 	failed := t.run()
 
 	settle := quota.Op{Verb: quota.Settle, ID: grant.ID, Report: t.report(grant.Estimate)}
@@ -80,24 +75,6 @@ func (c *call) tripFor(grant *quota.Reservation) (t *trip, choice bool, err erro
 		t.sent.Grounded = c.format == quota.Gemini && c.payload.usesGoogleSearch()
 	}
 	return t, choice, err
-}
-
-// renew keeps a lease alive until it is told to stop. A renewal that fails breaks no stream: the
-// call becomes unknown for a while, and the next renewal or its settle mends that.
-func (c *call) renew(id string) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	first := time.AfterFunc(c.Lease/renewals, func() {
-		for extend := (quota.Op{Verb: quota.Extend, ID: id}); ; {
-			_, _ = c.node.SubmitAsGateway(ctx, quota.Batch{Ops: []quota.Op{extend}})
-			if !sleep(ctx, c.Lease/renewals) {
-				return
-			}
-		}
-	})
-	return func() {
-		first.Stop()
-		cancel()
-	}
 }
 
 func giveUp(id string) quota.Op {

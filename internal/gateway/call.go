@@ -60,7 +60,7 @@ func (c *call) serveMetered() error {
 		}
 		c.waitLeft = max(0, min(c.waitLeft, time.Until(lastChance)))
 		grant, err = c.nextGrant(grant, failed)
-		if err != nil && !keepsPlace(err) {
+		if err != nil && !keepsPlace(err) && !isStopping(err) {
 			return failed // It says more than the refusal that it led to.
 		}
 	}
@@ -136,9 +136,14 @@ func (c *call) submit(op quota.Op, wait time.Duration) (*quota.Reservation, erro
 	began := time.Now()
 	answer, err := c.node.SubmitAsGateway(c.r.Context(), batch)
 	c.waitLeft = max(0, c.waitLeft-time.Since(began))
-	switch {
-	case op.Verb == quota.Reserve && errors.Is(err, service.ErrOutcomeUnknown):
+	inDoubt := errors.Is(err, service.ErrOutcomeUnknown)
+	if inDoubt && op.Verb == quota.Reserve {
 		c.settler.later(giveUp(batch.Ops[0].ID))
+	}
+	switch {
+	case c.node.Draining() && (inDoubt || errors.Is(err, service.ErrNoQuorum)):
+		return nil, stopping("cannot keep the call waiting")
+	case inDoubt && op.Verb == quota.Reserve:
 		return nil, doors.Problemf(wire.NoQuorum, "this node cannot get a commit, so the call was not sent; try again or try another node")
 	case err != nil:
 		return nil, err

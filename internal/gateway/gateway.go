@@ -36,7 +36,7 @@ type Config struct {
 	MaxBodyBytes int64
 	// CallerTimeout is how long a caller may take to send its body, or to accept one chunk of a reply.
 	CallerTimeout time.Duration
-	// Lease is how long after a gateway's death its calls become unknown.
+	// Lease is how long after a gateway's death its calls become unknown, and their slots return.
 	Lease time.Duration
 	// Dial connects to providers.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -56,6 +56,8 @@ type Gateway struct {
 	node       *service.Service
 	transport  *http.Transport
 	settler    *settler
+	renewer    *renewer
+	drainer    *drainer
 	bodies     *inflight.BodyPool
 	callsByKey *inflight.Slots
 	calls      *semaphore.Weighted
@@ -70,7 +72,8 @@ func New(node *service.Service, cfg Config) *Gateway {
 		cfg.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	}
 	return &Gateway{
-		Config: cfg, node: node, settler: newSettler(node, cfg.Logger),
+		Config: cfg, node: node,
+		settler: newSettler(node, cfg.Logger), renewer: newRenewer(node, cfg.Lease), drainer: newDrainer(),
 		bodies: newBodyPool(cfg), calls: semaphore.NewWeighted(maxCalls), callsByKey: inflight.NewSlots(maxCalls),
 		// A transport, unlike a client, follows no redirect.
 		transport: &http.Transport{
@@ -90,6 +93,11 @@ func (g *Gateway) Before(rest http.Handler) http.Handler {
 			return
 		}
 		c := &call{Gateway: g, w: w, r: r, endpoint: at, arrived: time.Now()}
+		if !g.drainer.enter() {
+			c.turnAway()
+			return
+		}
+		defer g.drainer.leave()
 		err := c.serve()
 		// The server still has an error or the reply's end to write, to a caller that may not be reading.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(g.CallerTimeout))
@@ -99,16 +107,21 @@ func (g *Gateway) Before(rest http.Handler) http.Handler {
 	})
 }
 
-// Close waits for the calls under way and their settles, until ctx ends.
+// Close waits for the calls under way and their settles, until ctx ends. It stores the settles that are left.
 func (g *Gateway) Close(ctx context.Context) {
-	_ = g.calls.Acquire(ctx, maxCalls)
+	g.drainer.start(false)
+	g.drainer.await(ctx)
+	g.renewer.close()
 	g.settler.close(ctx)
 	g.transport.CloseIdleConnections()
 }
 
 func (c *call) serve() (err error) {
+	if c.settler.backlog() >= maxUnsettled {
+		return busy("this node has %d calls that it could not settle yet", maxUnsettled)
+	}
 	if !c.calls.TryAcquire(1) {
-		return busy("this node is stopping, or has its limit of %d calls under way", maxCalls)
+		return busy("this node has its limit of %d calls under way", maxCalls)
 	}
 	defer c.calls.Release(1)
 	c.warm.Do(func() { go estimate.Warm() }) // A node that is no gateway does without the tokenizer's memory.

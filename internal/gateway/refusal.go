@@ -80,7 +80,7 @@ func keepsPlace(err error) bool {
 }
 
 // refuse answers with an error. The gateway has already waited and tried again, so it tells the SDK
-// not to, unless the call keeps its place, or the trouble was this node's own and nothing was tried.
+// not to, unless the call keeps its place, or the node is stopping, or the trouble was this node's own and nothing was tried.
 func (c *call) refuse(err error) {
 	if c.r.Context().Err() != nil && doors.ProblemOf(err) == nil {
 		panic(http.ErrAbortHandler) // The caller seems gone. If it still listens, silence would reach it as a 200.
@@ -101,7 +101,7 @@ func (c *call) refuse(err error) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set(errorHeader, string(problem.Code))
 	untried := c.attempts == 0 && problem.Status == http.StatusServiceUnavailable
-	header.Set("X-Should-Retry", strconv.FormatBool(untried || keepsPlace(err)))
+	header.Set("X-Should-Retry", strconv.FormatBool(untried || keepsPlace(err) || isStopping(err)))
 	if problem.Status == http.StatusUnauthorized {
 		header.Set("WWW-Authenticate", doors.Challenge)
 	}

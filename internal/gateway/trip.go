@@ -54,6 +54,7 @@ func (t *trip) run() *failure {
 	defer cancel(nil)
 	t.ctx, t.watchdog = ctx, time.AfterFunc(t.target.MaxCall.Duration(), func() { cancel(errSilent) })
 	defer t.watchdog.Stop()
+	defer t.drainer.watch(ctx, cancel, t.target.MaxCall.Duration())()
 
 	trace := &httptrace.ClientTrace{
 		GetConn: func(string) { t.connected.Store(false) }, // again, if an idle connection turns out to have closed
@@ -127,6 +128,10 @@ func (t *trip) breaks(err error) *failure {
 	case t.r.Context().Err() != nil, errors.Is(err, errCallerGone):
 		t.broke = quota.Cancelled
 		return &failure{cause: err}
+	case errors.Is(context.Cause(t.ctx), errCut):
+		t.broke = quota.Cancelled
+		t.Logger.Warn("cutting a call off, because this node is stopping", "agent", t.request.Agent, "target", t.target.Name)
+		return &failure{cause: stopping("could wait no longer for the reply")}
 	case errors.Is(context.Cause(t.ctx), errSilent):
 		t.broke = quota.Timeout
 		return &failure{hope: later, cause: failedWith(http.StatusGatewayTimeout, timeoutCode,

@@ -5,7 +5,7 @@
 //
 //  1. Call [New] soon after opening the node, since history and counts begin there, and serve the
 //     result on a listener of its own.
-//  2. To stop, Drain the node, Close the server, and then close the node.
+//  2. Stop the server, and then close the node.
 package server
 
 import (
@@ -26,8 +26,15 @@ import (
 	"github.com/quorate/quorate/internal/service"
 )
 
-// settleTimeout is how long the gateway's last settles may take.
-const settleTimeout = 2 * time.Second
+// These bound the steps of a stop that follow the wait for the gateway's calls.
+const (
+	// requestTimeout is for the API's requests under way.
+	requestTimeout = 6 * time.Second
+	// settleTimeout is for the gateway's last settles. Those that are left are stored.
+	settleTimeout = 2 * time.Second
+	// hurriedTimeout takes the place of each, once the stop can wait no longer.
+	hurriedTimeout = 500 * time.Millisecond
+)
 
 // Config says what to serve. Its zero value logs nothing.
 type Config struct {
@@ -41,6 +48,7 @@ type Config struct {
 // Server is a node's HTTP server, with what runs behind it.
 type Server struct {
 	*http.Server
+	node           *service.Service
 	log            *slog.Logger
 	relay          *gateway.Gateway
 	recorder       *overview.Recorder
@@ -58,27 +66,56 @@ func New(node *service.Service, cfg Config) *Server {
 	if cfg.Gateway.Getenv == nil {
 		cfg.Gateway.Getenv = os.Getenv
 	}
-	s := &Server{log: cfg.Logger, relay: gateway.New(node, cfg.Gateway), recorder: overview.Start(node), closeDecisions: func() {}}
+	s := &Server{
+		node: node, log: cfg.Logger, relay: gateway.New(node, cfg.Gateway), recorder: overview.Start(node),
+		closeDecisions: func() {},
+	}
 	if cfg.DecisionLog != nil {
 		s.closeDecisions = decisions.Open(node, cfg.DecisionLog, cfg.Logger)
 	}
 	views := api.Views{Overview: s.recorder, Metrics: metrics.New(node, s.recorder.Caches), Dashboard: dashboard.Handler()}
 	s.Server = api.NewServer(node, views, cfg.Logger)
-	s.Handler = s.relay.Before(s.Handler)
+	s.Handler = s.closingConnections(s.relay.Before(s.Handler))
 	return s
 }
 
-// Close gives the requests under way so long to finish, while the node can still commit them, and
-// then cuts them off and stops all that New started. Call it once.
+// closingConnections has callers of a node that is about to stop connect anew, which takes them to another.
+func (s *Server) closingConnections(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.node.Draining() {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// Stop drains the node, and goes on answering while the gateway's calls finish: until ctx ends and, if it has no
+// deadline, for at most each call's max_call. It then cuts off what is left, and stops all that New started.
+// Call it or Close, once.
+func (s *Server) Stop(ctx context.Context) {
+	s.node.Drain()
+	s.relay.Drain(ctx)
+	within(ctx, requestTimeout, func(ctx context.Context) {
+		if err := s.Shutdown(ctx); err != nil {
+			s.log.Warn("cutting off the requests that are left", "error", errors.Join(err, s.Server.Close()))
+		}
+	})
+	within(ctx, settleTimeout, s.relay.Close)
+	s.recorder.Close()
+	s.closeDecisions()
+}
+
+// Close is Stop with a time limit.
 func (s *Server) Close(patience time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if err := s.Shutdown(ctx); err != nil {
-		s.log.Warn("cutting off the requests that are left", "error", errors.Join(err, s.Server.Close()))
-	}
-	ctx, cancel = context.WithTimeout(context.Background(), settleTimeout)
+	s.Stop(ctx)
+}
+
+// within gives a step of the stop its timeout, or hurriedTimeout from when the stop's own context ends.
+func within(stop context.Context, timeout time.Duration, step func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(stop), timeout)
 	defer cancel()
-	s.relay.Close(ctx)
-	s.recorder.Close()
-	s.closeDecisions()
+	defer context.AfterFunc(stop, func() { time.AfterFunc(hurriedTimeout, cancel) })()
+	step(ctx)
 }

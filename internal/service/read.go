@@ -40,8 +40,13 @@ type Page struct {
 	Index uint64
 }
 
-// Ready returns nil if this node can get a commit and a policy is in force.
-func (s *Service) Ready(ctx context.Context) error { return s.read(ctx, func(*fsm.State) {}) }
+// Ready returns nil if this node can get a commit and a policy is in force, and it is not about to stop.
+func (s *Service) Ready(ctx context.Context) error {
+	if s.Draining() {
+		return errStopping
+	}
+	return s.read(ctx, func(*fsm.State) {})
+}
 
 // read is the linearizable path: it looks at this node's own copy, once that holds an entry that
 // the leader made after the read began.

@@ -12,7 +12,7 @@ import (
 
 // Backup returns the state as of now, for its caller to write at leisure.
 func (s *Service) Backup(ctx context.Context) (fsm.Backup, error) {
-	if err := s.Ready(ctx); err != nil {
+	if err := s.read(ctx, func(*fsm.State) {}); err != nil {
 		return fsm.Backup{}, err
 	}
 	backup := s.machine.Backup()

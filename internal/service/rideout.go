@@ -30,8 +30,6 @@ var (
 	ErrNoQuorum = errors.New("this node cannot get a commit, so the request had no effect; try again or try another node")
 	// ErrOutcomeUnknown means that the request may have taken effect, or may yet.
 	ErrOutcomeUnknown = errors.New("the request may or may not have taken effect; send it again with the same id")
-
-	errStopping = errors.New("this node is stopping")
 )
 
 // rideOut repeats attempt until it succeeds or time is up, and returns the last error.

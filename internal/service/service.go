@@ -85,16 +85,13 @@ func Open(cfg Config) (*Service, error) {
 	s.open, s.drain = context.WithCancel(s.life)
 	s.chores.Go(s.releaseOrphans)
 	s.chores.Go(s.warnOperator)
+	s.chores.Go(s.handOverOnceDraining)
 	s.chores.Go(s.followUpgrades)
 	if cfg.Seed != nil {
 		s.chores.Go(func() { s.seed(cfg.Seed) })
 	}
 	return s, nil
 }
-
-// Drain sends away the callers that wait on this node, now and from now on, so that they can try
-// another before it stops.
-func (s *Service) Drain() { s.drain() }
 
 // Close stops the node, after handing over leadership if it leads.
 func (s *Service) Close() error {

@@ -50,6 +50,9 @@ func (s *Service) Submit(ctx context.Context, batch quota.Batch) (answer Answer,
 		s.submitted(Submission{Batch: batch, Results: answer.Results, Err: err, Took: time.Since(began), Left: w.left()})
 	}(time.Now())
 
+	if s.turnsAway(batch.Ops) {
+		return Answer{}, because(ErrNoQuorum, errStopping)
+	}
 	caller := CallerOf(ctx)
 	shedding, err := s.shed(batch.Ops, caller)
 	if err != nil {

@@ -95,7 +95,7 @@ func (s *Service) OwnDemand() (demand admission.Demand, leads bool) {
 
 // Usage returns the book as of now, for its caller to read at leisure.
 func (s *Service) Usage(ctx context.Context) (fsm.Usage, error) {
-	if err := s.Ready(ctx); err != nil {
+	if err := s.read(ctx, func(*fsm.State) {}); err != nil {
 		return fsm.Usage{}, err
 	}
 	return s.OwnUsage(), nil

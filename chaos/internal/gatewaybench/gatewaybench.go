@@ -20,17 +20,20 @@ type Config struct {
 	Only string
 	// Duration is that of the overload.
 	Duration time.Duration
-	Seed     uint64
-	Out      io.Writer
+	// Streams are kept open through the rolling restart, each for StreamLength.
+	Streams      int
+	StreamLength time.Duration
+	Seed         uint64
+	Out          io.Writer
 }
 
 // Parts names the measurements, in the order in which they run.
-var Parts = []string{"latency", "overload", "crash"}
+var Parts = []string{"latency", "overload", "crash", "restart"}
 
 // Run takes the measurements, and prints each as it ends.
 func Run(ctx context.Context, cfg Config) error {
 	fmt.Fprintf(cfg.Out, "3 nodes, the mock and the load on %d cores\n", runtime.NumCPU())
-	for i, measure := range []func(context.Context) error{cfg.latency, cfg.overload, cfg.crash} {
+	for i, measure := range []func(context.Context) error{cfg.latency, cfg.overload, cfg.crash, cfg.restart} {
 		if cfg.Only != "" && cfg.Only != Parts[i] {
 			continue
 		}

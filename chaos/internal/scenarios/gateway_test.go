@@ -35,7 +35,7 @@ func TestKillingTheLeaderBreaksNoStreamOnAnotherNode(t *testing.T) {
 func TestAStoppingGatewayLetsItsStreamsFinishAndSettlesThem(t *testing.T) {
 	for _, role := range []string{"leader", "follower"} {
 		t.Run(role, func(t *testing.T) {
-			s := beginWithGateway(t, 3, "--drain-timeout", "1m")
+			s := beginWithGateway(t, 3)
 			stopping := s.leader()
 			if role == "follower" {
 				stopping = s.Except(stopping)[0]
@@ -44,8 +44,8 @@ func TestAStoppingGatewayLetsItsStreamsFinishAndSettlesThem(t *testing.T) {
 
 			stopping.Signal(syscall.SIGTERM)
 			s.must(nodes.Await(s.ctx, func(ctx context.Context) error {
-				if stopping.Client.Alive(ctx) == nil {
-					return errors.New("the node still takes requests")
+				if stopping.Client.Ready(ctx) == nil {
+					return errors.New("the node is still ready")
 				}
 				return nil
 			}))
