@@ -27,6 +27,8 @@ type option struct {
 	gates  []*gate // those that it would pass
 	// isProbe says that a halt would let the call go only as its probe.
 	isProbe bool
+	// usualLength is that of the target's calls, as far as this caller goes by it.
+	usualLength Millis
 	// staysAway says that the call would rather wait for a target that has its prompt cached.
 	staysAway bool
 	rating    Rating
@@ -110,7 +112,7 @@ func (v view) rate(options []option, w Weights) {
 		e := o.quote.Estimate
 		return int64(o.Price.cost(&Usage{InputTokens: e.InputTokens, CachedInputTokens: e.CachedInputTokens, OutputTokens: e.OutputTokens}))
 	}
-	latency := func(o *option) int64 { return int64(o.latency.usual(v.at)) }
+	latency := func(o *option) int64 { return int64(o.usualLength) }
 	for i := range options {
 		o := &options[i]
 		if !o.fits() {
@@ -210,7 +212,7 @@ func (v view) rated(o, best *option) Rating {
 	case o.fits():
 		_, rating.PassedOver = v.compare(o, best)
 	case o.lack.gate != nil && o.lack.grade != queued:
-		rating.PassedOver, rating.Halt = Halted, o.lack.gate.halt()
+		rating.PassedOver, rating.Halt = Halted, v.haltOf(o.lack.gate)
 	default:
 		rating.PassedOver = NoRoom
 	}

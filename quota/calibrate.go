@@ -51,6 +51,14 @@ func (b bias) correct(stated, bound int64) int64 {
 	return min(max(nearest, (stated+bound-1)/bound), MaxTokens)
 }
 
+// calibrationKey keeps what a key reports apart, so that it cannot shrink the gateway's estimates.
+func calibrationKey(agent, provider, reportingKey string) hints.Key {
+	if reportingKey != "" {
+		provider += " " + reportingKey
+	}
+	return hints.Key{Owner: agent, Name: provider}
+}
+
 func (r *Request) calibrates(who asker) bool { return who.agent.Calibrate || r.Relay != nil }
 
 // stated returns the counts that a call's usage will be compared with, or 0 for none.
@@ -71,7 +79,7 @@ func (v view) corrected(r *Request, who asker, t *target) Estimate {
 	if !r.calibrates(who) {
 		return e
 	}
-	c := v.calibrations.Get(hints.Key{Owner: r.Agent, Name: t.Provider}).Value
+	c := v.calibrations.Get(calibrationKey(r.Agent, t.Provider, who.reportingKey)).Value
 	e.InputTokens, e.OutputTokens = c.Input.correct(e.InputTokens, inputBound), c.Output.correct(e.OutputTokens, outputBound)
 	switch {
 	case r.MaxOutputTokens == nil:
@@ -87,11 +95,11 @@ func (v view) corrected(r *Request, who asker, t *target) Estimate {
 }
 
 // calibrate learns from a call that succeeded. A count that was not reported teaches nothing.
-func (l *Ledger) calibrate(c *call, report *Report) {
+func (l *Ledger) calibrate(c *call, report *Report, reportingKey string) {
 	if c.StatedInput == 0 && c.StatedOutput == 0 {
 		return
 	}
-	key := hints.Key{Owner: c.Agent, Name: c.terms.Provider}
+	key := calibrationKey(c.Agent, c.terms.Provider, reportingKey)
 	old := l.calibrations.Get(key).Value
 	l.calibrations.Put(hints.Hint[hints.Key, calibration]{Key: key, At: int64(l.now), Holder: c.Key, Value: calibration{
 		Input:  old.Input.with(c.StatedInput, report.InputTokens, inputBound),

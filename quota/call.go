@@ -43,6 +43,10 @@ type call struct {
 	Key string `codec:"26"`
 	// Gateway says that the gateway reserved or spent it, and so is the one to extend and settle it.
 	Gateway bool `codec:"27"`
+	// Provisional marks a call of the gateway's that was settled without it, so that it may still raise the count.
+	Provisional bool `codec:"-"`
+	// InputKey is the agent's key on whose word ProvenInput rests, or is empty.
+	InputKey string `codec:"45"`
 	// RequestHash is its request's Hash, and Retry says that it repeats a call that has failed.
 	RequestHash uint64 `codec:"35,fixed"`
 	Retry       bool   `codec:"36"`

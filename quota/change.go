@@ -88,7 +88,7 @@ func (p *plan) counterpart(m *limit) *limit {
 func (m *limit) inherit(before *limit, now Instant) {
 	if before != nil {
 		m.held, m.running, m.inUse = before.held, before.running, before.inUse
-		m.heard = before.heard
+		m.heard, m.readings, m.overruns = before.heard, slices.Clone(before.readings), slices.Clone(before.overruns)
 		if m.adapts() {
 			m.slots = before.slots
 		}

@@ -59,6 +59,7 @@ const (
 	settling
 	releasing
 	blocking
+	amending
 )
 
 func refused(refusal *Refusal) step { return step{refusal: refusal} }
@@ -107,6 +108,8 @@ func (v view) decide(op Op) step {
 		s.effect, s.refusal = decideExtend(s.call)
 	case op.Verb == Release:
 		s.effect, s.refusal = decideRelease(s.call)
+	case op.Gateway && s.call.Provisional && !givesUp:
+		s.effect = amending
 	default:
 		s.effect, s.refusal = decideSettle(s.call, givesUp)
 	}

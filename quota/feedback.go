@@ -30,7 +30,8 @@ func (r *Report) verdict(took, usual Millis) Class {
 }
 
 // learn takes what a call's end says of its provider. The call is as it stood before its settle.
-func (l *Ledger) learn(c *call, report *Report, usage *Usage) {
+// The key is that on whose word the report rests, and is empty for a fact.
+func (l *Ledger) learn(c *call, report *Report, usage *Usage, key string) {
 	t := l.plan.targetByName[c.terms.Target]
 	if t == nil {
 		return
@@ -43,48 +44,77 @@ func (l *Ledger) learn(c *call, report *Report, usage *Usage) {
 		reply.Wait = min(reply.Wait, longestOutageWait)
 	}
 	took := l.now.Sub(c.SentAt)
-	verdict := report.verdict(took, t.latency.usual(l.now))
-	for _, g := range l.toldGates(t, c, report, verdict, reply) {
-		if g.id.cause == BreakerOpen && verdict.cause(reply) == BreakerOpen {
-			l.noteSuspect(g, c, c.suspectedOrigin(report, verdict), t.Breaker.Failures)
-		}
-		l.tell(g, c, verdict, reply, t.Breaker.Failures)
+	verdict := report.verdict(took, t.latency.usualFor(c.Key, l.now))
+	o := outcome{
+		call: c, verdict: verdict, reply: reply, origin: c.suspectedOrigin(report, verdict), key: key,
+		hasProof: report.Reply != nil || report.InputTokens != nil || report.OutputTokens != nil, threshold: t.Breaker.Failures,
 	}
-	l.endProbes(t, c, verdict, report.Reply != nil || report.InputTokens != nil || report.OutputTokens != nil)
+	for _, g := range l.toldGates(t, c, report, verdict, reply) {
+		if key != "" {
+			l.tellAsReported(g, o)
+			continue
+		}
+		if g.id.cause == BreakerOpen && verdict.cause(reply) == BreakerOpen {
+			l.noteSuspect(g, c, o.origin, o.threshold)
+		}
+		l.tell(g, o)
+	}
+	l.endProbes(t, o)
 	if !c.open() {
 		return // When it was sent is no longer known.
 	}
 	if verdict == ClassOK {
-		t.latency.record(l.now, took)
-		l.calibrate(c, report)
+		t.latency.record(l.now, took, key)
+		l.calibrate(c, report, key)
 	}
-	l.adapt(t, c, verdict, took)
-	for _, gauge := range reply.Gauges {
-		if m := t.tightest(gauge.Kind); m != nil && t.describes(m, gauge, reply.Class) {
-			l.reconcile(m, gauge, sighting{call: c, class: reply.Class, size: m.sizeOf(c, usage), lag: max(took, t.latency.usual(l.now))})
+	l.adapt(t, o, took)
+	l.learnGauges(t, o, usage, max(took, t.latency.usualFor(c.Key, l.now)))
+}
+
+// learnGauges corrects the limits that a reply's headers speak of. The lag is how old those are.
+func (l *Ledger) learnGauges(t *target, o outcome, usage *Usage, lag Millis) {
+	for _, gauge := range o.reply.Gauges {
+		m := t.tightest(gauge.Kind)
+		if m == nil || !t.describes(m, gauge, o.reply.Class) {
+			continue
+		}
+		seen := sighting{call: o.call, class: o.reply.Class, size: m.sizeOf(o.call, usage), lag: lag}
+		if o.key == "" {
+			l.reconcile(m, gauge, seen)
+		} else {
+			l.reconcileAsReported(m, gauge, seen, o.key)
 		}
 	}
 }
 
-// tell moves a gate by a verdict, if that is its cause or a success.
-func (l *Ledger) tell(g *gate, c *call, verdict Class, reply Reply, threshold int64) {
-	switch {
-	case g.id.cause == ProviderWait && reply.asksToWait():
-		l.move(g, func() { g.Pause(int64(l.now), int64(reply.Wait), c.Serial, l.grants) })
+// tell moves a gate by an outcome, if that is its cause or a success.
+func (l *Ledger) tell(g *gate, o outcome) {
+	switch c := o.call; {
+	case g.id.cause == ProviderWait && o.reply.asksToWait():
+		l.move(g, func() { g.Pause(int64(l.now), int64(o.reply.Wait), c.Serial, l.grants) })
 	case !g.Heeds(c.Serial):
-	case verdict == ClassOK && !g.needsProbe():
+	case o.verdict == ClassOK && !g.needsProbe():
 		g.Succeed(c.Serial)
-	case g.id.cause != verdict.cause(reply):
+	case g.id.cause != o.verdict.cause(o.reply):
 	case g.id.cause != BreakerOpen || g.needsProbe():
 		g.Strike()
-		l.trip(g)
-	case threshold > 0:
-		// Errors are fast and successes slow, so the order of settles misleads: old successes hide an
-		// outage, and the stray errors of a burst look like one. It counts only when few calls are out.
-		row := g.Fail(health.Link{Call: c.Serial, Previous: c.Previous, Retry: c.Retry})
-		if row >= threshold || g.Strikes >= max(threshold, l.open.awaitedBeside(c)) {
-			l.trip(g)
-		}
+		l.stopAll(g)
+	case o.threshold > 0:
+		l.countFailure(g, o)
+	}
+}
+
+// countFailure opens a closed breaker once enough calls have failed in a row.
+func (l *Ledger) countFailure(g *gate, o outcome) {
+	c := o.call
+	if !c.Retry && g.owner.Key == "" {
+		g.Evidence.NoteSource(health.Source{Key: o.key, General: o.origin[health.Agents] == 0}, o.threshold)
+	}
+	// Errors are fast and successes slow, so the order of settles misleads: old successes hide an
+	// outage, and the stray errors of a burst look like one. It counts only when few calls are out.
+	row := g.Fail(health.Link{Call: c.Serial, Previous: c.Previous, Retry: c.Retry})
+	if row >= o.threshold || g.Strikes >= max(o.threshold, l.open.awaitedBeside(c)) {
+		l.openBreaker(g, o.threshold)
 	}
 }
 
@@ -115,35 +145,54 @@ func (c Class) cause(reply Reply) Cause {
 
 // endProbes lifts the halts that a call was let through, if it succeeded. Otherwise it gives up its
 // place as their probe. A settle that says nothing at all is no proof of a key or of credit.
-func (l *Ledger) endProbes(t *target, c *call, verdict Class, hasProof bool) {
-	for _, g := range withModel(t.gates, c.terms.Model) {
+func (l *Ledger) endProbes(t *target, o outcome) {
+	for _, g := range withModel(t.gates, o.call.terms.Model) {
+		l.tellKeyGates(g, o)
 		switch {
 		case !g.needsProbe():
-		case verdict == ClassOK && g.Heeds(c.Serial) && (hasProof || !g.id.cause.Lasting()):
-			l.move(g, func() { g.Close(int64(l.now), l.grants) })
-		case g.Probe == c.ID:
-			// A target that fails on its own must not use up the probes of all that share the gate.
-			own := verdict.cause(Reply{})
-			blamed := own == BadKey || own == BreakerOpen && t.Breaker.Failures > 0
-			blamed = blamed || c.RequestHash != 0 && (verdict == ClassInvalid || verdict == ClassTooLarge) // Nor must a request.
-			l.move(g, func() { g.Abandon(int64(l.now), !blamed) })
+		case o.proves(g):
+			l.hearRecovery(g, o.key)
+		default:
+			l.endFailedProbe(g, o)
 		}
 	}
 }
 
+// endFailedProbe gives up a call's place as a gate's probe, if it has that.
+func (l *Ledger) endFailedProbe(g *gate, o outcome) {
+	if g.Probe != o.call.ID {
+		return
+	}
+	// A target that fails on its own must not use up the probes of all that share the gate. Nor must a request.
+	own := o.verdict.cause(Reply{})
+	blamed := own == BadKey || own == BreakerOpen && o.threshold > 0
+	blamed = blamed || o.call.RequestHash != 0 && (o.verdict == ClassInvalid || o.verdict == ClassTooLarge)
+	l.move(g, func() { g.Abandon(int64(l.now), !blamed) })
+}
+
 // dropProbes gives up the place of a call that ends without a settle. One that expired may have been sent.
 func (l *Ledger) dropProbes(c *call, end State) {
-	if t := l.plan.targetByName[c.terms.Target]; t != nil {
-		for _, g := range withModel(t.gates, c.terms.Model) {
-			if g.Probe == c.ID {
-				l.move(g, func() { g.Abandon(int64(l.now), end == Expired) })
-			}
+	t := l.plan.targetByName[c.terms.Target]
+	if t == nil {
+		return
+	}
+	drop := func(g *gate) {
+		if g.Probe == c.ID {
+			l.move(g, func() { g.Abandon(int64(l.now), end == Expired) })
+		}
+	}
+	for _, g := range withModel(t.gates, c.terms.Model) {
+		drop(g)
+		for _, own := range g.ofKeys {
+			drop(own)
 		}
 	}
 }
 
 // adapt moves the adaptive limits of a target's pools.
-func (l *Ledger) adapt(t *target, c *call, verdict Class, took Millis) {
+func (l *Ledger) adapt(t *target, o outcome, took Millis) {
+	c, verdict := o.call, o.verdict
+	refused := verdict == ClassRateLimited && !t.HaltsByModel || verdict == ClassOverloaded || verdict == timedOut
 	for _, pool := range t.pools {
 		if pool.Adaptive == nil {
 			continue
@@ -151,12 +200,26 @@ func (l *Ledger) adapt(t *target, c *call, verdict Class, took Millis) {
 		m := l.plan.byID[LimitID{Pool: pool.Name, Kind: Concurrency}]
 		switch {
 		case verdict == ClassOK && took <= pool.Adaptive.LatencyTarget:
-			m.slots.Succeed(c.Serial, m.held+m.running+1, m.Amount)
-		case verdict == ClassRateLimited && !t.HaltsByModel, verdict == ClassOverloaded, verdict == timedOut:
+			m.growSlots(c, o.key)
+		case refused && o.key == "":
 			m.slots.Halve(c.Serial, l.grants, pool.Adaptive.Min)
+		case refused:
+			l.halveAsReported(m, c, o.key)
 		}
 		l.resize(m)
 	}
+}
+
+// reviewWait ends a provider's wait if its time is up.
+func (l *Ledger) reviewWait(g *gate) {
+	if g.State != health.Open || g.id.cause != ProviderWait {
+		return
+	}
+	l.move(g, func() {
+		if int64(l.now) >= g.Until {
+			g.State = health.Closed
+		}
+	})
 }
 
 // review ends the pauses, the waits and the lowered limits whose time is up.
@@ -167,14 +230,11 @@ func (l *Ledger) review() {
 	l.reviewAt = endOfTime
 	l.reviewPauses()
 	l.forgetModelGates()
+	l.forgetReporters()
 	for _, g := range slices.Concat(l.plan.gates, l.plan.modelGates) {
-		if g.State == health.Open && g.id.cause == ProviderWait {
-			l.move(g, func() {
-				if int64(l.now) >= g.Until {
-					g.State = health.Closed
-				}
-			})
-		}
+		l.reviewWait(g)
+		l.reviewVoucher(g)
+		l.reviewKeyGates(g)
 	}
 	for _, m := range l.plan.limits {
 		for l.now >= m.ages() && m.ages() < endOfTime {
@@ -202,6 +262,7 @@ func (l *Ledger) Health() (h Health) {
 			if g.State != health.Closed {
 				shown.Halts = append(shown.Halts, *g.halt())
 			}
+			shown.Halts = append(shown.Halts, l.keyHalts(g)...)
 		}
 		h.Targets = append(h.Targets, shown)
 	}
@@ -209,6 +270,7 @@ func (l *Ledger) Health() (h Health) {
 		if m.cut > 0 || m.adapts() {
 			h.Limits = append(h.Limits, Resize{Pool: m.pool.Name, Kind: m.Kind, To: m.enforced(), Configured: m.Amount})
 		}
+		h.Limits = append(h.Limits, m.keyResizes(l.now)...)
 	}
 	return h
 }

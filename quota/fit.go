@@ -14,6 +14,8 @@ type asker struct {
 	run      string
 	sender   sender
 	behind   *Behind
+	// reportingKey is its key, unless the gateway will report on the call.
+	reportingKey string
 	// waited is how long the call has queued, and mayWait how much longer it can.
 	waited, mayWait Millis
 	// cached is the input that the call is expected to read from its target's cache.
@@ -29,7 +31,9 @@ func (v view) fit(r *Request, who asker, o *option) {
 	slotsLater := v.batch != nil && !r.Start
 	var worst shortage
 	note := v.noting(target.Name, &worst)
-	gates := target.gatesFor(cmp.Or(o.quote.Model, target.Model), who)
+	model := cmp.Or(o.quote.Model, target.Model)
+	gates := v.withKeyGates(target.gatesFor(model, who), model, target, who)
+	o.usualLength = target.latency.usualFor(who.sender.key, v.at)
 	o.isProbe = slices.ContainsFunc(gates, (*gate).needsProbe)
 	for _, g := range gates {
 		if lack, matters := v.gateLack(g, who); matters {
@@ -118,6 +122,9 @@ func totalOf(claims []claim) (total int64) {
 func (v view) weigh(m *limit, who asker, amount int64, note func(shortage)) {
 	s := v.lack(m, who, amount)
 	note(s)
+	if own, isShort := v.keyLack(m, who, amount); isShort {
+		note(own)
+	}
 	if own := m.shares[who.profile]; own != nil && own.ceiling != nil && s.standing != Guaranteed {
 		if m.Meter == MeterBucket {
 			amount = min(amount, own.ceiling.Amount-v.batch[account{limit: own.ceiling}]) // The excess is debt.

@@ -25,6 +25,9 @@ type gate struct {
 	// byModel holds the gates that stand beside it for one model each. Only those have of.
 	byModel map[string]*gate
 	of      modelScope
+	// ofKeys holds the gates that stand beside it on the word of one key each. Only those have an owner.
+	ofKeys []*gate
+	owner  keyScope
 }
 
 type gateID struct {
@@ -36,6 +39,9 @@ func (g *gate) limitID() LimitID {
 	id := LimitID{Pool: g.home, Kind: Kind(g.id.cause), Gate: g.id.scope}
 	if g.of.Model != "" {
 		id.Gate += " model:" + g.of.Model
+	}
+	if g.owner.Key != "" {
+		id.Gate += " key:" + g.owner.Key
 	}
 	return id
 }
@@ -69,8 +75,18 @@ func (v view) gateLack(g *gate, who asker) (s shortage, matters bool) {
 		return s, false
 	}
 	s = shortage{gate: g, standing: Allowed}
+	switch key := g.owner.Key; {
+	case key == "" || v.holdsAll(g):
+	case key == who.sender.key:
+		s.key = key
+	default:
+		return v.heldByAnother(g), true
+	}
 	ahead := v.ahead[account{gate: g}]
 	probeAt := g.Until
+	if prober := g.Evidence.Prober; prober != "" && prober != who.sender.key {
+		probeAt = min(probeAt, now) // No key can keep the others from probing.
+	}
 	if g.needsProbe() && g.Defers(who.sender.origin()) {
 		probeAt += int64(g.cooldown)
 	}
@@ -95,7 +111,10 @@ func (v view) gateLack(g *gate, who asker) (s shortage, matters bool) {
 // gatesFor returns the gates that can stop a call of one model on a target.
 func (t *target) gatesFor(model string, who asker) []*gate {
 	gates := withModel(t.gates, model)
-	spares := func(g *gate) bool { return g.needsProbe() && g.Spares(who.sender.origin()) }
+	spares := func(g *gate) bool {
+		hasVouched := who.sender.key != "" && who.sender.key == g.Evidence.Voucher
+		return g.needsProbe() && (hasVouched || g.Spares(who.sender.origin()))
+	}
 	if slices.ContainsFunc(gates, spares) {
 		return slices.DeleteFunc(slices.Clone(gates), spares)
 	}
@@ -112,12 +131,16 @@ func (v view) passing(ahead []*gate, who asker) (gates []*gate) {
 	return gates
 }
 
-func (l *Ledger) pass(g *gate, id string) {
+func (l *Ledger) pass(g *gate, c *call) {
 	if !g.needsProbe() {
 		g.Left++
 		return
 	}
-	l.move(g, func() { g.Try(id, int64(l.now), int64(g.probeInterval())) })
+	g.Evidence.Prober = ""
+	if isFirst := int64(l.now) >= g.Until; isFirst && g.owner.Key == "" {
+		g.Evidence.Prober = c.Key
+	}
+	l.move(g, func() { g.Try(c.ID, int64(l.now), int64(g.probeInterval())) })
 }
 
 // move changes a gate, and gives notice. A burst of 429s moves the end of a wait by a few
@@ -126,7 +149,7 @@ func (l *Ledger) move(g *gate, change func()) {
 	before := g.Circuit
 	change()
 	if g.State != before.State || g.Until/int64(Second) != before.Until/int64(Second) {
-		l.notices = append(l.notices, Notice{Halt: g.halt()})
+		l.notices = append(l.notices, Notice{Halt: l.haltOf(g)})
 	}
 	if g.State == health.Open && g.id.cause == ProviderWait {
 		l.reviewAt = min(l.reviewAt, Instant(g.Until))
@@ -142,6 +165,12 @@ func (g *gate) refusal(s shortage, behind *Behind) *Refusal {
 	}
 	detail := cmp.Or(suspectDetails[haltScopes[g.Scope()]], haltDetails[g.id.cause])
 	r.Detail = fmt.Sprintf(detail, s.target, s.wait.Duration())
+	switch {
+	case s.key != "":
+		r.Detail = "by what this key has reported, " + r.Detail
+	case g.owner.Key != "":
+		r.Detail = "by what one key has reported, " + r.Detail
+	}
 	if g.of.Model != "" {
 		r.Detail = fmt.Sprintf("for model %q, %s", g.of.Model, r.Detail)
 	}

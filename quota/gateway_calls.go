@@ -16,3 +16,34 @@ func guardGatewayCall(c *call, op Op) *Refusal {
 		return nil
 	}
 }
+
+// amend raises a settled call to what its gateway has now reported. What was charged beyond that stays charged.
+func (l *Ledger) amend(c *call, report *Report) *call {
+	seen, inputKnown := c.usageOf(report)
+	old := c.usage
+	more := Usage{
+		InputTokens: max(0, seen.InputTokens-old.InputTokens), OutputTokens: max(0, seen.OutputTokens-old.OutputTokens),
+		Cost: max(0, c.costOf(seen, inputKnown)-old.Cost),
+	}
+	more.CachedInputTokens = min(more.InputTokens, max(0, seen.CachedInputTokens-old.CachedInputTokens))
+
+	next := l.lastDraft(c)
+	next.State = Released // So the difference counts as a late settle does.
+	l.reclaim(next)
+	for m, claim := range l.plan.claims(next) {
+		if claim.Resource != Requests && claim.Resource != Slots {
+			m.debit(l.now, m.pool.Rules.owed(claim.Resource, 0, Estimate{OpenEnded: true}, &more))
+		}
+	}
+	l.recordSpend(next, more.Cost)
+	l.leaveRun(next, &more)
+	l.usage.amend(l.now, next, more)
+
+	amended := *old
+	amended.InputTokens += more.InputTokens
+	amended.CachedInputTokens += more.CachedInputTokens
+	amended.OutputTokens += more.OutputTokens
+	amended.Cost += more.Cost
+	next.State, next.usage, next.Provisional = Settled, &amended, false
+	return l.store(next)
+}

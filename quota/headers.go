@@ -39,6 +39,8 @@ type heard struct {
 	Guard      int64   `codec:"9" msgpack:"guard,omitempty"`
 	GuardFrom  Instant `codec:"10" msgpack:"guard_from,omitempty"`
 	GuardUntil Instant `codec:"11" msgpack:"guard_until,omitempty"`
+	// Agreed says that Limit is what two keys have reported, and no fact.
+	Agreed bool `codec:"12" msgpack:"-"`
 }
 
 func (h heard) valid() bool {
@@ -70,33 +72,42 @@ func (m *limit) sizeOf(c *call, usage *Usage) int64 {
 
 // reconcile tightens a limit by a header. It only ever adds to what is used, so no header can mint.
 func (l *Ledger) reconcile(m *limit, g Gauge, s sighting) {
-	sent := s.call.SentAt
-	stale := sent < m.heard.Sent || l.now.Sub(sent) > meter.TrailTime || m.calendar != nil && !m.calendar.Counts(int64(sent))
-	if absurd := g.Limit > 0 && g.Limit < s.size && s.class == ClassOK; stale || absurd {
+	if s.call.SentAt < m.heard.Sent || m.ignores(l.now, g, s) {
 		return
 	}
-	if m.heard.Sent = sent; g.Limit > 0 {
-		m.heard.Limit, m.heard.At, m.heard.Stale = g.Limit, l.now, false
+	m.heard.Sent = s.call.SentAt
+	if g.Limit > 0 {
+		m.heard.Limit, m.heard.At, m.heard.Stale, m.heard.Agreed = g.Limit, l.now, false, false
 	}
 	l.resize(m)
+	m.absorb(l.now, m.unexplained(l.now, g, s.call, cmp.Or(m.heard.Limit, m.Stated)), g, s)
+}
 
-	excess := m.unexplained(l.now, g, s.call)
+// ignores reports whether a header is too old, or reports a limit below a call that succeeded.
+func (m *limit) ignores(now Instant, g Gauge, s sighting) bool {
+	sent := s.call.SentAt
+	stale := now.Sub(sent) > meter.TrailTime || m.calendar != nil && !m.calendar.Counts(int64(sent))
+	return stale || g.Limit > 0 && g.Limit < s.size && s.class == ClassOK
+}
+
+// absorb counts use that a header has shown and the ledger cannot explain.
+func (m *limit) absorb(now Instant, excess int64, g Gauge, s sighting) {
 	if m.Meter != MeterBucket && m.Kind.Period() > guardTime {
 		// A charge would stay for hours, and one wrong header would shut the pool for as long.
-		m.heard.Guard, m.heard.GuardUntil = min(excess, m.Amount), l.now.Add(guardTime)
+		m.heard.Guard, m.heard.GuardUntil = min(excess, m.Amount), now.Add(guardTime)
 		return
 	}
-	m.addOutside(l.now, excess)
+	m.addOutside(now, excess)
 	// A limit that is all but empty cannot show a drop. There, the refusal is the sign.
 	if refused := s.class == ClassRateLimited && g.Remaining < s.size; refused || m.heard.Lately > m.enforced()/suspectPart {
-		m.raiseGuard(l.now, excess, s.lag)
+		m.raiseGuard(now, excess, s.lag)
 	}
 }
 
 // unexplained returns how much more the provider had counted than the ledger, when the header was
 // written. Our later calls are in the ledger already, so adding this replays them over the header.
-func (m *limit) unexplained(now Instant, g Gauge, c *call) int64 {
-	theirs := cmp.Or(m.heard.Limit, m.Stated)
+// theirs is the provider's own limit.
+func (m *limit) unexplained(now Instant, g Gauge, c *call, theirs int64) int64 {
 	counted := min(theirs, m.Stated) - g.Remaining - g.Rounding
 
 	// A provider that counts a call once, on arrival, reports as of then. Another may as of its end.
@@ -161,15 +172,20 @@ func (m *limit) adapts() bool { return m.whole == nil && m.resource == Slots && 
 
 // follow works out the cut. A lower limit keeps the pool's headroom, in proportion.
 func (m *limit) follow() {
-	switch reported := m.heard.Limit; {
-	case m.adapts():
-		m.slots.Limit = min(max(cmp.Or(m.slots.Limit, m.pool.Adaptive.Initial), m.pool.Adaptive.Min), m.Amount)
-		m.cut = m.Amount - m.slots.Limit
-	case reported > 0 && reported < m.Stated:
-		m.cut = max(0, m.Amount-max(1, scale(m.Amount, reported, m.Stated)))
-	default:
-		m.cut = 0
+	if !m.adapts() {
+		m.cut = m.cutBy(m.heard.Limit)
+		return
 	}
+	m.slots.Limit = min(max(cmp.Or(m.slots.Limit, m.pool.Adaptive.Initial), m.pool.Adaptive.Min), m.Amount)
+	m.cut = m.Amount - m.slots.Limit
+}
+
+// cutBy returns what a limit that the provider reports takes off the policy's.
+func (m *limit) cutBy(reported int64) int64 {
+	if reported <= 0 || reported >= m.Stated {
+		return 0
+	}
+	return max(0, m.Amount-max(1, scale(m.Amount, reported, m.Stated)))
 }
 
 // refill returns what a bucket gains in a period.

@@ -38,10 +38,16 @@ type Halt struct {
 	Model string `codec:"10" msgpack:"-"`
 	// Only is set for a breaker that stops only those whose calls have failed.
 	Only HaltScope `codec:"11" msgpack:"-"`
+	// Key is set if it rests on one key's word. It stops other keys only until HoldsOthersUntil, which may be 0.
+	// Refuted says that a call of another has since succeeded.
+	Key              string  `codec:"12" msgpack:"-"`
+	HoldsOthersUntil Instant `codec:"13" msgpack:"-"`
+	Refuted          bool    `codec:"14" msgpack:"-"`
 }
 
-// BlamesProvider is false of a breaker that only keeps a few failing requests from being sent again.
-func (h Halt) BlamesProvider() bool { return h.Only != FailingRequests }
+// BlamesProvider is false of a breaker that only keeps a few failing requests from being sent again, and of
+// a key's report that others have refuted.
+func (h Halt) BlamesProvider() bool { return h.Only != FailingRequests && !h.Refuted }
 
 // Resize is a limit that the provider's replies have moved: by adaptive concurrency if it is on
 // slots, and otherwise because the provider reports a lower one than the policy.
@@ -50,6 +56,8 @@ type Resize struct {
 	Kind Kind
 	// From and To are what was and is enforced. They are never above Configured.
 	From, To, Configured int64
+	// Key is set if it has moved only for the key that reported the replies.
+	Key string
 }
 
 // Notice tells of one change that no caller is answered about. Exactly one field is set.

@@ -9,8 +9,10 @@ const holdTime = 5 * Second
 // stateInput corrects a draft's limits on tokens by the input that its provider has stated. Its money
 // stays held until the settle. Each claim is left as if it had been quoted with that input, so that the
 // settle corrects only what differs from then on.
-func (l *Ledger) stateInput(draft *call, in Input) {
+func (l *Ledger) stateInput(draft *call, op Op) {
+	in := *op.Input
 	usage := draft.forLimits(Usage{InputTokens: in.InputTokens, CachedInputTokens: in.CachedInputTokens})
+	bound := l.boundOn(draft, &usage, op.reportingKey(), op.Owner)
 	for m, claim := range l.plan.claims(draft) {
 		if claim.Resource != InputTokens && claim.Resource != Tokens {
 			continue
@@ -21,10 +23,11 @@ func (l *Ledger) stateInput(draft *call, in Input) {
 			stated := m.pool.Rules.owed(InputTokens, expected, draft.Estimate, &usage)
 			owed = max(0, claim.Amount+claim.Beyond-expected+stated)
 		}
+		owed = l.capOwed(bound, m, claim, draft.Estimate, owed) // The settle holds the rest against its key.
 		m.correct(draft.Profile, claim, l.now, owed)
 		m.restate(claim, l.now, owed)
 	}
-	draft.ProvenInput = &in
+	draft.ProvenInput, draft.InputKey = &in, bound.key
 	l.learnInput(draft, in)
 }
 

@@ -46,6 +46,8 @@ type Ledger struct {
 	ending  call
 	packing recordBuffer
 
+	reporters reporters
+
 	pauses  pauses
 	doubted bool // see Doubt
 
@@ -71,7 +73,7 @@ func New() *Ledger {
 		version: FirstVersion, caps: defaultCaps, plan: newPlan(Policy{}), open: newOpenCalls(), ended: ids.New(defaultCaps.crowd),
 		runs: newRuns(), usage: newUsageBook(),
 		sessions: hints.New[session](maxHints), calibrations: hints.New[calibration](maxHints), origins: hints.New[origin](maxOrigins),
-		caches: newCacheHints(), reviewAt: endOfTime,
+		caches: newCacheHints(), reviewAt: endOfTime, reporters: reporters{},
 		spent: spending.New(spending.DefaultCaps), history: new(policyHistory),
 	}
 }

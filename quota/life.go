@@ -21,9 +21,11 @@ func (l *Ledger) carryOut(s step) Result {
 		s.call = l.extend(s.call, s.op)
 	case settling:
 		s.call = l.settleAsReported(s.call, s.op)
+	case amending:
+		s.call = l.amend(s.call, s.op.Report)
 	case releasing:
 		if report := s.op.Report; report != nil && report.Failure == Unreachable {
-			l.learn(s.call, report, nil)
+			l.learn(s.call, report, nil, s.op.reportingKey())
 		}
 		s.call = l.release(s.call, Released)
 	case blocking:
@@ -63,7 +65,7 @@ func (l *Ledger) grant(op Op, g grant) *call {
 		l.remember(r.sessionKey(), c)
 	}
 	for _, gate := range g.gates {
-		l.pass(gate, c.ID)
+		l.pass(gate, c)
 	}
 	c.renew(l.now)
 	for m, claim := range l.plan.claims(c) {
@@ -115,7 +117,7 @@ func (l *Ledger) extend(c *call, op Op) *call {
 	switch {
 	case c.ProvenInput != nil && plant.Bug != plant.DoubleCorrection:
 	case op.Input != nil:
-		l.stateInput(next, *op.Input)
+		l.stateInput(next, op)
 	case op.Began:
 		l.learnBeginning(next)
 	case l.now.Sub(c.SentAt) >= holdTime:
@@ -158,27 +160,27 @@ func (l *Ledger) settleAsReported(c *call, op Op) *call {
 	case report.Reply != nil && report.Reply.Class == ClassRateLimited:
 		l.learnRateLimit(c, report.Reply)
 	}
-	settled := l.settle(c, usage, inputKnown)
-	l.learn(c, report, usage)
+	settled := l.settle(c, usage, inputKnown, op)
+	l.learn(c, report, usage, op.reportingKey())
 	return settled
 }
 
 // settle charges a call's usage. Unless its input is known, limits on tokens go by its prediction.
-func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool) *call {
+// The operation is zero for a call that settles itself.
+func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool, op Op) *call {
 	cached := c.Estimate.CachedInputTokens
 	if inputKnown {
 		cached = usage.CachedInputTokens
 	}
 	next := l.lastDraft(c)
 	if !c.open() {
-		// Its claims returned when it ended, but the provider billed it all the same.
-		next.Profile = cmp.Or(l.plan.profileOf(c.Agent), anyone).nameFor(c.Agent)
-		l.carryEndedCall(next)
-		next.Claims = l.plan.missingClaims(next)
-		for i := range next.Claims {
-			next.Claims[i].Phase = nowhere
-		}
+		l.reclaim(next)
 	}
+	key := op.reportingKey()
+	if op.Report == nil || op.Report.InputTokens == nil {
+		key = cmp.Or(key, c.InputKey)
+	}
+	bound := l.boundOn(next, usage, key, op.Owner)
 	var counted [Spend + 1]int64 // by resource
 	limited := c.forLimits(*usage)
 	for m, claim := range l.plan.claims(next) {
@@ -190,15 +192,34 @@ func (l *Ledger) settle(c *call, usage *Usage, inputKnown bool) *call {
 		if !c.open() {
 			claim.Amount = 0
 		}
-		m.correct(next.Profile, claim, l.now, owed)
-		m.settle(claim, l.now, claim.owedPart(owed))
+		shared := l.capOwed(bound, m, claim, c.Estimate, owed)
+		m.correct(next.Profile, claim, l.now, shared)
+		m.settle(claim, l.now, claim.owedPart(shared))
+		m.addOverrun(key, l.now, owed-shared)
 	}
-	l.recordSpend(next, usage.Cost)
-	l.leaveRun(next, usage)
-	next.State, next.usage = Settled, usage
+	within := bound.within(*usage)
+	l.recordSpend(next, within.Cost)
+	if bound.own != nil {
+		l.leaveRun(next, usage)
+	} else {
+		l.leaveRun(next, &within) // Other keys may share the run.
+	}
+	l.noteExcess(bound, next, usage)
+	next.State, next.usage, next.Provisional = Settled, usage, c.Gateway && !op.Gateway
 	usage.Counted = max(counted[Tokens], counted[InputTokens]+counted[OutputTokens])
 	l.usage.record(l.now, next)
 	return l.store(next)
+}
+
+// reclaim gives the draft of an ended call its claims again, with nothing held. They returned when it
+// ended, but the provider billed it all the same.
+func (l *Ledger) reclaim(draft *call) {
+	draft.Profile = cmp.Or(l.plan.profileOf(draft.Agent), anyone).nameFor(draft.Agent)
+	l.carryEndedCall(draft)
+	draft.Claims = l.plan.missingClaims(draft)
+	for i := range draft.Claims {
+		draft.Claims[i].Phase = nowhere
+	}
 }
 
 // release returns everything.
@@ -222,7 +243,7 @@ func (l *Ledger) lapse(c *call) *call {
 	if l.now >= c.givenUp() {
 		usage, inputKnown := c.usageOf(nil)
 		usage.Cost, usage.Assumed = c.costOf(usage, inputKnown), true
-		settled := l.settle(c, usage, inputKnown)
+		settled := l.settle(c, usage, inputKnown, Op{})
 		l.notices = append(l.notices, Notice{Assumed: settled.reservation()})
 		return settled
 	}

@@ -28,6 +28,9 @@ type limit struct {
 	trail meter.Trail // of requests or tokens
 	// trailShared says that a snapshot has the trail as it stands.
 	trailShared bool
+	// readings and overruns are what single keys have reported of a whole, and bind only those keys.
+	readings []reading
+	overruns []overrun // by key
 
 	// A guarantee or a ceiling is a part of a whole, and belongs to a profile.
 	whole   *limit

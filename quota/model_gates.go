@@ -101,6 +101,7 @@ func (l *Ledger) makeRoomForModelGate(key string) {
 }
 
 func (l *Ledger) dropModelGate(g *gate) {
+	l.liftKeyGates(g)
 	if g.State != health.Closed {
 		l.move(g, func() { g.Close(int64(l.now), l.grants) })
 	}
@@ -108,7 +109,13 @@ func (l *Ledger) dropModelGate(g *gate) {
 	l.plan.modelGates = slices.DeleteFunc(l.plan.modelGates, func(other *gate) bool { return other == g })
 }
 
-func (g *gate) forgottenAt() Instant { return max(g.of.FailedAt, Instant(g.Until)).Add(modelGateKeep) }
+func (g *gate) forgottenAt() Instant {
+	last := max(g.of.FailedAt, Instant(g.Until))
+	for _, own := range g.ofKeys {
+		last = max(last, Instant(own.Until))
+	}
+	return last.Add(modelGateKeep)
+}
 
 // forgetModelGates drops the gates of models that have not failed for long.
 func (l *Ledger) forgetModelGates() {

@@ -48,8 +48,9 @@ type endedCall struct {
 	Serial   uint64 `codec:"11"`
 	Previous uint64 `codec:"12"`
 
-	Surcharge Money `codec:"13"`
-	Gateway   bool  `codec:"14"`
+	Surcharge   Money `codec:"13"`
+	Gateway     bool  `codec:"14"`
+	Provisional bool  `codec:"20"`
 }
 
 func (c *call) ended(now Instant) endedCall {
@@ -59,7 +60,7 @@ func (c *call) ended(now Instant) endedCall {
 	}
 	e.Fingerprint, e.Agent, e.Run, e.Estimate, e.Usage = c.Fingerprint, c.Agent, c.Run, c.Estimate, c.usage
 	e.SinceGrant, e.SinceRenewal, e.TTL = now.Sub(c.GrantedAt), now.Sub(c.RenewedAt), c.TTL
-	e.Surcharge, e.Gateway = c.Surcharge, c.Gateway
+	e.Surcharge, e.Gateway, e.Provisional = c.Surcharge, c.Gateway, c.Provisional
 	if c.State == Expired {
 		e.Serial, e.Previous = c.Serial, c.Previous
 	}
@@ -72,7 +73,7 @@ func (e *endedCall) call(id string, endedAt Instant) *call {
 		ID: id, State: states[e.State], Index: e.Index, Fingerprint: e.Fingerprint, Agent: e.Agent, Run: e.Run,
 		Estimate: e.Estimate, usage: e.Usage, Serial: e.Serial, Previous: e.Previous, Surcharge: e.Surcharge,
 		GrantedAt: endedAt - Instant(e.SinceGrant), RenewedAt: endedAt - Instant(e.SinceRenewal), TTL: e.TTL,
-		Gateway: e.Gateway,
+		Gateway: e.Gateway, Provisional: e.Provisional,
 	}
 }
 

@@ -178,6 +178,9 @@ func (l *Ledger) liftHalts(scope Scope) (causes []Cause) {
 			continue
 		}
 		for _, g := range l.plan.gatesOfAllModels(t) {
+			if l.liftKeyGates(g) {
+				causes = append(causes, g.id.cause)
+			}
 			if g.State != health.Closed {
 				l.move(g, func() { g.Close(int64(l.now), l.grants) })
 				causes = append(causes, g.id.cause)

@@ -34,6 +34,7 @@ type pool struct {
 	*Pool
 	limits []*limit
 	gates  []*gate // if a target names it directly
+	users  int     // counts the targets and profiles that reach it
 }
 
 type route struct {
@@ -84,6 +85,7 @@ func newPlan(policy Policy) *plan {
 	for i := range policy.Profiles {
 		p.addProfile(&policy.Profiles[i])
 	}
+	p.countPoolUsers()
 	p.names = slices.Sorted(maps.Keys(p.routes))
 	return p
 }

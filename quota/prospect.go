@@ -26,6 +26,8 @@ type Prospect struct {
 	CacheOutlook
 	// haltedModel is its model, while a halt on that one model keeps it out.
 	haltedModel string
+	// heldKey is its key, while that key's own reports keep it out.
+	heldKey string
 }
 
 // Need is how one limit meets a call. One with a Gate has no amounts.
@@ -75,12 +77,13 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 		limit  *limit
 		gate   *gate
 		target string
+		key    string
 	}
 	var seen []shortage
 	places := map[meeting]int{}
 	v.watch = func(s shortage) {
 		// In a batch, a later call's need includes the earlier ones'.
-		met := meeting{s.limit, s.gate, s.target}
+		met := meeting{s.limit, s.gate, s.target, s.key}
 		if i, known := places[met]; known {
 			seen[i] = s
 		} else {
@@ -97,6 +100,9 @@ func (l *Ledger) Prospect(batch Batch, at Instant, pending *Pending) (p Prospect
 	}
 	for _, s := range seen {
 		p.Needs = append(p.Needs, s.asNeed())
+		if s.grade != fits {
+			p.heldKey = cmp.Or(p.heldKey, s.key)
+		}
 		if s.gate != nil && s.grade != fits {
 			p.haltedModel = cmp.Or(p.haltedModel, s.gate.of.Model)
 		}
@@ -131,7 +137,7 @@ func (s shortage) asNeed() Need {
 		Short: s.grade != fits, Hopeless: s.grade > busy && s.wait == 0,
 	}
 	if s.limit != nil {
-		n.Limit, n.Divisible = s.limit.Amount-s.cut, s.run == "" && s.limit.divisible()
+		n.Limit, n.Divisible = s.limit.Amount-s.cut, s.run == "" && s.key == "" && s.limit.divisible()
 	}
 	if !s.openEnded {
 		n.Wait = s.wait
@@ -161,7 +167,7 @@ func bestStanding(seen []shortage) Standing {
 // rises returns how soon a guarantee or an allowance will have refilled enough to cover a call, or 0.
 func (v view) rises(s shortage, who asker) (soonest Millis) {
 	m := s.limit
-	if m == nil || m.gauge == nil || s.standing == Guaranteed {
+	if m == nil || m.gauge == nil || s.standing == Guaranteed || s.key != "" {
 		return 0
 	}
 	if own := m.shares[who.profile]; own != nil && own.guarantee != nil {
@@ -185,11 +191,12 @@ func (l *Ledger) Choice(op Op, at Instant, pending *Pending) (target string, ref
 
 // Path is the same for calls that compete for the same limits. A run counts only while it is short,
 // or a new run id would buy a new place. A halt never does, so waiters keep their places through one,
-// unless it is on one model, whose waiters must not hold up the others.
+// unless it is on one model or one key, whose waiters must not hold up the others.
 func (p Prospect) Path() string {
 	var path strings.Builder
 	path.WriteByte(byte(p.Class))
 	path.WriteString(p.haltedModel)
+	path.WriteString(p.heldKey)
 	for _, target := range p.WarmOn {
 		path.WriteString(target)
 		path.WriteByte(1)

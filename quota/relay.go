@@ -131,6 +131,8 @@ func (v view) decideSpending(c *call, op Op) (effect, *Refusal) {
 		return noEffect, nil
 	case c.Spender != 0 || c.Gateway:
 		return noEffect, wrongState(c, "another call has spent it, so reserve again")
+	case c.ProvenInput != nil && op.Gateway:
+		return noEffect, wrongState(c, "an extend has stated its input, so it has been sent already; reserve again")
 	case c.State != Reserved:
 		return extending, nil
 	}

@@ -97,7 +97,7 @@ func (r *restorer) begin(h *head) error {
 			return errDamagedHead
 		}
 	}
-	if !l.plan.loadModelGates(h.ModelGates) {
+	if !l.plan.loadModelGates(h.ModelGates) || !l.plan.loadKeyGates(h.KeyGates) || !l.reporters.load(h.Reporters) {
 		return errDamagedHead
 	}
 	for i, t := range l.plan.targets {
@@ -130,6 +130,11 @@ func (m *limit) restore(s storedLimit) error {
 		return errDamagedHead
 	}
 	m.unsettled, m.allowances, m.heard, m.slots, m.trail = s.Unsettled, s.Allowances, s.Heard, s.Slots, s.Trail
+	if slices.ContainsFunc(s.Readings, func(r reading) bool { return !r.valid() }) ||
+		slices.ContainsFunc(s.Overruns, func(o overrun) bool { return !o.Debt.valid() }) {
+		return errDamagedHead
+	}
+	m.readings, m.overruns = s.Readings, s.Overruns
 	m.follow()
 	return m.load(s.Meter)
 }

@@ -132,6 +132,7 @@ func (v view) asker(op Op) (asker, *Refusal) {
 	who := asker{
 		agent: agent, profile: agent.nameFor(r.Agent), priority: agent.Priority, run: v.plan.runOf(agent, r, v.at),
 		behind: op.Behind, waited: op.Waited, mayWait: op.MayWait, sender: sender{r.Hash, r.Agent, op.Key},
+		reportingKey: op.reportingKey(),
 	}
 	if r.Priority != "" && r.Priority.Weight() < who.priority.Weight() {
 		who.priority = r.Priority
@@ -141,7 +142,8 @@ func (v view) asker(op Op) (asker, *Refusal) {
 
 // askerFor returns who is behind a call that was granted.
 func (p *plan) askerFor(c *call, behind *Behind) asker {
-	return asker{agent: cmp.Or(p.profileOf(c.Agent), anyone), profile: c.Profile, priority: c.Priority, behind: behind}
+	agent := cmp.Or(p.profileOf(c.Agent), anyone)
+	return asker{agent: agent, profile: c.Profile, priority: c.Priority, behind: behind, sender: c.sender()}
 }
 
 // needsInput refuses a request without input_tokens if a limit needs them. It asks every candidate,

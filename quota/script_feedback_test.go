@@ -66,8 +66,19 @@ func (b *rig) showHalts() string {
 	for _, target := range b.Health().Targets {
 		for _, h := range target.Halts {
 			line := fmt.Sprintf("%s %s %s %s %s %s", target.Name, h.Model, h.Cause, h.State, h.Until.Sub(b.Now()).Duration(), h.Only)
+			if h.Key != "" {
+				line += " key=" + h.Key
+			}
 			shown = append(shown, strings.Join(strings.Fields(line), " "))
 		}
+	}
+	return strings.Join(shown, ", ")
+}
+
+func (b *rig) showExcesses() string {
+	var shown []string
+	for _, e := range b.Excesses() {
+		shown = append(shown, fmt.Sprintf("%s calls=%d tokens=%d $%s", e.Key, e.Calls, e.Tokens, e.Cost))
 	}
 	return strings.Join(shown, ", ")
 }

@@ -82,6 +82,8 @@ func (b *rig) run(words []string) string {
 	case "doubt":
 		b.Doubt()
 		return ""
+	case "excess":
+		return b.showExcesses()
 	case "halts":
 		return b.showHalts()
 	case "notices":
@@ -188,7 +190,6 @@ func parseOp(words []string) quota.Op {
 			Session: fields["session"], Pin: slices.Contains(words, "pin"),
 		}
 		op.Request.Hash, op.Request.Attempt = uint64(number("hash")), int(number("attempt"))
-		op.Key = fields["key"]
 		addRelay(op.Request, fields)
 		addPrompt(&op, fields)
 		if slices.Contains(words, "waited") {
@@ -210,7 +211,7 @@ func parseOp(words []string) quota.Op {
 			op.Spender = &quota.Spender{Agent: fields["agent"], Format: quota.Format(fields["format"]), Token: uint64(token)}
 		}
 	}
-	op.Owner = fields["owner"]
+	op.Owner, op.Key, op.Gateway = fields["owner"], fields["key"], slices.Contains(words, "gateway")
 	if mark := number("mark"); mark > 0 {
 		op.Marks = []quota.Mark{quota.Mark(mark)}
 	}

@@ -15,6 +15,7 @@ type shortage struct {
 	gate     *gate // in the place of a limit
 	target   string
 	run      string // for a limit of a run
+	key      string // if it rests on what the caller's key has reported, and keeps no other key out
 	standing Standing
 
 	need, room int64
@@ -63,12 +64,19 @@ func (s shortage) id() LimitID {
 	if s.run != "" {
 		return LimitID{Pool: RunPool(s.run), Kind: s.limit.Kind}
 	}
-	return s.limit.id()
+	id := s.limit.id()
+	if s.key != "" {
+		id.Gate = "key:" + s.key
+	}
+	return id
 }
 
 func (s shortage) refusal(behind *Behind) *Refusal {
 	if s.gate != nil {
 		return s.gate.refusal(s, behind)
+	}
+	if s.key != "" {
+		return s.keyRefusal()
 	}
 	m, who, id := s.limit, "the call", s.id()
 	if s.together {

@@ -62,6 +62,8 @@ type head struct {
 	Basis      uint64           `codec:"11" msgpack:"-"`
 
 	ModelGates []storedModelGate `codec:"20" msgpack:"-"`
+	KeyGates   []storedKeyGate   `codec:"21" msgpack:"-"`
+	Reporters  []reporter        `codec:"22" msgpack:"-"`
 }
 
 // storedLimit leaves out what is held, which the open calls tell.
@@ -72,6 +74,8 @@ type storedLimit struct {
 	Heard      heard        `codec:"4" msgpack:"heard"`
 	Slots      health.Slots `codec:"5" msgpack:"slots"`
 	Trail      meter.Trail  `codec:"6" msgpack:"trail,omitempty"`
+	Readings   []reading    `codec:"10" msgpack:"-"`
+	Overruns   []overrun    `codec:"11" msgpack:"-"`
 }
 
 type callPage struct {
@@ -102,6 +106,7 @@ func (l *Ledger) Freeze() *Snapshot {
 	}
 	s.head.Basis = l.basis
 	s.head.ModelGates = l.plan.storedModelGates()
+	s.head.KeyGates, s.head.Reporters = l.plan.storedKeyGates(), l.reporters.sorted()
 	for _, table := range hintTables {
 		s.hints = append(s.hints, table.encode(l))
 	}
@@ -116,6 +121,7 @@ func (l *Ledger) Freeze() *Snapshot {
 	for _, m := range l.plan.limits {
 		stored := storedLimit{
 			Unsettled: m.unsettled, Allowances: slices.Clone(m.allowances), Heard: m.heard, Slots: m.slots, Trail: m.trail,
+			Readings: slices.Clone(m.readings), Overruns: slices.Clone(m.overruns),
 		}
 		if m.trailShared = true; m.gauge != nil {
 			stored.Meter = m.gauge.Save()

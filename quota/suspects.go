@@ -42,7 +42,7 @@ func (c *call) suspectedOrigin(report *Report, verdict Class) health.Origin {
 	case verdict == ClassOverloaded: // The provider says that the trouble is its own.
 		return health.Origin{health.Requests: c.RequestHash}
 	default:
-		return sender{c.RequestHash, c.Agent, c.Key}.origin()
+		return c.sender().origin()
 	}
 }
 
@@ -55,7 +55,7 @@ func (l *Ledger) noteSuspect(g *gate, c *call, from health.Origin, threshold int
 	before := g.Scope()
 	g.Suspect(c.Serial, from, threshold)
 	if g.needsProbe() && g.Scope() != before {
-		l.notices = append(l.notices, Notice{Halt: g.halt()})
+		l.notices = append(l.notices, Notice{Halt: l.haltOf(g)})
 	}
 }
 

@@ -5,9 +5,6 @@ import (
 	"slices"
 )
 
-// latencyKeep is how long a target is judged by its last calls. After that it gets a fresh trial.
-const latencyKeep = 5 * Minute
-
 // target is the state of one Target.
 type target struct {
 	*Target
@@ -20,25 +17,6 @@ type target struct {
 	usualTerms map[int]*terms
 	latency    latency
 	lastGrant  uint64 // the Serial of its newest call
-}
-
-type latency struct {
-	Smoothed Millis  `codec:"1" msgpack:"smoothed,omitempty"`
-	At       Instant `codec:"2" msgpack:"at,omitempty"`
-}
-
-// usual is 0 if there has been no call lately.
-func (l latency) usual(now Instant) Millis {
-	if now.Sub(l.At) > latencyKeep {
-		return 0
-	}
-	return l.Smoothed
-}
-
-func (l *latency) record(now Instant, took Millis) {
-	const memory = 8 // calls
-	took = max(1, took)
-	*l = latency{Smoothed: ((memory-1)*cmp.Or(l.usual(now), took) + took) / memory, At: now}
 }
 
 // addTargets arranges the targets, and the scopes that their replies speak for.
@@ -170,12 +148,15 @@ func (p *plan) inheritHealth(old *plan) {
 		}
 	}
 	p.loadModelGates(old.storedModelGates())
+	p.loadKeyGates(old.storedKeyGates())
 	for _, t := range p.targets {
 		if t.Breaker.Failures == 0 {
 			breaker := t.gateOf(BreakerOpen)
 			breaker.Close(0, 0)
+			breaker.ofKeys = nil
 			for _, g := range breaker.byModel {
 				g.Close(0, 0)
+				g.ofKeys = nil
 			}
 		}
 	}

@@ -206,6 +206,17 @@ func (b *UsageBook) bytesOf(key string) int { return b.held[0].Bytes.Of(key) + b
 func (b *UsageBook) record(now Instant, c *call) {
 	totals := c.usage.Totals()
 	totals.Unpriced = bit(c.terms.Price == nil)
+	b.addFor(now, c, totals)
+}
+
+// amend adds to the usage of a call that has been counted.
+func (b *UsageBook) amend(now Instant, c *call, more Usage) {
+	totals := more.Totals()
+	totals.Calls = 0
+	b.addFor(now, c, totals)
+}
+
+func (b *UsageBook) addFor(now Instant, c *call, totals Totals) {
 	key := UsageKey{Day: now.day(), Agent: c.Agent, Target: c.terms.Target, Run: c.Run}
 	b.add(UsageRow{UsageKey: key, Totals: totals, Holder: c.Key})
 }

@@ -40,6 +40,10 @@ type Halt struct {
 	Model string `json:"model,omitempty"`
 	// Only is set for a breaker that stops only those whose calls have failed.
 	Only HaltScope `json:"only,omitempty"`
+	// Key is the id of an agent's key, if the halt rests on that key's word alone. It then stops other keys only
+	// until HoldsOthersUntil, and not at all if that is zero.
+	Key              string    `json:"key,omitempty"`
+	HoldsOthersUntil time.Time `json:"holds_others_until,omitzero"`
 }
 
 // HaltScope names the only calls that a breaker stops.
@@ -88,6 +92,8 @@ type MovedLimit struct {
 	// Enforced is never above Configured.
 	Enforced   int64 `json:"enforced"`
 	Configured int64 `json:"configured"`
+	// Key is the id of an agent's key, if the limit has moved for that key alone.
+	Key string `json:"key,omitempty"`
 }
 
 // HaltChange is a Halt that has begun, moved on or been lifted.

@@ -39,6 +39,9 @@ func healthText(t wire.Targets) (parts []string) {
 	adaptive := human.NewTable("ADAPTIVE POOL", ">SLOTS NOW", ">AT MOST")
 	var lowered []string
 	for _, limit := range t.Limits {
+		if limit.Key != "" {
+			limit.Pool += " (for key " + limit.Key + ")"
+		}
 		if limit.Limit == string(quota.Concurrency) {
 			adaptive.Add(limit.Pool, human.Count(limit.Enforced), human.Count(limit.Configured))
 		} else {
@@ -58,6 +61,9 @@ func causeText(halt wire.Halt) string {
 	text := cmp.Or(causeTexts[halt.Cause], string(halt.Cause))
 	if halt.Only != "" {
 		text += " only for the " + string(halt.Only) + " that keep failing"
+	}
+	if halt.Key != "" {
+		text += " as key " + halt.Key + " alone reports"
 	}
 	if halt.Model != "" {
 		text += " (model " + halt.Model + ")"

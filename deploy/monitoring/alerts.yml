@@ -63,6 +63,13 @@ groups:
           summary: "The breaker of target {{ $labels.target }} is open."
           runbook_url: https://github.com/quorate/quorate/blob/main/docs/runbook.md#a-breaker-is-open
 
+      - alert: QuorateExcessUsage
+        expr: max by (job) (quorate_keys_with_excess_usage) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An agent's key has reported more usage than its calls could have had."
+          runbook_url: https://github.com/quorate/quorate/blob/main/docs/runbook.md#a-key-reports-excess-usage
+
       # Only once half is gone, or any busy quarter of an hour would foretell the end of a month.
       - alert: QuorateBudgetRunningOut
         expr: |

@@ -21,6 +21,21 @@ tests:
               runbook_url: https://github.com/quorate/quorate/blob/main/docs/runbook.md#low-headroom
       - {eval_time: 3m, alertname: QuorateHeadroomLow, exp_alerts: []}
 
+  # It fires for one key, and ends when that is revoked.
+  - interval: 30s
+    input_series:
+      - {series: 'quorate_keys_with_excess_usage{job="quorate", instance="n1"}', values: '0 1 1 0'}
+    alert_rule_test:
+      - {eval_time: 0s, alertname: QuorateExcessUsage, exp_alerts: []}
+      - eval_time: 30s
+        alertname: QuorateExcessUsage
+        exp_alerts:
+          - exp_labels: {severity: warning, job: quorate}
+            exp_annotations:
+              summary: "An agent's key has reported more usage than its calls could have had."
+              runbook_url: https://github.com/quorate/quorate/blob/main/docs/runbook.md#a-key-reports-excess-usage
+      - {eval_time: 90s, alertname: QuorateExcessUsage, exp_alerts: []}
+
   # It fires under 5%, and not at 6%.
   - interval: 30s
     input_series:

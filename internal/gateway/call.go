@@ -91,9 +91,7 @@ func (c *call) firstGrant() (*quota.Reservation, error) {
 	if c.reservation == "" {
 		return c.reserve(nil, c.waitLeft)
 	}
-	// The spender keeps a second request, such as an SDK's retry, from riding on the same reservation.
-	spender := &quota.Spender{Agent: c.request.Agent, Format: c.format, Token: rand.Uint64() | 1, Lease: c.request.TTL}
-	return c.submit(quota.Op{Verb: quota.Start, ID: c.reservation, Spender: spender}, c.waitLeft)
+	return c.spendReservation()
 }
 
 // nextGrant takes another target that has room now, or else goes back to the queue.

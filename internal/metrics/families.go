@@ -118,6 +118,8 @@ var (
 		"1 while the provider's replies have stopped the target.", "target", "cause")
 	breakerState = gauge("quorate_breaker_state",
 		"0 if closed, 1 if half open, 2 if open.", "target")
+	excessKeys = gauge("quorate_keys_with_excess_usage",
+		"Agents' keys that have reported more usage than their calls could have had, within the last day.")
 	openCalls = gauge("quorate_open_calls",
 		"Calls that are reserved, started or unknown.", "state")
 	queueDepth = gauge("quorate_queue_depth",

@@ -20,6 +20,7 @@ type ledger struct {
 	pools   []quota.PoolHeadroom // in the order of the policy
 	targets []quota.TargetHealth
 	pressed []string
+	excess  []quota.Excess
 	open    [len(openStates)]int
 }
 
@@ -31,6 +32,7 @@ func glance(node *service.Service, leads bool) (l ledger) {
 		}
 		l.pools, _ = state.Ledger.Headroom("") // Only a name can be refused.
 		l.targets, l.pressed = state.Ledger.Health().Targets, slices.Clone(state.Pressed())
+		l.excess = service.Excesses(state)
 		for i, s := range openStates {
 			l.open[i] = state.Ledger.OpenIn(s)
 		}
@@ -52,6 +54,7 @@ func (l ledger) show(p page) {
 	for i, state := range openStates {
 		p.put(openCalls, float64(l.open[i]), string(state))
 	}
+	p.put(excessKeys, float64(len(l.excess)))
 	headroom := l.headroomByTarget()
 	for _, target := range l.targets {
 		p.put(targetHeadroom, headroom[target.Name], target.Name)

@@ -117,6 +117,7 @@ func (s *Service) Cluster() cluster.Status {
 	if alarm := s.policyAlarm.Load(); alarm != nil && *alarm != "" {
 		status.Alarms = append(status.Alarms, *alarm)
 	}
+	status.Alarms = append(status.Alarms, s.excessAlarms()...)
 	return status
 }
 

@@ -62,11 +62,21 @@ func (s sight) decision(d fsm.Decision) (fsm.Decision, bool) {
 }
 
 func (s sight) halt(h quota.Halt) (quota.Halt, bool) {
+	if s.seesAll() {
+		return h, true
+	}
 	h.Targets = keep(h.Targets, s.HasTarget)
-	return h, s.seesAll() || len(h.Targets) > 0
+	if h.Key == "" || h.Key == s.key {
+		return h, len(h.Targets) > 0
+	}
+	// Another key's report bears on its calls only for as long as it holds them.
+	h.Key, h.Until, h.HoldsOthersUntil = "", h.HoldsOthersUntil, 0
+	return h, len(h.Targets) > 0 && h.Until != 0
 }
 
-func (s sight) resize(r quota.Resize) bool { return s.HasPool(r.Pool) }
+func (s sight) resize(r quota.Resize) bool {
+	return s.seesAll() || s.HasPool(r.Pool) && (r.Key == "" || r.Key == s.key)
+}
 
 func (s sight) target(t quota.TargetHealth) (quota.TargetHealth, bool) {
 	t.Halts = keepParts(t.Halts, s.halt)

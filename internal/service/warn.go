@@ -34,6 +34,9 @@ func withScope(log *slog.Logger, halt *quota.Halt) *slog.Logger {
 	if halt.Model != "" {
 		log = log.With("model", halt.Model)
 	}
+	if halt.Key != "" {
+		log = log.With("reported_by_key", halt.Key)
+	}
 	if halt.Only != "" {
 		log = log.With("only_failing", halt.Only)
 	}

@@ -114,12 +114,13 @@ func Halt(h quota.Halt) wire.Halt {
 		Cause: wire.Cause(h.Cause), State: wire.HaltState(h.State), Pool: h.Pool, Until: Instant(h.Until),
 		Targets: append([]string{}, h.Targets...), // never null
 		Model:   h.Model, Only: wire.HaltScope(h.Only),
+		Key: h.Key, HoldsOthersUntil: Instant(h.HoldsOthersUntil),
 	}
 }
 
 // Resize shows a limit that has moved.
 func Resize(r quota.Resize) wire.MovedLimit {
-	return wire.MovedLimit{Pool: r.Pool, Limit: string(r.Kind), Enforced: r.To, Configured: r.Configured}
+	return wire.MovedLimit{Pool: r.Pool, Limit: string(r.Kind), Enforced: r.To, Configured: r.Configured, Key: r.Key}
 }
 
 // Pause shows an operator's.

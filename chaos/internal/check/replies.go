@@ -79,7 +79,7 @@ func problemAllowed(p *wire.Problem, codes []wire.Code) bool {
 func answerAllowed(step history.Step) bool {
 	r := step.Reservation
 	switch {
-	case step.Problem != nil && step.Problem.Code == wire.ProviderUnavailable && wardOf(step.Route) == (model.Ward{}):
+	case step.Problem != nil && step.Problem.Code == wire.ProviderUnavailable && !canHalt(step.Route):
 		return false
 	case step.Problem != nil:
 		return problemAllowed(step.Problem, problemsOfStep[step.Verb]) || problemAllowed(step.Problem, []wire.Code{wire.QueueFull, wire.BodyTimeout})

@@ -29,6 +29,7 @@ var invariants = []invariant{
 	{"providers' replies are read right", outcomesAreRight},
 	{"pinned sessions never move", pinsHold},
 	{"halted targets come back", targetsComeBack},
+	{"reports bind their own key", reportsBindTheirKey},
 	{"nodes agree on decisions", decisionsAgree},
 	{"decisions follow on", decisionsFollowOn},
 	{"allowances keep their bounds", allowancesKeepBounds},

@@ -25,6 +25,8 @@ const (
 	KeyLane = "key"
 	// CreditLane passes on that an account is empty.
 	CreditLane = "credit"
+	// ReportsLane has one key that reports waits, and another whose calls succeed.
+	ReportsLane = "reports"
 	// ContestLane has profiles whose changing demand keeps a bucket's allowances moving.
 	ContestLane = "contest"
 	// AllocationsLane reads the allowances, and the decisions that set them.

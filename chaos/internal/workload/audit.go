@@ -19,10 +19,12 @@ func (w *Workload) Audit(ctx context.Context, rec *history.Recorder) error {
 	c := w.newClient(0, model.AuditLane, rec)
 	defer c.close()
 	for _, ward := range model.Wards() {
+		c.ownKey = w.keyOfWard(ward)
 		for _, target := range model.TrioOf(ward.Lane) {
 			c.revive(ctx, target)
 		}
 	}
+	c.ownKey = ""
 	for _, d := range c.openDoors() {
 		for _, kind := range []string{history.KindHeadroom, history.KindAllocations} {
 			if _, err := c.read(ctx, d, history.Op{Kind: kind}); err != nil {

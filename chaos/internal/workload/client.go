@@ -25,6 +25,8 @@ type client struct {
 	lane   string
 	// agent is whose key it sends now, if not anybody's.
 	agent string
+	// ownKey, if set, is sent whatever the lane and the agent.
+	ownKey string
 	// pace is the mean pause between requests.
 	pace  time.Duration
 	rand  *rand.Rand

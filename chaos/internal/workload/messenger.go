@@ -32,6 +32,7 @@ type messenger struct {
 }
 
 func (m messenger) run(ctx context.Context) {
+	m.ownKey = m.keyOfWard(m.ward)
 	for m.pause(ctx, m.pace) {
 		request := m.newCall()
 		reserve := request.Steps[0].Request
@@ -132,10 +133,16 @@ func (m messenger) end(ctx context.Context, step history.Request) {
 		witness.Route = history.SteadyLane
 		request = opOf(step, witness)
 	}
+	m.sendUntilTaken(ctx, request)
+}
+
+// sendUntilTaken repeats a request until its first step has been answered with a reservation.
+func (c *client) sendUntilTaken(ctx context.Context, request history.Op) {
 	for ctx.Err() == nil {
-		if op, _ := m.insist(ctx, m.anyDoor(), request); op.Outcome == history.OK && op.Steps[0].Reservation != nil {
+		op, _ := c.insist(ctx, c.anyDoor(), request)
+		if op.Outcome == history.OK && op.Steps[0].Reservation != nil {
 			return
 		}
-		m.pause(ctx, retryPace)
+		c.pause(ctx, retryPace)
 	}
 }

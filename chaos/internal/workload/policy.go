@@ -49,6 +49,7 @@ func (w *Workload) foundingPolicy() *model.Policy {
 		}
 	}
 	addRouteLane(p)
+	addReportsLane(p)
 	addCachingLanes(p, timezone)
 	addGatewayTargets(p, timezone, w.providerURL)
 	for _, ward := range model.Wards() {

@@ -32,6 +32,13 @@ func addRouteLane(p *model.Policy) {
 	addTrio(p, model.RouteLane, model.Pool{Limits: model.Limits{Concurrency: 1, TPH: roomy}}, model.Breaker{})
 }
 
+func addReportsLane(p *model.Policy) {
+	p.Pools[model.ReportsLane] = model.Pool{Limits: model.Limits{TPH: roomy}}
+	p.Targets[model.ReportsLane] = model.Target{
+		Pools: [1]string{model.ReportsLane}, Price: model.Price{Input: 1, Output: 2}, Provider: provider,
+	}
+}
+
 // addWard puts a ward's targets on one account. Except for the breaker, which is each target's own,
 // the first two are then in one scope of its cause, and the third is just outside it.
 func addWard(p *model.Policy, ward model.Ward) {

@@ -65,6 +65,8 @@ func (w *Workload) Run(ctx context.Context, rec *history.Recorder) {
 	if !w.released {
 		lanes = append(lanes, cachingHabits()...)
 		launch(model.HoldLane, longCallPace, (*client).makeLongCalls)
+		launch(model.ReportsLane, falseWaitPace, (*client).reportFalseWaits)
+		launch(model.ReportsLane, bystanderPace, (*client).standBy)
 	}
 	for _, h := range lanes {
 		for range callersPerLane {

@@ -51,6 +51,7 @@ type Circuit struct {
 	Failed []Link `codec:"7" msgpack:"failed,omitempty"`
 	// Suspects is where the failures since the last success have come from.
 	Suspects Suspects `codec:"12" msgpack:"-"`
+	Evidence Evidence `codec:"13" msgpack:"-"`
 }
 
 // Link is a call, and the one that its target was granted just before.
@@ -64,7 +65,7 @@ type Link struct {
 // Valid reports whether a stored circuit could be true.
 func (c *Circuit) Valid() bool {
 	return c.State <= Probing && min(c.Until, c.Strikes, c.Left) >= 0 && max(c.Until, c.Left) < 1<<60 &&
-		c.Strikes <= maxStrikes && len(c.Failed) <= maxFailed && c.Suspects.valid()
+		c.Strikes <= maxStrikes && len(c.Failed) <= maxFailed && c.Suspects.valid() && c.Evidence.valid()
 }
 
 // Heeds reports whether a call was granted since the circuit last opened or closed.
@@ -116,6 +117,7 @@ func (c *Circuit) Fail(call Link) (row int64) {
 // Trip opens the circuit, or keeps it open, until a probe succeeds. The next may go after interval.
 func (c *Circuit) Trip(now, interval int64, latest uint64) {
 	c.State, c.Until, c.Episode, c.Probe, c.Left = Open, max(c.Until, now+interval), latest, "", 0
+	c.Evidence.Voucher, c.Evidence.VouchedAt = "", 0
 }
 
 // Try makes a call the probe. If it says nothing for interval, another may go.
