@@ -35,7 +35,7 @@ func (b *rig) wait(d quota.Millis) {
 
 func (b *rig) setPolicy(text string) {
 	b.t.Helper()
-	file, err := policy.Parse("policy.yaml", []byte(text))
+	file, err := policy.ParseStored("policy.yaml", []byte(text)) // The ledger must run all that a cluster can have stored.
 	if err != nil {
 		b.t.Fatalf("%v\n%s", err, text)
 	}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"slices"
 
@@ -31,11 +32,13 @@ func (r *reader) advise(p quota.Policy) {
 	r.adviseSharing(p, pools)
 }
 
-// adviseTarget is given a pool with a spend limit that some agent brings to the target, or "".
+// adviseTarget is given a spend limit that some agent brings to the target, or "".
 func (r *reader) adviseTarget(target quota.Target, pools poolIndex, agentBudget string) {
 	d := r.targets.byName[target.Name]
-	if budget := cmp.Or(pools.first(target.Pools, limitsSpend), agentBudget); target.Price == nil && budget != "" {
-		r.warn(d.at, "target %q has no price, so calls that meet the spend limit of pool %q are refused as unpriced; add a price, or price: 0 if it is free",
+	budget := cmp.Or(pools.budget(target.Pools), agentBudget)
+	r.checkRates(target, budget)
+	if target.Price == nil && budget != "" {
+		r.warn(d.at, "target %q has no price, so calls that meet %s are refused as unpriced; add a price, or price: 0 if it is free",
 			target.Name, budget)
 	}
 	if pools.first(target.Pools, hasLimits) == "" {
@@ -48,7 +51,7 @@ func (r *reader) adviseTarget(target quota.Target, pools poolIndex, agentBudget 
 
 func (r *reader) advisePool(pool quota.Pool, charged bool) {
 	d := r.pools.byName[pool.Name]
-	if !charged {
+	if !charged && !limitsSpend(pool) {
 		r.warn(d.at, "pool %q limits nothing, because no target or agent reaches it; add it to their pools, or remove it", pool.Name)
 	}
 	lowered := slices.ContainsFunc(pool.Limits, func(l quota.Limit) bool { return takesHeadroom(l.Kind) })
@@ -60,11 +63,14 @@ func (r *reader) advisePool(pool quota.Pool, charged bool) {
 // anyTarget stands for every target. No target can have this name.
 const anyTarget = "*"
 
-// agentBudgets returns, by target, a pool with a spend limit that an agent brings to its calls.
+// agentBudgets returns, by target, a spend limit that an agent brings to its calls.
 func agentBudgets(p quota.Policy, pools poolIndex) map[string]string {
 	byAsked := map[string]string{}
 	for _, profile := range p.Profiles {
-		budget := pools.first(profile.Pools, limitsSpend)
+		budget := pools.budget(profile.Pools)
+		if run := profile.RunLimits; budget == "" && run != nil && run.Spend != nil {
+			budget = fmt.Sprintf("the run_limits of agent %q", profile.Name)
+		}
 		if len(profile.Routes) == 0 {
 			byAsked[anyTarget] = cmp.Or(byAsked[anyTarget], budget)
 		}
@@ -124,6 +130,23 @@ func (pools poolIndex) first(names []string, test func(quota.Pool) bool) string 
 		if test(pool) {
 			return pool.Name
 		}
+	}
+	return ""
+}
+
+// reached returns the names of the named pools and their ancestors.
+func (pools poolIndex) reached(names []string) map[string]bool {
+	found := map[string]bool{}
+	for pool := range pools.reach(names) {
+		found[pool.Name] = true
+	}
+	return found
+}
+
+// budget names the first spend limit within reach of names, for a message, or returns "".
+func (pools poolIndex) budget(names []string) string {
+	if pool := pools.first(names, limitsSpend); pool != "" {
+		return fmt.Sprintf("the spend limit of pool %q", pool)
 	}
 	return ""
 }

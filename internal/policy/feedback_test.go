@@ -24,7 +24,7 @@ func TestAdaptiveConcurrency(t *testing.T) {
 		wantEqual(t, pool.Adaptive, &quota.Adaptive{Min: want[0], Initial: want[1], LatencyTarget: quota.Minute})
 		wantEqual(t, pool.Limits, []quota.Limit{{Kind: quota.Concurrency, Meter: quota.MeterSlots, Amount: want[2], Stated: want[2]}})
 	}
-	pool := mustParse(t, target("adaptive_concurrency: {latency_target: 5s}, limits: {usd_per_day: 1, rpm: 5}, price: 0")).Policy.Pools[0]
+	pool := mustParse(t, target("adaptive_concurrency: {latency_target: 5s}, limits: {usd_per_day: 1, rpm: 5}, "+priced)).Policy.Pools[0]
 	wantEqual(t, pool.Adaptive.LatencyTarget, 5*quota.Second)
 	wantEqual(t, limitsOf(pool), "rpm sliding 5, concurrency slots 100, usd_per_day calendar 1000000000")
 	wantEqual(t, mustParse(t, target("adaptive_concurrency: false")).Policy.Pools[0].Adaptive, nil)

@@ -26,13 +26,10 @@ func (r *reader) name(n *tree.Node, what string) string {
 	case hasVariable(n.Text):
 		r.fault(n, "%s, %s, has a variable, and none is ever expanded; write its value", what, describe(n))
 	default:
+		r.checkUnbraced(n, what)
 		return n.Text
 	}
 	return ""
-}
-
-func hasVariable(text string) bool {
-	return strings.Contains(text, "${") || strings.Contains(text, "{{")
 }
 
 // label reads the name under key, or returns "". Nothing defines such a name, so a stray comma

@@ -48,10 +48,14 @@ func parse(blank report, data []byte) (*File, error) {
 
 	r := reader{report: blank, zones: map[string]string{}}
 	resolved := r.policy(root)
+	if !r.failed() { // These follow names from one definition to another, so all must be sound.
+		r.inheritBudgets(&resolved)
+		r.checkBudgets(resolved)
+		r.advise(resolved)
+	}
 	if r.failed() {
 		return nil, &Error{Problems: r.faults.sorted(name)}
 	}
-	r.advise(resolved)
 	return &File{
 		Name: name, Source: source, Policy: resolved, Warnings: r.warnings.sorted(name), Waived: r.waived.sorted(name),
 	}, nil
@@ -89,6 +93,8 @@ func (r *reader) policy(root *tree.Node) quota.Policy {
 		r.fault(agents.Value, "agents is empty; name the agents to admit, or remove the section to admit every name")
 	}
 
+	r.inheritMoney(r.targets, "limits", spendKinds())
+	r.inheritMoney(r.agents, "run_limits", []string{"usd", "run_ttl"})
 	r.inherit(r.targets, "match")
 	r.inherit(r.agents)
 	r.addInlinePools()

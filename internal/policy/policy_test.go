@@ -229,5 +229,5 @@ func TestWarnings(t *testing.T) {
 			}
 		})
 	}
-	wantEqual(t, mustParse(t, target("price: 0, limits: {usd_per_day: 1}")).Warnings, nil)
+	wantEqual(t, mustParse(t, "targets: {t: {limits: {usd_per_day: 1}, "+priced+"}, u: {pools: t, price: 0}}").Warnings, nil)
 }

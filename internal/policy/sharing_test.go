@@ -7,7 +7,8 @@ import (
 	"github.com/quorate/quorate/quota"
 )
 
-const sharedPool = "targets: {t: {provider: anthropic, region: us, headroom: 10%, price: 0, limits: {rpm: 100, tpd: 1000, concurrency: 10, usd_per_day: 5}}}\n"
+const sharedPool = "targets: {t: {provider: anthropic, region: us, headroom: 10%, " + priced +
+	", limits: {rpm: 100, tpd: 1000, concurrency: 10, usd_per_day: 5}}}\n"
 
 // agent returns a policy of sharedPool and one agent, a, with these keys in flow style.
 func agent(keys string) string { return sharedPool + "agents: {a: {" + keys + "}}" }
@@ -19,7 +20,7 @@ func TestAProfileIsResolvedAndExtended(t *testing.T) {
     defaults: {wait_ms: 60_000, max_tier: 2, region: us}
     run_limits: {usd: $0.50, tokens: 2M}
   b: {extends: a}
-  c: {extends: a, shares: {t: {burst: {concurrency: 0}}}, defaults: {}, run_limits: {tokens: 0, run_ttl: 1h}}
+  c: {extends: a, shares: {t: {burst: {concurrency: 0}}}, defaults: {}, run_limits: {tokens: 0, usd: none, run_ttl: 1h}}
 `).Policy.Profiles
 	want := quota.Profile{
 		Priority: quota.Normal,

@@ -106,6 +106,7 @@ func (r *reader) baseURL(f fields) string {
 	case strings.ContainsAny(text, "?#"):
 		r.fault(at, "base_url has a query or a fragment; end it before the ? or #, and give Azure's version as api_version")
 	default:
+		r.checkUnbraced(at, "base_url")
 		u.Host = strings.ToLower(u.Host)
 		if u.Scheme == "http" && !isLoopback(u.Hostname()) {
 			r.warn(at, "base_url is plain http, so keys and prompts travel to %s unencrypted; use https", u.Hostname())
@@ -145,6 +146,7 @@ func (r *reader) keyFile(f fields) string {
 	case hasVariable(path), strings.HasPrefix(path, "$"), strings.HasPrefix(path, "~"):
 		r.fault(at, "api_key_file has a variable or a ~, and neither is ever expanded; write the whole path")
 	default:
+		r.checkUnbraced(at, "api_key_file")
 		return path
 	}
 	return ""

@@ -25,6 +25,9 @@ func value[T any](r *reader, f fields, key string, otherwise T, parse func(strin
 		return otherwise
 	}
 	parsed, err := parse(strings.TrimSpace(entry.Value.Text))
+	if err != nil && (hasVariable(entry.Value.Text) || unbracedVariable.MatchString(entry.Value.Text)) {
+		err = errors.New("is a variable, and none is ever expanded; write its value")
+	}
 	if err != nil {
 		r.fault(entry.Value, "%s: %s%s %v", key, describe(entry.Value), lookalike(entry.Value.Text), err)
 		return otherwise
@@ -63,7 +66,7 @@ var (
 // limitOf returns a parser of a count, or for spend an amount of dollars, in the ledger's units.
 func limitOf(kind quota.Kind) func(string) (int64, error) {
 	return func(text string) (int64, error) {
-		if slices.Contains([]string{"unlimited", "none", "inf", ".inf", "infinity", "off", "-1"}, strings.ToLower(text)) {
+		if meansUnlimited(text) {
 			return 0, errors.New("is not a limit; for no limit, leave the key out")
 		}
 		if kind.Resource() == quota.Spend {
@@ -71,6 +74,10 @@ func limitOf(kind quota.Kind) func(string) (int64, error) {
 		}
 		return counts.parseUndotted(text)
 	}
+}
+
+func meansUnlimited(text string) bool {
+	return slices.Contains([]string{"unlimited", "none", "inf", ".inf", "infinity", "off", "-1"}, strings.ToLower(text))
 }
 
 // wholeWithin returns a parser of whole numbers.
