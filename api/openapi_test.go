@@ -238,6 +238,7 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 		{"GET", "/v1/allocations"},
 		{"GET", "/v1/backpressure"},
 		{"PUT", "/v1/policy", `{"targets": {"big": {"limits": {"rpm": 5}}}}`},
+		{"POST", "/v1/policy/preview", `{"targets": {"renamed": {"limits": {"usd_per_day": 5}, "price": {"input": 1, "output": 1}}}}`},
 		{"POST", "/v1/policy/rollback", `{"version": 1, "base": 2, "why": "too tight"}`},
 		{"GET", "/v1/policy"},
 		{"GET", "/v1/policy/history"},

@@ -12,6 +12,7 @@ import (
 	"github.com/quorate/quorate/internal/doors"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/internal/service"
+	"github.com/quorate/quorate/internal/show"
 )
 
 func (d *door) getPolicy(w http.ResponseWriter, r *http.Request) error {
@@ -62,23 +63,52 @@ type policyParser func(name string, source []byte) (*policy.File, error)
 func (d *door) applyPolicy(w http.ResponseWriter, r *http.Request, parse policyParser, source []byte, edit service.PolicyEdit) error {
 	file, err := d.parsePolicy(parse, source)
 	if err != nil {
-		problem := doors.Problem(wire.Invalid, err.Error())
-		if faults, ok := errors.AsType[*policy.Error](err); ok {
-			problem.Errors = showNotes(faults.Problems)
-		}
-		return problem
+		return err
 	}
-	revision, err := d.backend.SetPolicy(r.Context(), file, edit)
+	applied, err := d.backend.SetPolicy(r.Context(), file, edit)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, showPolicy(revision, file.Warnings))
+	shown := showPolicy(applied.Revision, file.Warnings)
+	shown.Budgets = show.Each(applied.Budgets, show.BudgetChange)
+	return writeJSON(w, shown)
 }
 
+func (d *door) previewPolicy(w http.ResponseWriter, r *http.Request) error {
+	body, err := readBody(w, r, policy.MaxBytes)
+	if err != nil {
+		return err
+	}
+	file, err := d.parsePolicy(policy.Parse, body)
+	if err != nil {
+		return err
+	}
+	preview, err := d.backend.PreviewPolicy(r.Context(), file)
+	if err != nil {
+		return err
+	}
+	shown := wire.PolicyPreview{
+		Base: preview.Base, Budgets: show.Each(preview.Budgets, show.BudgetChange), Warnings: showNotes(file.Warnings),
+	}
+	if refusal := preview.Forbidden; refusal != nil {
+		shown.Warnings = append(shown.Warnings, wire.PolicyNote{Message: "the API will refuse this file: " + refusal.Detail})
+	}
+	return writeJSON(w, shown)
+}
+
+// parsePolicy returns a problem that lists the file's faults.
 func (d *door) parsePolicy(parse policyParser, body []byte) (*policy.File, error) {
 	d.parsing.Lock()
 	defer d.parsing.Unlock()
-	return parse("policy", body)
+	file, err := parse("policy", body)
+	if err == nil {
+		return file, nil
+	}
+	problem := doors.Problem(wire.Invalid, err.Error())
+	if faults, ok := errors.AsType[*policy.Error](err); ok {
+		problem.Errors = showNotes(faults.Problems)
+	}
+	return nil, problem
 }
 
 func showPolicy(revision fsm.Revision, warnings []policy.Problem) wire.Policy {

@@ -67,6 +67,7 @@ func (d *door) routes() []route {
 		{"GET", "/v1/audit", readers, d.audit, nil},
 
 		{"PUT", "/v1/policy", admins, d.putPolicy, []string{"base", "why"}},
+		{"POST", "/v1/policy/preview", admins, d.previewPolicy, nil},
 		{"POST", "/v1/policy/rollback", admins, d.rollBackPolicy, nil},
 		{"POST", "/v1/pause", admins, d.order(pauseFields, (*orderBody).asPause), nil},
 		{"POST", "/v1/resume", admins, d.order(resumeFields, (*orderBody).asResume), nil},

@@ -46,7 +46,8 @@ type Backend interface {
 	Backpressure(ctx context.Context, pool string) ([]admission.PoolQueue, error)
 	Subscribe(ctx context.Context) (*service.Subscription, error)
 	Policy(ctx context.Context) (fsm.Revision, error)
-	SetPolicy(ctx context.Context, file *policy.File, edit service.PolicyEdit) (fsm.Revision, error)
+	SetPolicy(ctx context.Context, file *policy.File, edit service.PolicyEdit) (service.AppliedPolicy, error)
+	PreviewPolicy(ctx context.Context, file *policy.File) (service.PolicyPreview, error)
 	// PolicyVersions and Actions return the oldest first.
 	PolicyVersions(ctx context.Context) ([]fsm.Past, error)
 	Actions(ctx context.Context) ([]fsm.Action, error)

@@ -45,6 +45,7 @@ func (c Command) AsFormat1() Command {
 	if c.Policy != nil {
 		c.Policy = new(*c.Policy)
 		c.Policy.Policy, c.Policy.ResolvedFor, c.Policy.Again = c.Policy.Policy.AsFormat1(), 0, false
+		c.Policy.File = nil
 	}
 	return c
 }

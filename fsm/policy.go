@@ -34,6 +34,8 @@ type PolicyChange struct {
 	// Again marks the file in force, resolved for a newer ledger version. It needs a Base, and makes
 	// no new version of the policy.
 	Again bool `codec:"9" msgpack:"-"`
+	// File is set if the change comes from the file that a node started with.
+	File *PolicyFile `codec:"10" msgpack:"-"`
 }
 
 // Edition says when a policy took effect. Versions count from 1.
@@ -69,7 +71,8 @@ type policies struct {
 	History []change `codec:"2" msgpack:"history,omitempty"` // oldest first; replaced, never changed in place
 	Earlier []Past   `codec:"3" msgpack:"earlier,omitempty"` // likewise
 	// ResolvedFor is that of the change in force.
-	ResolvedFor int `codec:"4" msgpack:"-"`
+	ResolvedFor int          `codec:"4" msgpack:"-"`
+	Files       []PolicyFile `codec:"5" msgpack:"-"` // replaced, never changed in place
 }
 
 type change struct {
@@ -123,6 +126,7 @@ func (s *State) changePolicy(c *PolicyChange, calendars []quota.Calendar) (*Edit
 		return new(history[i].Edition), nil
 	}
 	if c.Seed && s.HasPolicy() {
+		s.policies.noteFile(c)
 		return &current, nil
 	}
 
@@ -145,7 +149,9 @@ func (s *State) changePolicy(c *PolicyChange, calendars []quota.Calendar) (*Edit
 	s.policies = policies{
 		Source: c.Source, ResolvedFor: min(c.ResolvedFor, s.Ledger.Version()),
 		Earlier: earlier, History: appendKeeping(maxHistory, history, change{ID: c.ID, Edition: current}),
+		Files: s.policies.Files,
 	}
+	s.policies.noteFile(c)
 	return &current, nil
 }
 

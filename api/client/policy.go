@@ -46,6 +46,12 @@ func (c *Client) ChangePolicy(ctx context.Context, file []byte, change PolicyCha
 	return call[wire.Policy](ctx, c, request{method: http.MethodPut, path: withQuery("/v1/policy", query), contentType: "application/yaml", body: file})
 }
 
+// PreviewPolicy says what applying a file would do to each budget, and changes nothing.
+func (c *Client) PreviewPolicy(ctx context.Context, file []byte) (wire.PolicyPreview, error) {
+	preview := request{method: http.MethodPost, path: "/v1/policy/preview", contentType: "application/yaml", body: file}
+	return call[wire.PolicyPreview](ctx, c, preview)
+}
+
 // RollBackPolicy applies an earlier version's file again, as a new version.
 func (c *Client) RollBackPolicy(ctx context.Context, req wire.RollbackRequest) (wire.Policy, error) {
 	if req.Version == 0 && req.Base == nil { // To a retry, "the previous" would be the one just undone.

@@ -14,8 +14,51 @@ type Policy struct {
 	Why string `json:"why,omitempty"`
 	// Source is the file as it was written.
 	Source string `json:"source"`
-	// Warnings come only with the reply that applied it.
-	Warnings []PolicyNote `json:"warnings,omitempty"`
+	// Warnings and Budgets come only with the reply that applied it.
+	Warnings []PolicyNote   `json:"warnings,omitempty"`
+	Budgets  []BudgetChange `json:"budgets,omitempty"`
+}
+
+// PolicyPreview is what applying a file would do now.
+type PolicyPreview struct {
+	// Base is the version in force, or 0 if there is none.
+	Base     uint64         `json:"base"`
+	Budgets  []BudgetChange `json:"budgets"`
+	Warnings []PolicyNote   `json:"warnings,omitempty"`
+}
+
+// BudgetChange is what a policy does to one money limit of a pool, or to an agent profile's limit for each run.
+type BudgetChange struct {
+	// Exactly one of Pool and Agent is set.
+	Pool  string `json:"pool,omitempty"`
+	Agent string `json:"agent,omitempty"`
+	// Limit is its name in the policy file, such as "usd_per_month".
+	Limit string `json:"limit"`
+	// Before is nil for a limit that is new, and After for one that is removed.
+	Before *USD `json:"before_usd,omitempty"`
+	After  *USD `json:"after_usd,omitempty"`
+	// Spent is what settled calls count against it afterwards, and Open what open calls hold. For an
+	// agent they are those of its fullest run.
+	Spent USD `json:"spent_usd"`
+	Open  USD `json:"open_usd"`
+	Left  USD `json:"left_usd"`
+	// Carried is the spend that it did not count before. From names the largest sources of that, up to 8.
+	Carried  USD           `json:"carried_usd"`
+	From     []SpendSource `json:"from,omitempty"`
+	ResetsAt time.Time     `json:"resets_at,omitzero"`
+	// Runs counts those that an agent profile has.
+	Runs int `json:"runs,omitempty"`
+}
+
+// SpendSource is where the spend that a budget takes over comes from.
+type SpendSource struct {
+	// Kind is "pool", "target" or "agent". Name is empty if a full ledger has not kept it.
+	Kind string `json:"kind"`
+	Name string `json:"name,omitempty"`
+	// USD is left out for the runs of an agent.
+	USD USD `json:"usd,omitempty"`
+	// Guessed says that the spend may belong to another budget, and counts in case it does not.
+	Guessed bool `json:"guessed,omitempty"`
 }
 
 // PolicyHistory is the versions that are remembered, newest first.

@@ -51,7 +51,9 @@ func (p process) applyCommand() *cobra.Command {
 		applied, err := op.client.ChangePolicy(ctx, data, client.PolicyChange{Base: base, Why: *why})
 		switch problem, refused := errors.AsType[*wire.Problem](err); {
 		case err == nil:
-			return show(op.out, applied, func(applied wire.Policy) string { return appliedText(name, applied) })
+			return show(op.out, applied, func(applied wire.Policy) string {
+				return appliedText(name, applied) + budgetsText(applied.Budgets)
+			})
 		case refused && len(problem.Errors) > 0:
 			return refusedPolicy{name, problem}
 		case refused && problem.Code == wire.PolicyChanged:
@@ -136,7 +138,7 @@ func (p process) rollbackCommand() *cobra.Command {
 			if applied.Version != current.Version {
 				text += fmt.Sprintf("It replaces version %d, %s.\n", current.Version, originText(current))
 			}
-			return text
+			return text + budgetsText(applied.Budgets)
 		})
 	})
 }

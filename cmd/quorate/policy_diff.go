@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -20,12 +21,14 @@ type difference struct {
 	Diff string `json:"diff"`
 	// Enforced is false if only spelling, order or comments differ.
 	Enforced bool `json:"changes_what_is_enforced"`
+	// Budgets says what would happen to each money limit.
+	Budgets []wire.BudgetChange `json:"budgets,omitempty"`
 }
 
 func (p process) diffCommand() *cobra.Command {
 	return p.operator(&cobra.Command{
 		Use:   "diff FILE",
-		Short: "Show what applying a file would change",
+		Short: "Show what applying a file would change, and what each budget would have left",
 		Args:  takesOne("policy file, or - for standard input"),
 	}, func(ctx context.Context, op operation) error {
 		file, err := p.loadPolicy(op.args[0])
@@ -36,15 +39,23 @@ func (p process) diffCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		preview, err := op.client.PreviewPolicy(ctx, []byte(file.Source))
+		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.Forbidden {
+			p.note("Only an admin's key is told what would happen to each budget.")
+			preview.Warnings = notesOf(file.Warnings)
+		} else if err != nil {
+			return err
+		}
 		// A policy that this release cannot read is not one that it has just read from the file.
 		stored, unread := policy.ParseStored("", []byte(current.Source))
 		d := difference{
 			Base:     current.Version,
 			Diff:     udiff.Unified(fmt.Sprintf("version %d", current.Version), human.Safe(file.Name), current.Source, file.Source),
 			Enforced: unread != nil || !fsm.Revision{Policy: stored.Policy}.Enforces(file.Policy),
+			Budgets:  preview.Budgets,
 		}
 		return show(op.out, d, func(d difference) string {
-			return d.Diff + warningsText(file.Name, notesOf(file.Warnings)) + verdictText(d, current, op.args[0])
+			return d.Diff + warningsText(file.Name, preview.Warnings) + verdictText(d, current, op.args[0])
 		})
 	})
 }
@@ -58,8 +69,10 @@ func verdictText(d difference, current wire.Policy, path string) string {
 		origin = "The cluster has no policy yet."
 	}
 	verdict := "Nothing that is enforced changes: only the wording differs."
+	budgets := ""
 	if d.Enforced {
-		verdict = "The file changes what is enforced."
+		verdict, budgets = "The file changes what is enforced.", budgetsText(d.Budgets)
 	}
-	return fmt.Sprintf("\n%s\n%s\nTo apply it: quorate policy apply %s --base %d\n", origin, verdict, shellWord(path), d.Base)
+	return fmt.Sprintf("%s\n%s\n%s\nTo apply it: quorate policy apply %s --base %d\n",
+		budgets, origin, verdict, shellWord(path), d.Base)
 }

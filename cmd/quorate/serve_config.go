@@ -57,6 +57,12 @@ func (p process) configure(flags serveFlags, expectGiven bool) (service.Config, 
 		}
 	}
 	config.Seed = seed
+	if info, err := os.Stat(cmp.Or(flags.policy, defaultPolicyFile)); err == nil && info.Mode().IsRegular() {
+		config.RereadSeed = func() ([]byte, error) {
+			_, text, err := p.readPolicy(cmp.Or(flags.policy, defaultPolicyFile))
+			return text, err
+		}
+	}
 	return config, nil
 }
 

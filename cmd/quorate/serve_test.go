@@ -144,6 +144,6 @@ func TestServeFindsItsFileAndKeepsItsStoredPolicy(t *testing.T) {
 
 	withAnother := startNode(t, "--policy", writeFile(t, "targets: {other: {}}"))
 	wantText(t, withAnother.awaitLog("policy warning"), "has no limits")
-	wantText(t, withAnother.awaitLog("NOT IN FORCE"), "quorate policy apply")
-	wantText(t, withAnother.prints("policy", "show"), "gpt-4o")
+	wantText(t, withAnother.prints("policy", "show"), "other")
+	wantText(t, withAnother.prints("policy", "history"), "the policy file of node n1")
 }

@@ -21,6 +21,13 @@ type zone struct {
 	toldUntil quota.Instant
 }
 
+// CalendarsAt returns what an entry that puts a policy in force at an instant would carry.
+func CalendarsAt(policy quota.Policy, now quota.Instant) []quota.Calendar {
+	var c calendars
+	c.cover(policy)
+	return c.due(now)
+}
+
 // cover has the next entry, and one after every hour, carry the zones of a policy. A zone that
 // this node does not know is left out, and the ledger then refuses the policy by the zone's name.
 func (c *calendars) cover(policy quota.Policy) {

@@ -1,13 +1,13 @@
 package gateway
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"strings"
 
+	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -15,10 +15,7 @@ const maxKeyBytes = 16 << 10
 
 // keyOf reads a file each time, so that it can be rotated. A server of one's own may need no key.
 func (g *Gateway) keyOf(target *quota.Target) (key string, err error) {
-	u := target.Upstream
-	if u.BaseURL == "" && u.KeyFile == "" {
-		u.KeyEnv = cmp.Or(u.KeyEnv, homes[target.Provider].keyEnv)
-	}
+	u := provider.DestinationOf(target)
 	source := "the variable " + u.KeyEnv
 	switch {
 	case u.KeyEnv != "":

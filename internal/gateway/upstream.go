@@ -9,18 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/quorate/quorate/internal/provider"
 	"github.com/quorate/quorate/quota"
 )
-
-// homes stand in for a target's base_url. Only there is a key sent that the target does not name.
-var homes = map[string]struct{ baseURL, keyEnv string }{
-	"openai":     {"https://api.openai.com/v1", "OPENAI_API_KEY"},
-	"anthropic":  {"https://api.anthropic.com", "ANTHROPIC_API_KEY"},
-	"gemini":     {"https://generativelanguage.googleapis.com", "GEMINI_API_KEY"},
-	"mistral":    {"https://api.mistral.ai/v1", "MISTRAL_API_KEY"},
-	"groq":       {"https://api.groq.com/openai/v1", "GROQ_API_KEY"},
-	"openrouter": {"https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"},
-}
 
 // hopHeaders are about one connection, and pass in neither direction.
 var hopHeaders = []string{"Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authenticate", "Proxy-Authorization", "Te", "Trailer", "Transfer-Encoding", "Upgrade"}
@@ -101,7 +92,7 @@ func acceptsGzip(header http.Header) bool {
 
 // addressOf accepts a base URL with or without the part that SDKs add.
 func (c *call) addressOf(target *quota.Target, model string) string {
-	base, path := cmp.Or(target.Upstream.BaseURL, homes[target.Provider].baseURL), escapePath(c.pathFor(model))
+	base, path := provider.DestinationOf(target).BaseURL, escapePath(c.pathFor(model))
 	query := slices.DeleteFunc(strings.Split(c.r.URL.RawQuery, "&"), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		name, _ = url.QueryUnescape(name)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/admission"
 	"github.com/quorate/quorate/internal/pack"
 	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/quota"
@@ -28,20 +29,59 @@ type PolicyEdit struct {
 	Why  string
 }
 
+// PolicyPreview is what applying a file would do to the budgets, if it replaced the version Base now.
+type PolicyPreview struct {
+	Base    uint64
+	Budgets []quota.BudgetChange
+	// Forbidden says why the file can take effect only as a node's own, and not through the API. It may be nil.
+	Forbidden *quota.Refusal
+}
+
+// PreviewPolicy changes nothing. It refuses a file that the ledger would refuse.
+func (s *Service) PreviewPolicy(ctx context.Context, file *policy.File) (preview PolicyPreview, err error) {
+	var inForce fsm.Revision
+	var unfit error
+	err = s.readAnyState(ctx, func(state *fsm.State) {
+		inForce = state.Revision()
+		preview.Budgets, unfit = state.Ledger.Preview(file.Policy, admission.CalendarsAt(file.Policy, state.Ledger.Now()))
+	})
+	switch {
+	case err != nil:
+		return preview, err
+	case unfit != nil:
+		return preview, invalid("the policy cannot be applied: " + unfit.Error())
+	}
+	preview.Base, preview.Forbidden = inForce.Version, s.checkDestinations(inForce.Policy, file.Policy)
+	return preview, nil
+}
+
+// AppliedPolicy is a policy that has taken effect, and what that did to the budgets as they were just before.
+type AppliedPolicy struct {
+	fsm.Revision
+	Budgets []quota.BudgetChange
+}
+
 // SetPolicy puts a policy in force, at one log index.
-func (s *Service) SetPolicy(ctx context.Context, file *policy.File, edit PolicyEdit) (fsm.Revision, error) {
+func (s *Service) SetPolicy(ctx context.Context, file *policy.File, edit PolicyEdit) (AppliedPolicy, error) {
 	change, err := newChange(file)
 	if err := cmp.Or(err, CheckText("why", edit.Why, fsm.MaxNoteBytes)); err != nil {
-		return fsm.Revision{}, err
+		return AppliedPolicy{}, err
+	}
+	preview, err := s.PreviewPolicy(ctx, file)
+	if err != nil {
+		return AppliedPolicy{}, err
+	}
+	if preview.Forbidden != nil {
+		return AppliedPolicy{}, preview.Forbidden
 	}
 	change.Base, change.By, change.Why = edit.Base, CallerOf(ctx).String(), edit.Why
 	outcome, err := s.commit(ctx, fsm.Command{Policy: change}, waiting{})
 	if err := cmp.Or(ctx.Err(), err); err != nil {
-		return fsm.Revision{}, err
+		return AppliedPolicy{}, err
 	}
 	e := outcome.Edition
 	s.logAction(fsm.Action{Index: e.Index, By: change.By, Detail: &fsm.Detail{AppliedPolicy: e.Version}, Why: edit.Why})
-	return e.Of(file.Source, file.Policy), nil
+	return AppliedPolicy{Revision: e.Of(file.Source, file.Policy), Budgets: preview.Budgets}, nil
 }
 
 // PolicyVersions returns those that are remembered, oldest first. To roll back, set one's Source again.
@@ -57,50 +97,4 @@ func newChange(file *policy.File) (*fsm.PolicyChange, error) {
 			"the policy takes %d bytes with its defaults filled in, and the limit is %d; use patterns for agents", size, maxChangeBytes)}
 	}
 	return change, nil
-}
-
-// seed gives a new cluster its first policy. In one that has a policy it only compares the two:
-// a node that restarts with an old file must not undo an operator's change.
-func (s *Service) seed(file *policy.File) {
-	change, err := newChange(file)
-	if err != nil {
-		s.log.Error("the policy file cannot seed the cluster", "file", file.Name, "error", err)
-		return
-	}
-	change.Seed = true
-
-	var stored fsm.Revision
-	reached := s.persist(func(ctx context.Context) error {
-		if err := s.node.CatchUp(ctx); err != nil {
-			return err
-		}
-		if s.readOwnCopy(func(*fsm.State) {}) != nil {
-			if _, err := s.commit(ctx, fsm.Command{Policy: change}, waiting{}); err != nil {
-				return err
-			}
-		}
-		stored, err = s.Policy(ctx)
-		return err
-	})
-	switch {
-	case !reached:
-	case meansTheSame(stored, file):
-		s.log.Info("policy in force", "version", stored.Version, "file", file.Name)
-	default:
-		s.log.Warn("THE POLICY FILE IS NOT IN FORCE: it differs from the policy that the cluster has stored",
-			"file", file.Name, "stored_version", stored.Version,
-			"to_see_the_stored_one", "quorate policy show", "to_apply_the_file", "quorate policy apply "+file.Name)
-	}
-}
-
-// meansTheSame reports whether a file says what the stored one does. The stored file is read afresh,
-// since the policy in force lacks this release's defaults until the ledger's version has risen.
-func meansTheSame(stored fsm.Revision, file *policy.File) bool {
-	if stored.Source == file.Source {
-		return true
-	}
-	if reread, err := policy.ParseStored("policy", []byte(stored.Source)); err == nil {
-		stored.Policy = reread.Policy
-	}
-	return stored.Enforces(file.Policy)
 }

@@ -54,7 +54,12 @@ func (s *Service) read(ctx context.Context, look func(*fsm.State)) error {
 	if plant.Bug == plant.StaleRead && s.leader.Load() == nil && s.readOwnCopy(look) == nil {
 		return nil
 	}
-	return s.afterCatchUp(ctx, func(context.Context) error { return s.readOwnCopy(look) })
+	return s.afterCatchUp(ctx, func(ctx context.Context) error {
+		if err := s.policyFile.await(ctx); err != nil {
+			return err
+		}
+		return s.readOwnCopy(look)
+	})
 }
 
 // readAnyState is read, also in a cluster that has no policy yet.

@@ -61,6 +61,11 @@ func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (f
 
 // commitWork is commit for a batch whose work has been counted.
 func (s *Service) commitWork(ctx context.Context, command fsm.Command, w waiting, work int) (fsm.Outcome, error) {
+	if command.Batch != nil && s.policyFile.pending() {
+		if err := s.Ready(ctx); err != nil {
+			return fsm.Outcome{}, err
+		}
+	}
 	if w.left() > 0 {
 		waits, leave := context.WithCancelCause(ctx)
 		defer leave(nil)

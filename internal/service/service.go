@@ -19,8 +19,11 @@ import (
 // Config says how to run a node.
 type Config struct {
 	Cluster cluster.Config
-	// Seed becomes the policy of a cluster that has none. It may be nil.
+	// Seed becomes the policy of a cluster that has none, and replaces the file that this node last
+	// started with if that is still in force. It may be nil.
 	Seed *policy.File
+	// RereadSeed returns the text that the seed's file has now, so that mending it ends its alarm. It may be nil.
+	RereadSeed func() ([]byte, error)
 	// AdminKey turns keys on, unless it is empty.
 	AdminKey string
 	// MaxVersion holds the ledger's version down, so that an upgrade can be undone. 0 does not.
@@ -41,6 +44,8 @@ type Service struct {
 
 	watchers    atomic.Pointer[[]Watcher]
 	policyAlarm atomic.Pointer[string] // nil or empty while there is none
+	policyFile  *policyFile
+	startPolicy quota.Policy // that of the seed, or empty
 
 	// life ends at Close, and with it the chores.
 	life    context.Context
@@ -72,6 +77,7 @@ func Open(cfg Config) (*Service, error) {
 	s.watchers.Store(new([]Watcher))
 	s.machine.Observe(s.applied)
 	s.secrets = cfg.Cluster.Secrets
+	s.policyFile = newPolicyFile(s, cfg)
 	if cfg.AdminKey != "" {
 		s.adminHash = hashOf(cfg.AdminKey)
 	}
@@ -88,7 +94,8 @@ func Open(cfg Config) (*Service, error) {
 	s.chores.Go(s.handOverOnceDraining)
 	s.chores.Go(s.followUpgrades)
 	if cfg.Seed != nil {
-		s.chores.Go(func() { s.seed(cfg.Seed) })
+		s.startPolicy = cfg.Seed.Policy
+		s.chores.Go(s.policyFile.follow)
 	}
 	return s, nil
 }
@@ -118,6 +125,9 @@ func (s *Service) Cluster() cluster.Status {
 		status.Alarms = append(status.Alarms, *alarm)
 	}
 	status.Alarms = append(status.Alarms, s.excessAlarms()...)
+	if alarm := s.policyFile.alarm.Load(); alarm != nil {
+		status.Alarms = append(status.Alarms, *alarm)
+	}
 	return status
 }
 

@@ -23,7 +23,7 @@ func runNode(t *testing.T, dir, source string, maxVersion int, use func(*Service
 	}
 	var log bytes.Buffer
 	s, err := Open(Config{
-		MaxVersion: maxVersion, Logger: slog.New(slog.NewTextHandler(&log, nil)),
+		Seed: seed, MaxVersion: maxVersion, Logger: slog.New(slog.NewTextHandler(&log, nil)),
 		Cluster: cluster.Config{Name: "n1", DataDir: dir, PeerListen: "127.0.0.1:0", GossipListen: "127.0.0.1:0", BootstrapExpect: 1},
 	})
 	if err != nil {
@@ -31,7 +31,7 @@ func runNode(t *testing.T, dir, source string, maxVersion int, use func(*Service
 	}
 	func() {
 		defer s.Close()
-		s.seed(seed)
+		<-s.policyFile.compared
 		use(s)
 	}()
 	return log.String()
@@ -68,10 +68,11 @@ func TestTheStoredPolicyGetsItsNewKeysWhenTheVersionRises(t *testing.T) {
 	if strings.Count(log, "policy in force") != 3 || strings.Contains(log, "NOT IN FORCE") {
 		t.Errorf("each start should find its file in force:\n%s", log)
 	}
-	log = runNode(t, dir, strings.Replace(source, "auto", "1h", 1), 0, func(*Service) {})
-	if !strings.Contains(log, "NOT IN FORCE") {
-		t.Errorf("another file passed for the stored one:\n%s", log)
-	}
+	runNode(t, dir, strings.Replace(source, "auto", "1h", 1), 0, func(s *Service) {
+		if r, err := s.Policy(t.Context()); err != nil || r.Version != 2 || r.Policy.Targets[0].CacheTTL != quota.CacheHour {
+			t.Errorf("a changed file left %+v in force: %v", r, err)
+		}
+	})
 }
 
 func TestAStoredPolicyThatCannotBeReadStaysInForceWithAnAlarm(t *testing.T) {
