@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/quorate/quorate/internal/provider/errortest"
+	"github.com/quorate/quorate/internal/errortest"
 	"github.com/quorate/quorate/quota"
 )
 

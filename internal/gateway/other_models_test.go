@@ -70,6 +70,7 @@ func TestARestrictedAgentCannotNameAnotherModel(t *testing.T) {
 		"tuned model":    {url: gemini + "tunedModels/dear:generateContent", body: `{}`},
 
 		"model in another case": {url: "/openai/v1/images/generations", body: `{"MODEL":"dear"}`},
+		"stored agent":          {url: gemini + "interactions", body: `{"agent":"deep-research"}`},
 		"byte order mark":       {url: "/openai/v1/images/generations", body: "\ufeff" + `{"model":"dear"}`, contentType: "text/plain"},
 		"multipart":             {"/openai/v1/audio/transcriptions", parts("file", "RIFF", "model", "dear"), form},
 		"broken multipart":      {"/openai/v1/audio/transcriptions", "--b\nnonsense", form},
@@ -82,10 +83,11 @@ func TestARestrictedAgentCannotNameAnotherModel(t *testing.T) {
 		"its own model":    openAI(`"models":["real"],"provider":{"allow_fallbacks":false},"route":null`),
 		"function schemas": openAI(`"tools":[{"type":"function","function":{"parameters":` + schema + `}},{"type":"function","parameters":` + schema + `}]`),
 		"output schema":    openAI(`"response_format":{"json_schema":` + schema + `},"metadata":{"model":"dear"}`),
-		"web search":       openAI(`"plugins":[{"id":"web"}],"tools":[{"type":"web_search"},{"type":"image_generation"}]`),
+		"web search":       openAI(`"plugins":[{"id":"web","engine":"exa"}],"agent_id":"mine","tools":[{"type":"web_search"},{"type":"image_generation"}]`),
 		"input schema":     anthropic(`"tools":[{"name":"Agent","input_schema":` + schema + `,"input_examples":[{"model":"dear"}]}]`),
 		"a tool's input": {url: messagesURL, body: `{"model":"anthropic","messages":[{"content":[` +
 			`{"type":"tool_use","input":{"model":"dear","tools":[{"model":"dear"}]}},{"type":"fallback","from":{"model":"dear"}}]}]}`},
+		"MCP tools":      anthropic(`"tools":[{"type":"mcp_toolset","configs":{"get_model":{"enabled":true}}}]`),
 		"own batch":      {url: messagesURL + "/batches", body: batch("real")},
 		"embeddings":     {url: gemini + "models/gemini:batchEmbedContents", body: `{"requests":[{"model":"models/gemini"}]}`},
 		"declarations":   {url: gemini + "models/gemini:generateContent", body: `{"tools":[{"functionDeclarations":[{"parameters":` + schema + `}]}]}`},

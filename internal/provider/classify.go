@@ -12,6 +12,8 @@ import (
 const (
 	statusGroqFlexCapacity    = 498
 	statusAnthropicOverloaded = 529
+	// maxPageWait bounds the wait of an HTML page, which a proxy sends, knowing nothing of the account.
+	maxPageWait = time.Minute
 )
 
 // verdict is what an error comes to.
@@ -68,6 +70,9 @@ func classify(h *head, f fault) verdict {
 		status = cmp.Or(f.status, statusOfEvent(&f))
 	}
 	v := verdict{wait: cmp.Or(h.wait, f.delay, waitInMessage(f.message))}
+	if f.isPage {
+		v.wait = min(v.wait, maxPageWait)
+	}
 	v.class, v.daily = classOf(h, status, &f, v.wait)
 	if v.class.Retryable() || v.daily {
 		v.isolated = h.request.isolates(h, status, &f, v.class)

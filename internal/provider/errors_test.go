@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quorate/quorate/internal/provider/errortest"
+	"github.com/quorate/quorate/internal/errortest"
 )
 
 func (r reply) readAs(request Request) Reading {
@@ -52,6 +52,13 @@ func TestAnEchoStopsNoKeyOrAccount(t *testing.T) {
 				t.Errorf("%.80q: %s", message, got.Class)
 			}
 		}
+	}
+}
+
+func TestAProxysPageCannotAskForALongWait(t *testing.T) {
+	got := reply{"azure", 429, headerLines("Retry-After: 86400"), "<html>Slow down</html>"}.read(t)
+	if got.Class != RateLimited || got.RetryAfter != maxPageWait {
+		t.Error(show(got))
 	}
 }
 

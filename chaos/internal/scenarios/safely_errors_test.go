@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/quorate/quorate/api/wire"
-	"github.com/quorate/quorate/internal/provider/errortest"
+	"github.com/quorate/quorate/internal/errortest"
 )
 
 // erringStory is a node before a provider that errs only about the requests that ask it to, in a header.

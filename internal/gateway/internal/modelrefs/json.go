@@ -90,6 +90,10 @@ func (f *finder) inMember(at place, name string, member gjson.Result) {
 		if member.Type != gjson.Null {
 			f.add(at.String(), "")
 		}
+	case storedAgent:
+		if f.request.Model == "" && member.Type != gjson.Null {
+			f.add(at.String(), "")
+		}
 	case history:
 		f.inHistory(at, member)
 	}

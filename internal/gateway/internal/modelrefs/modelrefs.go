@@ -112,16 +112,19 @@ const (
 	ordinary      role = iota
 	namesModels        // its strings are models
 	choosesModels      // with any value, the provider chooses the model
+	storedAgent        // it names something that the provider keeps, which has a model of its own
 	history            // the conversation, in which only the definitions of tools matter
 	data               // the caller's own, in which "model" means nothing to the provider
 )
 
 var roles = map[string]role{
 	"modelname": namesModels, "modelid": namesModels, "modelids": namesModels, "modellist": namesModels,
-	"engine": namesModels, "deploymentid": namesModels,
+	"deploymentid": namesModels, "deploymentname": namesModels, "lorapath": namesModels,
 
 	"route": choosesModels, "preset": choosesModels, "userconfig": choosesModels, "autoroutingmode": choosesModels,
 	"modelselectionconfig": choosesModels, "xportkeyconfig": choosesModels,
+
+	"agent": storedAgent, "agentid": storedAgent, "assistantid": storedAgent,
 
 	"messages": history, "input": history, "contents": history,
 
@@ -131,6 +134,7 @@ var roles = map[string]role{
 	"responseschema": data, "responsejsonschema": data, "guidedjson": data, "chattemplatekwargs": data,
 	"function": data, "functions": data, "functiondeclarations": data, "inputschema": data, "outputschema": data,
 	"inputexamples": data, "headers": data, "filters": data, "documents": data,
+	"schema": data, "properties": data, "configs": data,
 	"moderation": data, // It names a model that is free, and writes nothing.
 }
 
