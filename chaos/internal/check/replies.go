@@ -79,7 +79,8 @@ func problemAllowed(p *wire.Problem, codes []wire.Code) bool {
 func answerAllowed(step history.Step) bool {
 	r := step.Reservation
 	switch {
-	case step.Problem != nil && step.Problem.Code == wire.ProviderUnavailable && !canHalt(step.Route):
+	case step.Problem != nil && step.Problem.Code == wire.ProviderUnavailable && !canHalt(step.Route) &&
+		!model.StopsItself(step.Request):
 		return false
 	case step.Problem != nil:
 		return problemAllowed(step.Problem, problemsOfStep[step.Verb]) || problemAllowed(step.Problem, []wire.Code{wire.QueueFull, wire.BodyTimeout})

@@ -27,6 +27,7 @@ var invariants = []invariant{
 	{"waits end on time", waitsEndOnTime},
 	{"guarantees pass the queue", guaranteesPassTheQueue},
 	{"providers' replies are read right", outcomesAreRight},
+	{"errors stop only their own kind", errorsStayConfined},
 	{"pinned sessions never move", pinsHold},
 	{"halted targets come back", targetsComeBack},
 	{"reports bind their own key", reportsBindTheirKey},

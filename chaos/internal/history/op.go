@@ -74,6 +74,9 @@ type Request struct {
 	Written int64 `json:"written,omitempty"`
 	// Predicts says that a reserve sends Cached, even if that is 0.
 	Predicts bool `json:"predicts,omitempty"`
+	// Hash names the request that a reserve is for, and an Attempt above 1 marks a retry of it.
+	Hash    string `json:"hash,omitempty"`
+	Attempt int    `json:"attempt,omitempty"`
 	// Reply is the kind of provider's reply that a settle passes on. One that is ok has the counts
 	// in its body, and one that is rate_limited asks for a wait of PauseMillis.
 	Reply       wire.Class `json:"reply,omitempty"`

@@ -59,6 +59,7 @@ type Target struct {
 	Provider string    `json:"provider,omitempty"`
 	BaseURL  string    `json:"base_url,omitempty"`
 	KeyEnv   string    `json:"api_key_env,omitempty"`
+	Match    [1]string `json:"match,omitzero"`
 	Breaker  Breaker   `json:"breaker"`
 }
 

@@ -72,6 +72,7 @@ func wireOp(r history.Request) wire.Op {
 		Reserve: wire.ReserveRequest{
 			ID: r.ID, Agent: cmp.Or(r.Agent, anybody), Route: r.Route, TTLMillis: r.TTLMillis, Start: r.Start, Session: r.Session, Pin: r.Pin,
 			InputTokens: unlessZero(r.Input), OutputTokens: r.Output, MaxOutputTokens: unlessZero(r.MaxOutput),
+			RequestHash: r.Hash, Attempt: r.Attempt,
 		},
 		Extend: wire.ExtendRequest{InputTokens: unlessZero(r.Input), CachedInputTokens: r.Cached, CacheWriteTokens: r.Written},
 		Settle: wireSettle(r),

@@ -50,6 +50,7 @@ func (w *Workload) foundingPolicy() *model.Policy {
 	}
 	addRouteLane(p)
 	addReportsLane(p)
+	addConfinedLane(p)
 	addCachingLanes(p, timezone)
 	addGatewayTargets(p, timezone, w.providerURL)
 	for _, ward := range model.Wards() {

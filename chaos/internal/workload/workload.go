@@ -67,6 +67,9 @@ func (w *Workload) Run(ctx context.Context, rec *history.Recorder) {
 		launch(model.HoldLane, longCallPace, (*client).makeLongCalls)
 		launch(model.ReportsLane, falseWaitPace, (*client).reportFalseWaits)
 		launch(model.ReportsLane, bystanderPace, (*client).standBy)
+		for range confinedCallers {
+			launch(model.ConfinedLane, wardPace, (*client).drawConfinedErrors)
+		}
 	}
 	for _, h := range lanes {
 		for range callersPerLane {
