@@ -75,7 +75,8 @@ func (n *Node) excluded() error {
 	return nil
 }
 
-// mustNotStand keeps a removed node that still finds itself in its own log out of elections.
+// mustNotStand keeps out of elections a removed node that still finds itself in its own log, and one whose log is
+// in doubt.
 func (n *Node) mustNotStand() error {
 	n.verdict.mu.Lock()
 	defer n.verdict.mu.Unlock()

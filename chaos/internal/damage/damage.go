@@ -25,6 +25,7 @@ const (
 
 const (
 	sectorBytes      = 512
+	blockBytes       = 4096
 	frameHeaderBytes = 8 // a length and a checksum
 	saltBytes        = 8
 	// boltTransactionAt is where each of Bolt's first two pages states its transaction.
@@ -103,12 +104,15 @@ func FlipLastAppend(dir string, random *rand.Rand) (string, error) {
 	})
 }
 
-// EraseLastAppend leaves no trace of the journal's last append, as if the disk had never written it.
-func EraseLastAppend(dir string, _ *rand.Rand) (string, error) {
+// EraseLastBlock leaves no trace of the appends in the journal's last block, as if the disk had never written it.
+func EraseLastBlock(dir string, _ *rand.Rand) (string, error) {
 	return edit(dir, Journal, func(data []byte) (string, error) {
 		start, end, err := lastAppend(data)
-		clear(data[start:end])
-		return "erased the last append", err
+		if err != nil {
+			return "", err
+		}
+		clear(data[max(start/blockBytes*blockBytes, sectorBytes):end])
+		return "erased the last block", nil
 	})
 }
 

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/quorate/quorate/chaos/internal/damage"
@@ -16,8 +17,12 @@ import (
 	"github.com/quorate/quorate/internal/hook"
 )
 
-// electionTime lets a bare majority elect a leader and overwrite what it lacks, if it is going to.
-const electionTime = 2 * time.Second
+const (
+	// electionTime lets a bare majority elect a leader and overwrite what it lacks, if it is going to.
+	electionTime = 2 * time.Second
+	// commitTime is enough for one commit, and too little for an election.
+	commitTime = 60 * time.Millisecond
+)
 
 // startDamaged reports whether a node has refused its folder. Any other exit, such as a panic, is an error.
 func (s *scene) startDamaged(n *nodes.Node) (refused bool, err error) {
@@ -89,11 +94,11 @@ func damagedCommit(s *scene) (string, error) {
 	victim, behind := s.victims[0], s.victims[1:]
 	nodes.Kill(behind...)
 	s.wait(s.hold / 2)
-	s.leader.Kill() // It goes first, so the victim's last append has most likely been acknowledged.
-	nodes.Kill(s.Nodes...)
+	s.killAfterCommit(victim)
 
 	harms := []func(string, *rand.Rand) (string, error){
-		damage.FlipLastAppend, damage.FlipLastAppend, damage.EraseLastAppend, damage.EraseLastAppend, damage.FlipNewestMeta,
+		damage.FlipLastAppend, damage.FlipLastAppend, damage.EraseLastBlock, damage.EraseLastBlock,
+		damage.FlipNewestMeta,
 	}
 	what, err := harms[s.random.IntN(len(harms))](victim.DataDir, s.random)
 	if errors.Is(err, damage.ErrEmptyJournal) {
@@ -110,7 +115,19 @@ func damagedCommit(s *scene) (string, error) {
 	return s.mend(victim, what, refused, err)
 }
 
-// swappedFile gives a node a file of another node or another cluster, or an older copy of its own.
+// killAfterCommit kills every node, in such a way that clients are most likely told of a follower's last append.
+// Under load that append would otherwise be one that is still in flight, and may be lost.
+func (s *scene) killAfterCommit(follower *nodes.Node) {
+	s.leader.Signal(syscall.SIGSTOP)
+	s.wait(commitTime)
+	follower.Kill()
+	s.leader.Signal(syscall.SIGCONT)
+	s.wait(commitTime)
+	nodes.Kill(s.Nodes...)
+}
+
+// swappedFile offers a node each file of another node or another cluster in turn, and it must refuse them all.
+// It then gets an older copy of one of its own files, or the other's list of members.
 func swappedFile(s *scene) (string, error) {
 	if _, err := s.awaitWhole(); err != nil {
 		return "", err
@@ -121,54 +138,73 @@ func swappedFile(s *scene) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
-	donor, whose, err := s.chooseDonor(victim, scratch)
-	if err != nil {
-		return "", err
+	older, own, foreign := filepath.Join(scratch, "older"), filepath.Join(scratch, "own"), filepath.Join(scratch, "foreign")
+	donor, whose := s.Except(victim)[0], "another node"
+	if s.coin() {
+		whose = "another cluster"
+		donor, err = s.foundStranger(victim.Binary, scratch)
+		if err != nil {
+			return "", err
+		}
 	}
-	name := chooseFile(donor.DataDir, s.random)
-	// A running node may replace its snapshot during the copy.
-	err = nodes.Await(s.ctx, func(context.Context) error { return damage.Copy(name, donor.DataDir, scratch) })
-	if err != nil {
+	if err := errors.Join(s.copyFolder(victim, older), s.copyFolder(donor, foreign)); err != nil {
 		return "", err
 	}
 	s.wait(s.hold / 2)
 	victim.Kill()
-	if err := damage.Copy(name, scratch, victim.DataDir); err != nil {
+	if err := s.copyFolder(victim, own); err != nil {
 		return "", err
 	}
-	// The members' addresses are only hints, and a folder of snapshots may hold none that is finished.
-	finished, _ := filepath.Glob(filepath.Join(scratch, damage.Snapshots, "*[0-9]", "state.bin"))
-	mustRefuse := donor != victim && name != damage.Members && (name != damage.Snapshots || len(finished) > 0)
+
+	for _, name := range ownedFiles(foreign) {
+		if err := s.expectRefusal(victim, name, foreign, own); err != nil {
+			return s.mend(victim, fmt.Sprintf("put in the %s of %s", name, whose), true, err)
+		}
+	}
+	names := append(ownedFiles(older), damage.Members)
+	name, from, what := names[s.random.IntN(len(names))], older, "an older "
+	if name == damage.Members {
+		from, what = foreign, "the other's "
+	}
+	if err := damage.Copy(name, from, victim.DataDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
 	refused, err := s.startDamaged(victim)
-	if err == nil && mustRefuse && !refused {
-		err = fmt.Errorf("%s started with it", victim.Name)
-	}
-	return s.mend(victim, fmt.Sprintf("put in the %s %s", name, whose), refused, err)
+	return s.mend(victim, fmt.Sprintf("each file of %s was refused, and then came %s%s", whose, what, name), refused, err)
 }
 
-// chooseFile favours the journal, which holds the newest entries. The released binary writes no manifest.
-func chooseFile(dir string, random *rand.Rand) string {
-	names := slices.DeleteFunc([]string{
-		damage.Journal, damage.Journal, damage.Journal, damage.Bolt, damage.Snapshots,
-		damage.Identity, damage.Manifest, damage.Members,
-	}, func(name string) bool {
-		_, err := os.Stat(filepath.Join(dir, name))
-		return err != nil
+// copyFolder tries again if a running node replaces a file meanwhile.
+func (s *scene) copyFolder(n *nodes.Node, to string) error {
+	return nodes.Await(s.ctx, func(context.Context) error {
+		return errors.Join(os.RemoveAll(to), os.CopyFS(to, os.DirFS(n.DataDir)))
 	})
-	return names[random.IntN(len(names))]
 }
 
-func (s *scene) chooseDonor(victim *nodes.Node, scratch string) (donor *nodes.Node, whose string, err error) {
-	switch s.random.IntN(3) {
-	case 0:
-		return victim, "that it had earlier", nil
-	case 1:
-		donor = s.Except(victim)[0]
-		return donor, "of " + donor.Name, nil
-	default:
-		donor, err = s.foundStranger(victim.Binary, scratch)
-		return donor, "of another cluster", err
+// ownedFiles lists those that belong to one node. The released binary lacks the last two.
+func ownedFiles(dir string) []string {
+	names := []string{damage.Identity, damage.Bolt, damage.Journal}
+	if _, err := os.Stat(filepath.Join(dir, damage.Manifest)); err == nil {
+		names = append(names, damage.Manifest)
 	}
+	if finished, _ := filepath.Glob(filepath.Join(dir, damage.Snapshots, "*[0-9]", "owner.json")); len(finished) > 0 {
+		names = append(names, damage.Snapshots)
+	}
+	return names
+}
+
+// expectRefusal starts a stopped node with a foreign file, and then gives it its own back.
+func (s *scene) expectRefusal(n *nodes.Node, name, foreign, own string) error {
+	if err := damage.Copy(name, foreign, n.DataDir); err != nil {
+		return err
+	}
+	refused, err := s.startDamaged(n)
+	if err != nil {
+		return err
+	}
+	if !refused {
+		return fmt.Errorf("%s started with it", n.Name)
+	}
+	return damage.Copy(name, own, n.DataDir)
 }
 
 // foundStranger returns the only node of a new cluster, killed.

@@ -67,7 +67,7 @@ func TestSafelyKeepsAGrantThroughAFlippedBitInTheLastAppend(t *testing.T) {
 
 func TestSafelyKeepsAGrantThatOnlyTheLeaderAndADamagedFollowerHad(t *testing.T) {
 	for name, harm := range map[string]func(string, *rand.Rand) (string, error){
-		"a flipped bit": damage.FlipLastAppend, "an erased append": damage.EraseLastAppend,
+		"a flipped bit": damage.FlipLastAppend, "an erased block": damage.EraseLastBlock,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t, 3, onlyABudget)
