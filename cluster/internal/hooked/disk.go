@@ -45,6 +45,8 @@ type syncedFile struct {
 	synced []byte
 	// lastPages begin the file, and are written after a sync of their own.
 	lastPages int
+	// rarelySynced is set for a file whose lost pages do not show that a write was under way.
+	rarelySynced bool
 }
 
 // hinder makes a write slow, or fails it.
@@ -89,7 +91,10 @@ func (d *disk) commit(transaction func() error) error {
 func (d *disk) planPowerCut(seed uint64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.cut = &powerCut{files: []*syncedFile{d.open("raft.db", metaPages), d.open("raft.journal", 0)}, random: rand.New(rand.NewPCG(seed, 0))}
+	manifest := d.open("raft.manifest", 0)
+	manifest.rarelySynced = true
+	files := []*syncedFile{d.open("raft.db", metaPages), d.open("raft.journal", 0), manifest}
+	d.cut = &powerCut{files: files, random: rand.New(rand.NewPCG(seed, 0))}
 	d.cut.due = time.Now().Add(earliestCut + time.Duration(d.cut.random.Int64N(int64(earliestCut))))
 	time.AfterFunc(latestCut, func() {
 		d.mu.Lock()
@@ -110,7 +115,10 @@ func (d *disk) open(name string, lastPages int) *syncedFile {
 func (c *powerCut) strike() {
 	lost := 0
 	for _, f := range c.files {
-		lost += f.lose(c.random)
+		pages := f.lose(c.random)
+		if !f.rarelySynced {
+			lost += pages
+		}
 	}
 	crash(hook.PowerCut, fmt.Sprintf(" (%d pages lost)", lost))
 }

@@ -34,7 +34,7 @@ func inFolder(dir string, err error) error {
 	switch {
 	case errors.Is(err, errRecoverable):
 		mend = ". " + mendDamage + ", or `quorate recover` to go on with what is left"
-	case errors.Is(err, ErrDamaged):
+	case errors.Is(err, ErrDamaged), errors.Is(err, syscall.EIO):
 		mend = ". " + mendDamage
 	}
 	return fmt.Errorf("data folder %s: %w%s", dir, err, mend)

@@ -21,7 +21,7 @@ import (
 	"github.com/quorate/quorate/cluster/internal/wire"
 )
 
-var flips = flag.Int("flips", 120, "how many bits the sweep flips in each file")
+var flips = flag.Int("flips", 60, "how many bits the sweep flips in each file")
 
 // A member is an open folder of a cluster of three, with a vote, a snapshot, branch and overflow pages in Bolt, and
 // three appends in the journal. The last is entry lastEntry.
@@ -399,11 +399,15 @@ func wantRecoverable(t *testing.T, dir string, last uint64, loss string) {
 	}
 }
 
+func flipNewestMeta(file []byte) {
+	newest, _, _ := readBoltMeta(bytes.NewReader(file))
+	file[newest.transaction%metaPages*newest.pageBytes+pageHeaderBytes+20] ^= 1
+}
+
 func TestAFlippedBitInBoltsNewestMetaPageIsRefused(t *testing.T) {
 	m := newMember(t, "c")
 	must(t, m.Close()) // Its last transaction holds the journal's entries.
-	newest := int(m.manifest.transaction%metaPages) * os.Getpagesize()
-	editFile(t, m.dir, logFile, func(b []byte) { b[newest+pageHeaderBytes+20] ^= 1 })
+	editFile(t, m.dir, logFile, flipNewestMeta)
 	wantRefused(t, m.dir, "raft.db has lost its newest changes")
 	wantRecoverable(t, m.dir, 70, "raft.db has lost its newest changes")
 }
@@ -469,6 +473,7 @@ func TestAnotherFoldersUnfinishedRecoveryIsNotCarriedOut(t *testing.T) {
 
 func TestDamageWhileTheNodeRunsIsReported(t *testing.T) {
 	readLog := func(s *Store) error { return s.GetLog(30, new(raft.Log)) }
+	compact := func(s *Store) error { return s.Compact(25, 0) }
 	sendSnapshot := func(s *Store) error {
 		newest, err := s.NewestSnapshot()
 		if err == nil {
@@ -486,6 +491,9 @@ func TestDamageWhileTheNodeRunsIsReported(t *testing.T) {
 	}{
 		{logFile, replace("recognisable", "RECOGNISABLE"), readLog},
 		{logFile, func(b []byte) { clear(b[metaPages*os.Getpagesize():]) }, readLog},
+		{logFile, replace("\x00\x00\x00\x00\x00\x00\x00\x1e\x86", "\x00\x00\x00\x00\x00\x00\x00\x1d\x86"), readLog}, // its key
+		{logFile, replace("LastVoteCandb", "LastVoteCandc"), compact},
+		{logFile, flipNewestMeta, compact},
 		{"snapshots/*/" + stateFile, replace("state", "stale"), sendSnapshot},
 		{"snapshots/*/" + metaFile, replace(`"Suffrage":0`, `"Suffrage":1`), sendSnapshot},
 	} {

@@ -188,6 +188,8 @@ func (in *inspection) boltWentBack() bool {
 // maxTerm is more elections than a cluster can hold.
 const maxTerm = 1 << 40
 
+var errWrongBallot = damaged("the term or the vote in %s is not as it was written", logFile)
+
 // checkBallot stands in for the checksum that Bolt lacks.
 func (in *inspection) checkBallot() error {
 	b, m := in.ballot, in.manifest
@@ -200,7 +202,7 @@ func (in *inspection) checkBallot() error {
 		wrong = wrong || b.term < m.ballot.term || b.voteTerm < m.ballot.voteTerm
 	}
 	if wrong {
-		return damaged("the term or the vote in %s is not as it was written", logFile)
+		return errWrongBallot
 	}
 	return nil
 }

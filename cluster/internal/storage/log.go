@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/hashicorp/raft"
@@ -32,7 +33,23 @@ func (s *Store) LastIndex() (uint64, error) { return s.entries.LastIndex() }
 
 // GetLog is part of raft.LogStore.
 func (s *Store) GetLog(index uint64, entry *raft.Log) error {
-	return s.reportDamage(s.entries.GetLog(index, entry))
+	err := s.entries.GetLog(index, entry)
+	if errors.Is(err, raft.ErrLogNotFound) {
+		err = s.getMissingLog(index, entry)
+	}
+	return s.reportDamage(err)
+}
+
+// getMissingLog looks again with writes held back, which tells an entry that was deleted from one that is lost.
+func (s *Store) getMissingLog(index uint64, entry *raft.Log) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	err := s.entries.GetLog(index, entry)
+	mustExist := !s.extent.empty() && s.extent.first <= index && index <= s.extent.last()
+	if err != nil && mustExist && s.Fault() == nil { // A deletion that failed may have landed.
+		return entryDamaged(index, err)
+	}
+	return err
 }
 
 // StoreLog is part of raft.LogStore.

@@ -124,6 +124,24 @@ func (s *Store) noteTransaction() error {
 	return nil
 }
 
+// checkTransaction must precede a commit to Bolt, which would build on a damaged meta page or vote and so hide it.
+func (s *Store) checkTransaction() error {
+	meta, _, err := readBoltMeta(s.boltFile)
+	if err != nil {
+		return err
+	}
+	b, err := readBallot(s.bolt)
+	switch {
+	case err != nil:
+		return err
+	case meta.transaction < s.manifest.transaction:
+		return damaged("%s has lost its newest changes", logFile)
+	case meta.transaction == s.manifest.transaction && b != s.manifest.ballot:
+		return errWrongBallot
+	}
+	return nil
+}
+
 // Doubt says why the log may lack entries that this node has acknowledged, or is empty. While it is not, the node's
 // own log is no measure of a candidate's. It lasts through restarts, until ClearDoubt.
 func (s *Store) Doubt() string {

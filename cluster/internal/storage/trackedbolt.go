@@ -17,6 +17,9 @@ type trackedBolt struct {
 
 func (b trackedBolt) commit(change func() error) error {
 	return guardBolt(func() error {
+		if err := b.store.checkTransaction(); err != nil {
+			return err
+		}
 		if err := change(); err != nil {
 			return err
 		}
