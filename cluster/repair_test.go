@@ -75,7 +75,7 @@ func TestANodeThatLostACommitElectsNobodyWhoLacksIt(t *testing.T) {
 	ballot := &raft.RequestVoteRequest{Term: behind.Term() + 1, LastLogTerm: last.Term, LastLogIndex: last.Index}
 	err := behind.transport.RequestVote(voter, "", ballot, new(raft.RequestVoteResponse))
 	if err == nil || err.Error() != errLogInDoubt.Error() || damaged.mustNotStand() == nil {
-		t.Errorf("the damaged node answered a candidate with %v, and as to standing says %v", err, damaged.mustNotStand())
+		t.Errorf("the damaged node answered with %v, and as to standing says %v", err, damaged.mustNotStand())
 	}
 	if spare := behind.Status().Spare; spare >= 0 {
 		t.Errorf("one voter that is fit counts as a quorum with %d to spare", spare)
@@ -150,7 +150,8 @@ func TestAFileThatGoesBadStopsItsNode(t *testing.T) {
 		_ = n.try("word") // It makes the node look at its snapshot.
 		return n.Err() != nil
 	})
-	if text := n.Err().Error(); !strings.Contains(text, "owner.json") || !strings.Contains(text, "Move the folder aside") {
+	text := n.Err().Error()
+	if !strings.Contains(text, "owner.json") || !strings.Contains(text, "Move the folder aside") {
 		t.Errorf("it stopped with %s", text)
 	}
 }

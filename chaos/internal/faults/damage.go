@@ -31,7 +31,8 @@ func (s *scene) startDamaged(n *nodes.Node) (refused bool, err error) {
 		return false, err
 	}
 	err = nodes.Await(s.ctx, func(ctx context.Context) error {
-		if refused = !n.Running(); refused {
+		refused = !n.Running()
+		if refused {
 			return nil
 		}
 		_, err := n.View(ctx)
@@ -138,7 +139,8 @@ func swappedFile(s *scene) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(scratch)
-	older, own, foreign := filepath.Join(scratch, "older"), filepath.Join(scratch, "own"), filepath.Join(scratch, "foreign")
+	older, own := filepath.Join(scratch, "older"), filepath.Join(scratch, "own")
+	foreign := filepath.Join(scratch, "foreign")
 	donor, whose := s.Except(victim)[0], "another node"
 	if s.coin() {
 		whose = "another cluster"
@@ -170,7 +172,8 @@ func swappedFile(s *scene) (string, error) {
 		return "", err
 	}
 	refused, err := s.startDamaged(victim)
-	return s.mend(victim, fmt.Sprintf("each file of %s was refused, and then came %s%s", whose, what, name), refused, err)
+	what = fmt.Sprintf("each file of %s was refused, and then came %s%s", whose, what, name)
+	return s.mend(victim, what, refused, err)
 }
 
 // copyFolder tries again if a running node replaces a file meanwhile.

@@ -126,7 +126,7 @@ func examine(dir string) (beliefs, doubt string, err error) {
 	}
 	meta := found.snapshot.SnapshotMeta
 	meta.Peers = nil // Raft no longer reads it.
-	beliefs = fmt.Sprint(found.identity, found.ballot, found.servers, found.last, meta, state)
+	beliefs = fmt.Sprint(found.identity, found.ballot, found.servers, found.last, meta, string(state))
 	for index := meta.Index + 1; index <= found.extent.last(); index++ {
 		var entry raft.Log
 		err = errors.Join(err, found.log().GetLog(index, &entry))
@@ -223,7 +223,8 @@ func wantUsable(t *testing.T, dir string) {
 	dir = copyFolder(t, dir)
 	s, err := Open(testConfig(dir))
 	must(t, err)
-	must(t, s.StoreLogs(entries(lastEntry+1, lastEntry+1, 3)), s.DeleteRange(30, lastEntry+1), s.Close(), os.RemoveAll(dir))
+	must(t, s.StoreLogs(entries(lastEntry+1, lastEntry+1, 3)), s.DeleteRange(30, lastEntry+1))
+	must(t, s.Close(), os.RemoveAll(dir))
 }
 
 func wantRefused(t *testing.T, dir, want string) {
@@ -310,8 +311,12 @@ func TestAnOlderCopyOfAFileIsNoticed(t *testing.T) {
 		since          func(member)
 		refusal, doubt string
 	}{
-		"Bolt before a vote":          {file: logFile, since: func(m member) { m.vote(4) }, refusal: "raft.db has lost"},
-		"Bolt before a fold":          {file: logFile, since: func(m member) { must(m.t, m.Close()) }, refusal: "raft.db has lost"},
+		"Bolt before a vote": {
+			file: logFile, since: func(m member) { m.vote(4) }, refusal: "raft.db has lost",
+		},
+		"Bolt before a fold": {
+			file: logFile, since: func(m member) { must(m.t, m.Close()) }, refusal: "raft.db has lost",
+		},
 		"the journal before an entry": {file: journalFile, since: appendOne, doubt: "had stored up to entry 74"},
 		"the journal before a cut": {
 			file: journalFile, refusal: "raft.journal is an older copy",
@@ -393,7 +398,8 @@ func TestDamageToTheJournalIsToldFromATornWrite(t *testing.T) {
 func wantRecoverable(t *testing.T, dir string, last uint64, loss string) {
 	t.Helper()
 	cfg := testConfig(dir)
-	left, err := Replay(dir, Reader{Verify: cfg.Verify, Restore: cfg.Restore, Apply: func(*raft.Log) error { return nil }})
+	apply := func(*raft.Log) error { return nil }
+	left, err := Replay(dir, Reader{Verify: cfg.Verify, Restore: cfg.Restore, Apply: apply})
 	if err != nil || left.LastIndex != last || !strings.Contains(left.Loss, loss) {
 		t.Errorf("Replay gave %+v, %v", left, err)
 	}
@@ -491,7 +497,7 @@ func TestDamageWhileTheNodeRunsIsReported(t *testing.T) {
 	}{
 		{logFile, replace("recognisable", "RECOGNISABLE"), readLog},
 		{logFile, func(b []byte) { clear(b[metaPages*os.Getpagesize():]) }, readLog},
-		{logFile, replace("\x00\x00\x00\x00\x00\x00\x00\x1e\x86", "\x00\x00\x00\x00\x00\x00\x00\x1d\x86"), readLog}, // its key
+		{logFile, replace("\x00\x00\x00\x1e\x86", "\x00\x00\x00\x1d\x86"), readLog}, // its key
 		{logFile, replace("LastVoteCandb", "LastVoteCandc"), compact},
 		{logFile, flipNewestMeta, compact},
 		{"snapshots/*/" + stateFile, replace("state", "stale"), sendSnapshot},
@@ -503,7 +509,8 @@ func TestDamageWhileTheNodeRunsIsReported(t *testing.T) {
 		s := mustOpen(t, cfg)
 		editFile(t, cfg.Dir, tc.file, tc.spoil)
 		err := tc.use(s)
-		if text := fmt.Sprint(reported); err == nil || !strings.Contains(text, filepath.Base(tc.file)) || !strings.Contains(text, mendDamage) {
+		text := fmt.Sprint(reported)
+		if err == nil || !strings.Contains(text, filepath.Base(tc.file)) || !strings.Contains(text, mendDamage) {
 			t.Errorf("damage to %s gave %v, and was reported as %v", tc.file, err, reported)
 		}
 	}

@@ -143,7 +143,7 @@ func (in *inspection) readManifest() error {
 	case m.nodeID != in.identity.NodeID:
 		return in.foreign(manifestFile, m.nodeID)
 	case m.lastIndex > 0 && m.clusterID != "" && m.clusterID != in.identity.Cluster():
-		return damaged("%s is an older copy: it lacks the cluster %s, which the node has joined", identityFile, m.clusterID)
+		return damaged("%s is an older copy, from before the node joined cluster %s", identityFile, m.clusterID)
 	}
 	in.manifest = m
 	return nil

@@ -92,7 +92,8 @@ func decodeAppend(body []byte) (entries []*raft.Log, whole bool) {
 	for len(body) > 0 {
 		d := wire.NewDecoder(body)
 		e := &raft.Log{
-			Index: d.Uint(), Term: d.Uint(), Type: raft.LogType(d.UintUpTo(255)), Extensions: d.Bytes(), Data: d.Bytes(),
+			Index: d.Uint(), Term: d.Uint(), Type: raft.LogType(d.UintUpTo(255)),
+			Extensions: d.Bytes(), Data: d.Bytes(),
 		}
 		body = d.Rest()
 		if d.Finish() != nil || !bytes.Equal(e.Extensions, checksum(e.Index, e)) {

@@ -15,23 +15,22 @@ type loss struct {
 type lossGrade int
 
 const (
-	noLoss lossGrade = iota
 	// possibleEntries cannot be told from a torn write, which loses nothing that was acknowledged.
-	possibleEntries
+	possibleEntries lossGrade = iota + 1
 	// certainEntries are missing from the end of the log. A leader can send them again.
 	certainEntries
 	// possibleVote may have been forgotten, which no leader can repair.
 	possibleVote
 )
 
-// loss returns the gravest.
+// loss returns the gravest, or the zero value.
 func (in *inspection) loss() loss {
 	m := in.manifest
 	switch {
 	case in.identity.NodeID == "":
 		return loss{}
 	case in.boltWentBack():
-		return loss{possibleVote, logFile + " has lost its newest changes: it is an older copy, or a meta page is damaged"}
+		return loss{possibleVote, logFile + " has lost its newest changes: it is an older copy, or damaged"}
 	case m == nil && !in.bothMetasWhole:
 		return loss{possibleVote, "a meta page of " + logFile + " is damaged, so its newest change may be lost"}
 	case m != nil && in.last.Index < m.lastIndex:

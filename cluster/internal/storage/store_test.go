@@ -98,6 +98,7 @@ func TestBadFoldersAreRefusedAndLeftAlone(t *testing.T) {
 	remove := func(name string) damage {
 		return func(t *testing.T, cfg *Config) { must(t, os.RemoveAll(filepath.Join(cfg.Dir, name))) }
 	}
+	newerFormat := func([]byte) []byte { return []byte(`{"format": 2}`) }
 	newer := errors.New("newer than this build")
 	for want, spoil := range map[string]damage{
 		"entry 4: the entry fails its checksum": replace(logFile, payload, strings.ToUpper(payload)),
@@ -108,7 +109,7 @@ func TestBadFoldersAreRefusedAndLeftAlone(t *testing.T) {
 		"raft.journal is missing":               remove(journalFile),
 		"identity.json is missing":              remove(identityFile),
 		"identity.json fails its checksum":      replace(identityFile, "false", "true"),
-		"has format 2":                          edit(identityFile, func([]byte) []byte { return []byte(`{"format": 2}`) }),
+		"has format 2":                          edit(identityFile, newerFormat),
 		"state.bin fails the checksum":          replace("snapshots/*/state.bin", "state", "stale"),
 		"meta.json is unreadable":               replace("snapshots/*/meta.json", "{", "["),
 		"unreadable or wrong":                   replace("snapshots/*/meta.json", `"Index":5`, `"Index":6`),
