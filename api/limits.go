@@ -43,8 +43,10 @@ func (r route) isCostly() bool {
 }
 
 // serveWithinLimits runs a route's handler, with all that the request takes counted against its caller's key.
-func serveWithinLimits(to route, w http.ResponseWriter, r *http.Request) error {
-	ctx, err := inflight.Begin(r.Context(), w, r, service.CallerOf(r.Context()).Holder(), to.purpose())
+func serveWithinLimits(to route, w http.ResponseWriter, r *http.Request) (err error) {
+	key := service.CallerOf(r.Context()).Holder()
+	defer func() { inflight.NoteError(r.Context(), key, err) }()
+	ctx, err := inflight.Begin(r.Context(), w, r, key, to.purpose())
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -54,8 +55,8 @@ func (d *door) metrics(w http.ResponseWriter, r *http.Request) error {
 	}
 	key := inflight.Of(r.Context()).Key()
 	if !d.scrapes.TryAcquire(key) {
-		return doors.Problemf(wire.NodeBusy,
-			"this node is already sending %d pages of metrics, or this key's share of them: scrape less often", maxScrapes)
+		return &inflight.Busy{Detail: fmt.Sprintf(
+			"this node is already sending %d pages of metrics, or this key's share of them: scrape less often", maxScrapes)}
 	}
 	defer d.scrapes.Release(key)
 	if err := takeTurn(r.Context()); err != nil {

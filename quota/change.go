@@ -31,6 +31,7 @@ func (l *Ledger) SetPolicy(policy Policy, calendars []Calendar) error {
 	l.plan, l.reviewAt = next, l.now
 	if carried != nil {
 		carried.commit(l)
+		l.shortenRuns()
 	}
 	l.revise()
 	l.turn(calendars)

@@ -123,13 +123,7 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.turn(calendars)
 	l.review()
 	l.graceGateways(before)
-	for first, ok := l.open.byDue.Min(); ok && first.Due <= l.now; first, ok = l.open.byDue.Min() {
-		l.noteLapse(first)
-		moved := l.lapse(first)
-		if moved.State != first.State {
-			l.expiries = append(l.expiries, moved.reservation())
-		}
-	}
+	l.lapseDue()
 	if l.doubted {
 		l.assumeTheWorst(before)
 	}

@@ -39,6 +39,7 @@ func (l *Ledger) carryOut(s step) Result {
 	}
 	result, who := s.answer(), s.grant.who
 	result.Fact = Fact{
+		Key:     s.call.Key,
 		Granted: s.effect == granting, Settled: s.effect == settling, WasCharged: wasCharged, Charged: s.call.charged(),
 		WasCounted: wasCounted, Counted: s.call.countedInput(), Priority: who.priority, Diverted: s.grant.quote.Diverted,
 	}

@@ -11,6 +11,8 @@ type Result struct {
 // Fact says what an operation did, for those who count. It is zero for a repeat.
 type Fact struct {
 	Granted, Settled bool
+	// Key is the id of the agent's key that reserved the call, or is empty.
+	Key string
 	// WasCharged and Charged say whether the call counted as used before it, and does after it.
 	WasCharged, Charged bool
 	// WasCounted and Counted are the input that limits counted before it, and do after it, if not the estimate.

@@ -6,6 +6,29 @@ import "github.com/quorate/quorate/internal/keyshare"
 // any one table, but not all of them at once, and not with the longest names.
 const maxKeyBytes = 352 << 20
 
+const (
+	// maxLapses bounds the calls that lapse in one entry. A key can make all of its calls due at one instant,
+	// and every other call would wait while they lapse. The rest follow in the next entries.
+	maxLapses = 2000
+	// unknownRouteWork stands for the list of routes in such a refusal, which the log may have to carry.
+	unknownRouteWork = 8
+)
+
+// lapseDue moves on the calls that are due. Those without a key, as all are in format 1, never wait.
+func (l *Ledger) lapseDue() {
+	for lapsed := 0; ; lapsed++ {
+		first, found := l.open.byDue.Min()
+		if !found || first.Due > l.now || lapsed >= maxLapses && first.Key != "" {
+			return
+		}
+		l.noteLapse(first)
+		moved := l.lapse(first)
+		if moved.State != first.State {
+			l.expiries = append(l.expiries, moved.reservation())
+		}
+	}
+}
+
 // full refuses if the tables, or the key's shares of them, cannot take so many more open calls and ids.
 // A call's id is counted from its grant, so there is always room to end it.
 func (v view) full(op Op, moreOpen, moreIDs int) *Refusal {
@@ -54,7 +77,7 @@ func (l *Ledger) bytesOf(key string) int {
 // runsFull refuses a call that would begin a run, if the table or the key's share of it cannot take that
 // and so many others.
 func (v view) runsFull(key string, who asker, others int) *Refusal {
-	const advice = "use a run that has begun, or shorten run_ttl in the policy"
+	const advice = "use a run that has begun, or shorten run_ttl in the policy; the runs of calls that name none end at midnight UTC"
 	isNew := who.run != "" && who.agent.RunLimits != nil && v.runs.byID[runID{who.profile, who.run}] == nil
 	switch {
 	case !isNew || v.runs.held.Rows.Fits(key, others+1, v.caps.runs):
@@ -82,7 +105,7 @@ func (l *Ledger) Work(op Op) int {
 	}
 	route, _ := l.plan.routeFor(op.Request.Route)
 	if route == nil {
-		return 1
+		return unknownRouteWork
 	}
 	return max(1, len(route.candidates))
 }

@@ -157,3 +157,40 @@ func TestAKeyFoldsOnlyItsOwnUsage(t *testing.T) {
 		t.Errorf("the book has %d calls in %d rows, and the honest run: %v", calls, rows, hasHonestRun)
 	}
 }
+
+func TestShorteningRunTTLMakesRoomAndForgetsNoRunThatIsStillInUse(t *testing.T) {
+	r := newRoomyRig(t)
+	r.SetCaps(1000, 1000, 1000, 3)
+	inRun := func(id string) quota.Op {
+		return reserveBy("", id, quota.Request{Agent: "runner", Run: id, TTL: quota.Day})
+	}
+	for _, id := range []string{"idle", "open", "recent"} {
+		r.wait(quota.Hour)
+		r.mustDo(inRun(id))
+		if id != "open" {
+			r.mustDo(quota.Op{Verb: quota.Settle, ID: id})
+		}
+	}
+	if refusal := r.do(inRun("new")).Refusal; refusal == nil || !strings.Contains(refusal.Detail, "shorten run_ttl") {
+		t.Fatalf("a full table answers %v", refusal)
+	}
+
+	r.setPolicy(strings.Replace(roomyPolicy, "tokens: 1M", "tokens: 1M, run_ttl: 30m", 1))
+	r.wait(1)
+	if begun, _ := r.untilRefused(inRun, "new"); begun != 1 {
+		t.Errorf("%d runs could begin, where only one was idle for the new run_ttl", begun)
+	}
+}
+
+func TestAKeysCallsThatAreDueTogetherLapseOverSeveralEntries(t *testing.T) {
+	r := newRoomyRig(t)
+	for n := range 5000 {
+		r.mustDo(reserveBy("flood", fmt.Sprint("c", n), quota.Request{TTL: quota.Second}))
+	}
+	for _, want := range []int{3000, 1000, 0} {
+		r.wait(quota.Second)
+		if due, isDue := r.NextDue(); r.Open() != want || want > 0 && (!isDue || due > r.Now()) {
+			t.Errorf("%d calls are open, want %d, and the next is due at %v", r.Open(), want, due)
+		}
+	}
+}

@@ -111,6 +111,28 @@ func (rs runs) forget(now Instant) {
 	}
 }
 
+// shortenRuns applies a shorter run_ttl to the runs that are known, so that it makes room in a full table.
+func (l *Ledger) shortenRuns() {
+	ttls := map[string]Millis{}
+	for _, p := range l.plan.policy.Profiles {
+		if p.RunLimits != nil {
+			ttls[p.Name] = p.RunLimits.TTL
+		}
+	}
+	var shortened []run
+	l.runs.byDue.Ascend(func(r *run) bool {
+		if ttl := ttls[r.ID.Profile]; ttl > 0 && ttl < r.TTL && r.Day == 0 {
+			next := *r
+			next.TTL, next.Due = ttl, r.Due-Instant(r.TTL-ttl)
+			shortened = append(shortened, next)
+		}
+		return true
+	})
+	for _, r := range shortened {
+		l.runs.put(r)
+	}
+}
+
 // joinRun counts a new call in its run, if its profile limits runs.
 func (l *Ledger) joinRun(c *call, who asker) {
 	if who.run == "" || who.agent.RunLimits == nil {

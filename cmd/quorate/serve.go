@@ -55,7 +55,7 @@ func (p process) serve(ctx context.Context, flags serveFlags, config service.Con
 		return fmt.Errorf("%w; stop what uses the address, or choose another with --listen", err)
 	}
 	defer listener.Close()
-	config.Inflight = inflight.New(flags.keyMemory())
+	config.Inflight = inflight.New(flags.keyMemory(), config.Logger)
 	listener = config.Inflight.Listen(listener)
 	defer followLiveHeap()()
 	scheme := "http"

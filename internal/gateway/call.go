@@ -36,6 +36,8 @@ type call struct {
 	payload *payload
 	// held is what it has of the node's memory and connections.
 	held *inflight.Request
+	// replyBytes is the part of that which the latest reply has.
+	replyBytes int
 
 	waitLeft time.Duration // for queues and backoff together
 	attempts int

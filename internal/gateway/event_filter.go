@@ -28,6 +28,9 @@ type eventFilter struct {
 // pass returns what may go on. It is valid until the next call.
 func (f *eventFilter) pass(piece []byte) []byte {
 	f.out = f.out[:0]
+	if cap(f.out) > smallReplyBytes { // One long event must not cost a stream its size for good.
+		f.out, f.event = nil, bytes.Clone(f.event)
+	}
 	for _, b := range piece {
 		secondByte := b == '\n' && f.afterCR
 		f.afterCR = b == '\r'
@@ -56,6 +59,8 @@ func (f *eventFilter) pass(piece []byte) []byte {
 	}
 	return f.out
 }
+
+func (f *eventFilter) bytes() int { return cap(f.event) + cap(f.out) }
 
 func (f *eventFilter) forward() {
 	fit := f.admit(f.event)

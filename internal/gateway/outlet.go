@@ -98,6 +98,15 @@ func (o *outlet) withhold() *reply {
 	return o.held
 }
 
+func (o *outlet) heldBytes() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.held == nil {
+		return 0
+	}
+	return cap(o.held.body)
+}
+
 func (o *outlet) isOpen() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -89,6 +89,7 @@ func (r *relay) pump() error {
 		if err := r.out.write(onward); err != nil {
 			return err
 		}
+		r.countBuffers()
 		if r.out.isOpen() && r.payload != nil {
 			r.dropBody()
 		}

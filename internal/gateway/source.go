@@ -16,6 +16,23 @@ const (
 	plainBuffer  = 32 << 10
 )
 
+const (
+	// maxConsumedBytes bounds the compressed bytes that may pass without yielding one plain byte.
+	maxConsumedBytes = 1 << 20
+	// unzipBytes is about what a decompressor takes in memory.
+	unzipBytes = 48 << 10
+)
+
+// consumed keeps what a decompressor has read.
+type consumed struct{ bytes.Buffer }
+
+func (c *consumed) Write(p []byte) (int, error) {
+	if c.Len() > maxConsumedBytes {
+		return 0, errCorrupt
+	}
+	return c.Buffer.Write(p)
+}
+
 // piece is a part of a reply, as it was sent and as it reads. Both are valid until the next.
 type piece struct{ raw, plain []byte }
 
@@ -26,7 +43,7 @@ type source struct {
 	// readable is false for a coding that the gateway did not ask for.
 	readable, zipped bool
 	unzip            *gzip.Reader
-	consumed         bytes.Buffer // by unzip, since the last piece
+	consumed         consumed // by unzip, since the last piece
 	buffer           []byte
 }
 
@@ -40,6 +57,14 @@ func newSource(response *http.Response, events bool) *source {
 	}
 	s.buffer = make([]byte, size)
 	return s
+}
+
+// bytes returns about how much memory it takes.
+func (s *source) bytes() int {
+	if !s.zipped {
+		return len(s.buffer)
+	}
+	return len(s.buffer) + unzipBytes + s.consumed.Cap()
 }
 
 // next returns what has come, with an error if no more will.

@@ -89,6 +89,9 @@ func (t *trip) refused(response *http.Response) *failure {
 		var piece piece
 		piece, err = source.next()
 		body = append(body, piece.plain...)
+		if !t.countReply(cap(body)) && len(body) > smallReplyBytes {
+			break
+		}
 	}
 	_, _ = t.reader.Write(body)
 	if response.StatusCode/100 == 3 {

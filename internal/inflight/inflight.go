@@ -9,7 +9,9 @@ package inflight
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/quorate/quorate/internal/keyshare"
@@ -39,6 +41,8 @@ func busyf(format string, args ...any) error { return &Busy{Detail: fmt.Sprintf(
 type Limits struct {
 	keyBytes int
 	sockets  int
+	log      *slog.Logger
+	busy     atomic.Int64
 	// anonymous has the connections that have shown no key, and unfinished those in the middle of long headers.
 	anonymous, unfinished connList
 
@@ -56,11 +60,15 @@ type activity struct {
 }
 
 // New returns the limits of a node on which one key may take keyBytes, or with 0 the default.
-func New(keyBytes int) *Limits { return newLimits(cmp.Or(keyBytes, DefaultKeyBytes), openFileLimit()) }
+func New(keyBytes int, log *slog.Logger) *Limits {
+	l := newLimits(cmp.Or(keyBytes, DefaultKeyBytes), openFileLimit())
+	l.log = cmp.Or(log, l.log)
+	return l
+}
 
 func newLimits(keyBytes, files int) *Limits {
 	// An eighth of the files is for the ledger, the peers and idle connections to providers.
-	l := &Limits{keyBytes: keyBytes, pacers: map[string]*pacer{}}
+	l := &Limits{keyBytes: keyBytes, log: slog.New(slog.DiscardHandler), pacers: map[string]*pacer{}}
 	l.anonymous.size, l.unfinished.size = min(maxAnonymous, files/8), maxUnfinishedBytes
 	l.sockets = files - files/8 - l.anonymous.size
 	return l

@@ -72,7 +72,7 @@ func TestStalledBodiesLeaveRoomForOthers(t *testing.T) {
 		"nearly whole, another key": {"flood", "honest", limit - 1, limit},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			l, pool := New(0), &BodyPool{Size: 16 * (limit + 1), KeySize: 13 * (limit + 1), Copies: 1, Patience: time.Second}
+			l, pool := New(0, nil), &BodyPool{Size: 16 * (limit + 1), KeySize: 13 * (limit + 1), Copies: 1, Patience: time.Second}
 			stalled, hangUp := io.Pipe()
 			for range 40 {
 				r := mustBegin(t, l, c.key)
@@ -110,7 +110,7 @@ func TestLargeBodiesTakeTurnsAndAllArrive(t *testing.T) {
 	const size = 200_000
 	for _, stated := range []int64{size, -1} {
 		synctest.Test(t, func(t *testing.T) {
-			l, pool := New(0), &BodyPool{Size: 24 * size, KeySize: 12 * size, Copies: 3, Patience: time.Minute}
+			l, pool := New(0, nil), &BodyPool{Size: 24 * size, KeySize: 12 * size, Copies: 3, Patience: time.Minute}
 			var senders sync.WaitGroup
 			for range 100 {
 				r := mustBegin(t, l, "k")
@@ -129,7 +129,7 @@ func TestLargeBodiesTakeTurnsAndAllArrive(t *testing.T) {
 
 func TestAKeyRestsAfterCostlyWorkOnlyWhileOthersAreActive(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := New(0)
+		l := New(0, nil)
 		l.pacers["flood"] = &pacer{turns: make(chan struct{}, 1)}
 		twoTurns := func() time.Duration {
 			began := time.Now()
@@ -169,7 +169,7 @@ func TestOnlyAFloodOfRefusalsIsDelayed(t *testing.T) {
 func TestConnectionsWithoutAKeyMakeWayForNewOnes(t *testing.T) {
 	for name, sent := range map[string]string{"silent": "", "in long headers": "GET / HTTP/1.1\r\nX: " + strings.Repeat("x", 2000)} {
 		t.Run(name, func(t *testing.T) {
-			l := New(0)
+			l := New(0, nil)
 			if sent == "" {
 				l.anonymous.size = 3
 			}

@@ -32,6 +32,7 @@ type pacer struct {
 	mu sync.Mutex
 	// refusalsDue is when the key's refusals so far will have been paid for.
 	refusalsDue time.Time
+	warned      time.Time
 }
 
 func (l *Limits) pacerOf(key string) *pacer {

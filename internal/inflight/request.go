@@ -34,9 +34,16 @@ type requestKey struct{}
 // unlimited stands in where a server does not listen through a Limits.
 var unlimited = newLimits(1<<40, 1<<30)
 
+func limitsOf(ctx context.Context) *Limits {
+	if c, _ := ctx.Value(connKey{}).(*conn); c != nil {
+		return c.limits
+	}
+	return unlimited
+}
+
 // Begin counts a request, and its connection, against a key. It returns the context for its handler, or a *Busy.
 func Begin(ctx context.Context, w http.ResponseWriter, r *http.Request, key string, purpose Purpose) (context.Context, error) {
-	request := &Request{limits: unlimited, key: key, purpose: purpose, isHTTP2: r.ProtoMajor == 2}
+	request := &Request{limits: limitsOf(ctx), key: key, purpose: purpose, isHTTP2: r.ProtoMajor == 2}
 	request.held.bytes = requestBytes + len(r.RequestURI)
 	for name, values := range r.Header {
 		for _, value := range values {
@@ -44,9 +51,6 @@ func Begin(ctx context.Context, w http.ResponseWriter, r *http.Request, key stri
 		}
 	}
 	c, _ := ctx.Value(connKey{}).(*conn)
-	if c != nil {
-		request.limits = c.limits
-	}
 	err := request.begin(c)
 	if err != nil || request.isLast {
 		w.Header().Set("Connection", "close")
@@ -100,6 +104,15 @@ func (r *Request) Take(bytes int) error { return r.take(cost{bytes: bytes}) }
 
 // TakeSocket counts a connection that the request will make, with its memory.
 func (r *Request) TakeSocket(bytes int) error { return r.take(cost{bytes: bytes, sockets: 1}) }
+
+// Overdraw counts memory that is already in use, and reports whether the key had room for it.
+func (r *Request) Overdraw(bytes int) bool {
+	if r.Take(bytes) == nil {
+		return true
+	}
+	r.Give(-bytes)
+	return false
+}
 
 // Give returns memory that Take has counted.
 func (r *Request) Give(bytes int) {

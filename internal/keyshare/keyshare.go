@@ -34,6 +34,16 @@ func (t *Tally) Of(key string) int { return t.byKey[key] }
 // Total returns what all keys hold.
 func (t *Tally) Total() int { return t.total }
 
+// Largest returns the most that any key but the empty one holds.
+func (t *Tally) Largest() (most int) {
+	for key, held := range t.byKey {
+		if key != "" {
+			most = max(most, held)
+		}
+	}
+	return most
+}
+
 // Fits reports whether a key may take n more of a table of this size.
 func (t *Tally) Fits(key string, n, size int) bool { return Fits(key, t.Of(key), n, size-t.total) }
 

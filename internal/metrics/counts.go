@@ -3,11 +3,13 @@ package metrics
 import (
 	"strings"
 
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
 const (
-	// maxAgents have a label of their own, until they have been idle for agentIdle. The rest share otherAgents.
+	// maxAgents of one key, and twice as many of all, have a label of their own until they have been idle
+	// for agentIdle. The rest share otherAgents.
 	maxAgents   = 200
 	agentIdle   = quota.Hour
 	otherAgents = "other"
@@ -52,6 +54,7 @@ func positionOf(state quota.HaltState) position {
 type counts struct {
 	targets       table[string, targetCounts]
 	agents        table[string, agentCounts]
+	labelsByKey   keyshare.Tally // counts the agents but otherAgents
 	refusals      table[refusalKey, float64]
 	reallocations table[quota.LimitID, float64]
 	queued        [len(priorities)]float64
@@ -93,16 +96,19 @@ type agentCounts struct {
 	grants, retries        float64
 	estimated, over, under float64
 	seen                   quota.Instant
+	key                    string // that its label counts against
 }
 
-func (c *counts) agent(name string, at quota.Instant) *agentCounts {
+func (c *counts) agent(name, key string, at quota.Instant) *agentCounts {
 	row := c.agents[name]
 	switch {
 	case row != nil:
-	case len(c.agents) > maxAgents:
+	case c.labelsByKey.IsFull(key, maxAgents):
 		row = c.agents[otherAgents]
 	default:
 		row = c.agents.row(strings.Clone(name))
+		row.key = key
+		c.labelsByKey.Add(key, 1)
 	}
 	row.seen = at
 	return row

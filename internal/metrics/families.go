@@ -58,6 +58,14 @@ var (
 		"Time in the queue before a grant, which is 0 for one made at once.", "priority")
 )
 
+// What requests take of this node.
+var (
+	busyAnswers = counter("quorate_node_busy_total",
+		"Requests that this node answered with node_busy.")
+	keyMemoryFill = gauge("quorate_key_memory_fill_ratio",
+		"The part of --key-memory that the key with the most has taken on this node.")
+)
+
 // Prompt caches. Only the leader shows the gauges.
 var (
 	cacheReads = counter("quorate_cache_read_tokens_total",

@@ -47,6 +47,8 @@ func (c *collector) Collect(metrics chan<- prometheus.Metric) {
 	c.tally.follow(l.policy, l.now).show(p)
 	showRaft(p, c.node, leads)
 	c.timer.show(p)
+	p.put(busyAnswers, float64(c.node.Inflight().BusyAnswers()))
+	p.put(keyMemoryFill, c.node.Inflight().LargestKeyFill())
 	if leads {
 		l.show(p)
 		showCacheState(p, l.targets, c.recentCaches())

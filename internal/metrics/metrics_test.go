@@ -131,12 +131,12 @@ func TestAHundredThousandAgentsLeaveThePageSmall(t *testing.T) {
 func TestAnIdleAgentGivesUpItsLabel(t *testing.T) {
 	tally := newTally()
 	for i := range maxAgents {
-		tally.agent(fmt.Sprint(i), quota.Instant(i))
+		tally.agent(fmt.Sprint(i), "", quota.Instant(i))
 	}
 	if kept := tally.follow(quota.Policy{}, quota.Instant(agentIdle)).agents; len(kept) != maxAgents || kept["0"] != nil || kept[otherAgents] == nil {
 		t.Errorf("%d rows are kept, and that of the idle agent is %v", len(kept), kept["0"])
 	}
-	if tally.agent("new", 0) == tally.agents[otherAgents] || tally.agent("newer", 0) != tally.agents[otherAgents] {
+	if tally.agent("new", "", 0) == tally.agents[otherAgents] || tally.agent("newer", "", 0) != tally.agents[otherAgents] {
 		t.Error("there is not room for exactly one more")
 	}
 }
@@ -180,4 +180,14 @@ func BenchmarkApplied(b *testing.B) {
 		b.Fatalf("%v grants were counted in %d rounds", counted, b.N)
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(batch.Ops)), "ns/operation")
+}
+
+func TestOneKeysAgentsLeaveLabelsForOthers(t *testing.T) {
+	tally := newTally()
+	for i := range 10 * maxAgents {
+		tally.agent(fmt.Sprint("flood-", i), "flood", 0)
+	}
+	if tally.agent("honest", "honest", 0) == tally.agents[otherAgents] || len(tally.agents) != maxAgents+2 {
+		t.Errorf("there are %d labels, and the honest agent's is %v", len(tally.agents), tally.agents["honest"])
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/internal/admission"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/internal/service"
 	"github.com/quorate/quorate/quota"
 )
@@ -40,7 +41,7 @@ func (t *tally) applied(entry fsm.Effects, led bool) {
 		case notice.Halt != nil && notice.Halt.Cause == quota.BreakerOpen && notice.Halt.BlamesProvider():
 			t.breakerMoved(notice.Halt, led)
 		case notice.Assumed != nil && led:
-			target, _ := t.charge(notice.Assumed, entry.At)
+			target, _ := t.charge(notice.Assumed, "", entry.At)
 			target.assumed++
 		}
 	}
@@ -55,7 +56,7 @@ func (t *tally) applied(entry fsm.Effects, led bool) {
 		case result.Fact.Granted:
 			t.granted(op, result, entry.At)
 		case result.Fact.Settled:
-			t.settled(call, op.Report, entry.At)
+			t.settled(call, result.Fact.Key, op.Report, entry.At)
 		case result.Fact.WasCharged && op.Report != nil && op.Report.Failure == quota.Unreachable:
 			t.targets.row(call.Target).outcomes[classOf(op.Report)]++ // It had started, and is released, not settled.
 		}
@@ -75,7 +76,7 @@ func (t *tally) breakerMoved(halt *quota.Halt, led bool) {
 
 func (t *tally) granted(op *quota.Op, result *quota.Result, at quota.Instant) {
 	call := result.Reservation
-	target, agent := t.targets.row(call.Target), t.agent(call.Agent, at)
+	target, agent := t.targets.row(call.Target), t.agent(call.Agent, result.Fact.Key, at)
 	target.grants++
 	target.fallbacks += bit(call.Tier > 1)
 	target.diverted += bit(result.Fact.Diverted)
@@ -84,8 +85,8 @@ func (t *tally) granted(op *quota.Op, result *quota.Result, at quota.Instant) {
 	t.waits[rank(result.Fact.Priority)].observe(op.Waited.Duration())
 }
 
-func (t *tally) settled(call *quota.Reservation, report *quota.Report, at quota.Instant) {
-	target, agent := t.charge(call, at)
+func (t *tally) settled(call *quota.Reservation, key string, report *quota.Report, at quota.Instant) {
+	target, agent := t.charge(call, key, at)
 	target.outcomes[classOf(report)]++
 	if call.Usage.Failure != "" {
 		return
@@ -101,8 +102,8 @@ func (t *tally) settled(call *quota.Reservation, report *quota.Report, at quota.
 	}
 }
 
-func (t *tally) charge(call *quota.Reservation, at quota.Instant) (*targetCounts, *agentCounts) {
-	target, agent := t.targets.row(call.Target), t.agent(call.Agent, at)
+func (t *tally) charge(call *quota.Reservation, key string, at quota.Instant) (*targetCounts, *agentCounts) {
+	target, agent := t.targets.row(call.Target), t.agent(call.Agent, key, at)
 	target.add(call.Usage)
 	target.cache.add(call.Usage)
 	agent.add(call.Usage)
@@ -159,6 +160,12 @@ func (t *tally) follow(policy quota.Policy, now quota.Instant) counts {
 	c.refusals = t.refusals.keep(func(key refusalKey, _ *float64) bool { return pools[key.pool] })
 	c.reallocations = t.reallocations.keep(func(id quota.LimitID, _ *float64) bool { return pools[id.Pool] })
 	c.agents = t.agents.keep(func(name string, a *agentCounts) bool { return name == otherAgents || now.Sub(a.seen) < agentIdle })
+	t.labelsByKey = keyshare.Tally{}
+	for name, agent := range t.agents {
+		if name != otherAgents {
+			t.labelsByKey.Add(agent.key, 1)
+		}
+	}
 	return c
 }
 

@@ -2,6 +2,7 @@ package overview
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/quorate/quorate/quota"
@@ -11,7 +12,8 @@ const (
 	window = 15 * quota.Minute
 	step   = 10 * quota.Second
 	points = int(window/step) + 1
-	// maxAgents bounds those with a tally. Beyond it the least active fifth lose theirs.
+	// maxAgents bounds those with a tally. Beyond it a fifth lose theirs: the least active agents of the keys
+	// that have the most.
 	maxAgents = 5000
 )
 
@@ -29,6 +31,8 @@ type history struct {
 	fleet                            tally
 	agents, targets, pools, priority tallies
 	usage                            targetUsage
+	// keyOf holds the key of each of agents that has one.
+	keyOf map[string]string
 	// policy is that of the last sample.
 	policy quota.Policy
 }
@@ -40,7 +44,7 @@ type fleetPoint struct {
 
 func newHistory() *history {
 	return &history{
-		limits: map[quota.LimitID]*limitHistory{}, usage: targetUsage{},
+		limits: map[quota.LimitID]*limitHistory{}, usage: targetUsage{}, keyOf: map[string]string{},
 		agents: tallies{}, targets: tallies{}, pools: tallies{}, priority: tallies{},
 	}
 }
@@ -157,6 +161,9 @@ func (h *history) count(c *change) {
 	h.fleet.count(c)
 	h.targets.of(c.target).count(c)
 	h.agents.of(c.agent).countWithWait(c)
+	if c.fact.Key != "" {
+		h.keyOf[c.agent] = c.fact.Key
+	}
 	if c.fact.Granted {
 		h.priority.of(string(c.fact.Priority)).countWithWait(c)
 		if i := len(h.series) - 1 - int(max(0, h.last.Sub(floor(c.at, step))/step)); i >= 0 {
@@ -171,6 +178,11 @@ func (h *history) forget(before quota.Instant) {
 	for _, named := range []tallies{h.agents, h.targets, h.pools, h.priority} {
 		named.forget(before)
 	}
+	h.forgetKeys()
+}
+
+func (h *history) forgetKeys() {
+	maps.DeleteFunc(h.keyOf, func(agent, _ string) bool { return h.agents[agent] == nil })
 }
 
 func (h *history) trimAgents() {
@@ -180,15 +192,24 @@ func (h *history) trimAgents() {
 	type active struct {
 		name string
 		counts
+		rank int // among the agents of its key
 	}
 	all := make([]active, 0, len(h.agents))
 	for name, t := range h.agents {
-		all = append(all, active{name, t.sum()})
+		all = append(all, active{name: name, counts: t.sum()})
 	}
 	slices.SortFunc(all, func(a, b active) int { return cmp.Or(cmp.Compare(b.spend, a.spend), cmp.Compare(b.grants, a.grants)) })
+	ranked := map[string]int{}
+	for i := range all {
+		key := h.keyOf[all[i].name]
+		all[i].rank = ranked[key]
+		ranked[key]++
+	}
+	slices.SortStableFunc(all, func(a, b active) int { return cmp.Compare(a.rank, b.rank) })
 	kept := make(tallies, maxAgents) // A map does not shrink.
 	for _, agent := range all[:maxAgents*4/5] {
 		kept[agent.name] = h.agents[agent.name]
 	}
 	h.agents = kept
+	h.forgetKeys()
 }

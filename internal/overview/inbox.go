@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -31,6 +32,8 @@ type inbox struct {
 	changes []change
 	taken   []change // reused, because growing it afresh each second cost more than the ledger did
 	filling chan struct{}
+	// late counts the changes in the second half of the inbox, of which each key has its share.
+	late keyshare.Tally
 }
 
 func (in *inbox) put(entry fsm.Effects) {
@@ -56,7 +59,7 @@ func (in *inbox) put(entry fsm.Effects) {
 }
 
 func (in *inbox) add(at quota.Instant, fact quota.Fact, r *quota.Reservation, waited quota.Millis) {
-	if len(in.changes) < maxChanges {
+	if in.takes(fact.Key) {
 		if len(in.changes) == cap(in.changes) {
 			in.changes = slices.Grow(in.changes, len(in.changes)) // append grows a large slice in small steps
 		}
@@ -67,11 +70,22 @@ func (in *inbox) add(at quota.Instant, fact quota.Fact, r *quota.Reservation, wa
 	}
 }
 
+func (in *inbox) takes(key string) bool {
+	if len(in.changes) < maxChanges/2 {
+		return true
+	}
+	fits := in.late.Fits(key, 1, maxChanges/2)
+	if fits {
+		in.late.Add(key, 1)
+	}
+	return fits
+}
+
 // take returns changes that are valid until it is called again.
 func (in *inbox) take() []change {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.changes, in.taken = in.taken[:0], in.changes
+	in.changes, in.taken, in.late = in.taken[:0], in.changes, keyshare.Tally{}
 	return in.taken
 }
 

@@ -28,7 +28,7 @@ type Config struct {
 	AdminKey string
 	// MaxVersion holds the ledger's version down, so that an upgrade can be undone. 0 does not.
 	MaxVersion int
-	// Inflight, if set, is charged for the waiters that other nodes forward to this one.
+	// Inflight is charged for the waiters that other nodes forward to this one. With nil it has the defaults.
 	Inflight *inflight.Limits
 	Logger   *slog.Logger
 }
@@ -55,7 +55,7 @@ type Service struct {
 
 	orphanRoom *inflight.Slots // has as much as orphans
 	underWay   underWay
-	inflight   *inflight.Limits // or nil
+	inflight   *inflight.Limits
 
 	// open ends at Drain, and with it every wait.
 	open      context.Context
@@ -68,6 +68,9 @@ type Service struct {
 func Open(cfg Config) (*Service, error) {
 	s := &Service{machine: fsm.New(), log: cfg.Logger, orphans: make(chan *quota.Op, maxOrphans)}
 	s.orphanRoom, s.inflight = inflight.NewSlots(maxOrphans), cfg.Inflight
+	if s.inflight == nil {
+		s.inflight = inflight.New(0, cfg.Logger)
+	}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
@@ -107,6 +110,9 @@ func (s *Service) Close() error {
 	return s.node.Close()
 }
 
+// Inflight returns what the requests in progress take of this node.
+func (s *Service) Inflight() *inflight.Limits { return s.inflight }
+
 // Done is closed when a fault has stopped the node.
 func (s *Service) Done() <-chan struct{} { return s.node.Done() }
 
@@ -135,9 +141,7 @@ func (s *Service) lead(term *cluster.Term) cluster.Leader {
 	leader := admission.Lead(term, s.machine)
 	leader.Watch(s.answered)
 	leader.LimitVersion(term.Supported)
-	if s.inflight != nil {
-		leader.LimitMemory(s.inflight.Hold)
-	}
+	leader.LimitMemory(s.inflight.Hold)
 	s.leader.Store(leader)
 	return office{Leader: leader, service: s}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota"
 )
@@ -91,6 +92,16 @@ func isQueueFull(result quota.Result) bool {
 
 func areAllQueueFull(results []quota.Result) bool {
 	return !slices.ContainsFunc(results, func(result quota.Result) bool { return !isQueueFull(result) })
+}
+
+// warnOfFullTables names a key whose calls are refused for lack of room in a table or a queue.
+func warnOfFullTables(ctx context.Context, key string, results []quota.Result) {
+	for _, result := range results {
+		if isQueueFull(result) || result.Refusal != nil && result.Refusal.Code == quota.LedgerFull {
+			inflight.WarnOfKey(ctx, key, result.Refusal.Detail)
+			return
+		}
+	}
 }
 
 // answerRepeats replaces each queue_full with the ledger's own answer, if the ledger knows the reserve's id.

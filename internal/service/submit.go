@@ -76,6 +76,7 @@ func (s *Service) Submit(ctx context.Context, batch quota.Batch) (answer Answer,
 			err = afterEffects(err)
 		}
 	}
+	warnOfFullTables(ctx, caller.Holder(), answer.Results)
 	switch {
 	case ctx.Err() != nil:
 		s.adopt(generated, outcome, err)

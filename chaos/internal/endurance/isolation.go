@@ -76,7 +76,7 @@ func isolationPolicy(providerURL string) string {
 		wide = append(wide, fmt.Sprint("model-", i))
 		fmt.Fprintf(&text, "  %s: {parent: org, %s}\n", wide[i], roomy)
 	}
-	fmt.Fprintf(&text, "routes:\n  wide: [[%s]]\n", strings.Join(wide, ", "))
+	fmt.Fprintf(&text, "routes:\n  wide: {tiers: [[%s]]}\n", strings.Join(wide, ", "))
 	// One profile for all, so that nothing but its key sets the flood apart.
 	text.WriteString("agents:\n  '*': {calibrate: true, run_limits: {tokens: 1000M}}\n")
 	return text.String()

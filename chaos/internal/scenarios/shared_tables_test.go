@@ -178,7 +178,7 @@ func TestSafelyBoundsTheWorkOfABatchOnAWideRoute(t *testing.T) {
 	for i := range 300 {
 		targets, names = append(targets, fmt.Sprintf("t%d: {limits: {rpm: 1M}}", i)), append(names, fmt.Sprint("t", i))
 	}
-	s := begin(t, 1, fmt.Sprintf("targets: {%s}\nroutes: {m: [[%s]]}", strings.Join(targets, ", "), strings.Join(names, ", ")))
+	s := begin(t, 1, fmt.Sprintf("targets: {%s}\nroutes: {m: {tiers: [[%s]]}}", strings.Join(targets, ", "), strings.Join(names, ", ")))
 	batchOf := func(n int, atomic bool) ([]wire.Result, error) {
 		batch := wire.BatchRequest{Atomic: atomic}
 		for range n {

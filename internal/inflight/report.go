@@ -1,0 +1,46 @@
+package inflight
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// warnEvery is the least time between two warnings about one key.
+const warnEvery = time.Minute
+
+// NoteError counts a request that ends with err, if that is a *Busy. ctx is the request's.
+func NoteError(ctx context.Context, key string, err error) {
+	if busy, isBusy := errors.AsType[*Busy](err); isBusy {
+		limitsOf(ctx).busy.Add(1)
+		WarnOfKey(ctx, key, busy.Detail)
+	}
+}
+
+// WarnOfKey tells the operator which key has run into a full table, queue or buffer. ctx is its request's.
+func WarnOfKey(ctx context.Context, key, detail string) {
+	l := limitsOf(ctx)
+	if key != "" && l.pacerOf(key).isTimeToWarn(time.Now()) {
+		l.log.Warn("a key has reached a limit; quorate keys list shows whose it is", "key", key, "limit", detail)
+	}
+}
+
+func (p *pacer) isTimeToWarn(now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	isTime := now.Sub(p.warned) >= warnEvery
+	if isTime {
+		p.warned = now
+	}
+	return isTime
+}
+
+// BusyAnswers counts the requests that the node has had no room for.
+func (l *Limits) BusyAnswers() int64 { return l.busy.Load() }
+
+// LargestKeyFill returns the part of its memory that the key with the most has taken, from 0 to about 1.
+func (l *Limits) LargestKeyFill() float64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return float64(l.held.bytes.Largest()) / float64(l.keyBytes)
+}
