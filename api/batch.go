@@ -40,7 +40,6 @@ func (d *door) batch(w http.ResponseWriter, r *http.Request) error {
 	if refusal := answer.Results[0].Refusal; batch.Atomic && refusal != nil {
 		return refusal
 	}
-	delayRefusals(r.Context(), answer.Results)
 	writeResults(w, batch.Ops, answer)
 	return nil
 }

@@ -56,15 +56,10 @@ func serveWithinLimits(to route, w http.ResponseWriter, r *http.Request) (err er
 		request.MarkCostly()
 		w = costlyWriter{w, request}
 	}
-	err = checkQuery(r.URL.RawQuery, to.parameters)
-	if err == nil {
-		err = to.handle(w, r.WithContext(ctx))
+	if err := checkQuery(r.URL.RawQuery, to.parameters); err != nil {
+		return err
 	}
-	if err != nil {
-		request.DropBody()
-		request.DelayRefusal(ctx, 0)
-	}
-	return err
+	return to.handle(w, r.WithContext(ctx))
 }
 
 // costlyWriter ends its request's turn before it writes, since a caller may be slow to read.
@@ -95,7 +90,11 @@ func holdOps(ctx context.Context, ops []quota.Op) error {
 	if !slices.ContainsFunc(ops, func(op quota.Op) bool { return op.Verb != quota.Reserve }) {
 		request.SetPurpose(inflight.Ordinary)
 	}
-	return request.Take(len(ops) * bytesPerOp)
+	if err := request.Take(len(ops) * bytesPerOp); err != nil {
+		return err
+	}
+	request.EndTurn()
+	return request.Pace(ctx, time.Duration(len(ops))*inflight.OpWork)
 }
 
 // takeTurn is for costly work that follows no wait for other nodes. The turn ends before the reply is written.
@@ -103,17 +102,4 @@ func takeTurn(ctx context.Context) error {
 	patient, cancel := context.WithTimeout(ctx, turnPatience)
 	defer cancel()
 	return inflight.Of(ctx).TakeTurn(patient)
-}
-
-// delayRefusals slows a key whose batches are refused in bulk.
-func delayRefusals(ctx context.Context, results []quota.Result) {
-	refused := 0
-	for _, result := range results {
-		if result.Refusal != nil {
-			refused++
-		}
-	}
-	if refused == len(results) {
-		inflight.Of(ctx).DelayRefusal(ctx, refused)
-	}
 }

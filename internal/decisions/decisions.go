@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/internal/service"
 )
 
@@ -32,10 +33,20 @@ func Open(node *service.Service, w io.Writer, log *slog.Logger) (closeLog func()
 	return sync.OnceFunc(j.close)
 }
 
+// expiries stands for a key in the buffer. One key can cause any number, which must not crowd out other lines.
+const expiries = "expiries"
+
+// buffered is a record, and the key whose share of the buffer it takes.
+type buffered struct {
+	record
+	key string
+}
+
 type journal struct {
 	w       io.Writer
 	log     *slog.Logger
-	records chan record
+	records chan buffered
+	room    *inflight.Slots // has as much as records
 
 	// Losses that the journal, and the node's log, have yet to tell of.
 	unwritten, unreported atomic.Int64
@@ -50,7 +61,7 @@ func begin(w io.Writer, log *slog.Logger) *journal {
 		log = slog.New(slog.DiscardHandler)
 	}
 	j := &journal{
-		w: w, log: log, records: make(chan record, maxBuffered),
+		w: w, log: log, records: make(chan buffered, maxBuffered), room: inflight.NewSlots(maxBuffered),
 		closing: make(chan struct{}), drained: make(chan struct{}), reported: make(chan struct{}),
 	}
 	go j.drain()
@@ -62,7 +73,7 @@ func (j *journal) submitted(s service.Submission) {
 	now := time.Now()
 	for i := range s.Batch.Ops {
 		if r, logged := recordOf(s, i, now); logged {
-			j.add(r)
+			j.add(s.Batch.Ops[i].Key, r)
 		}
 	}
 }
@@ -73,16 +84,22 @@ func (j *journal) applied(entry fsm.Effects, led bool) {
 		return
 	}
 	for _, call := range entry.Expiries {
-		j.add(expiryOf(call, time.Now()))
+		j.add(expiries, expiryOf(call, time.Now()))
 	}
 }
 
-func (j *journal) add(r record) {
-	select {
-	case j.records <- r:
-	default:
+func (j *journal) add(key string, r record) {
+	if j.room.TryAcquire(key) {
+		j.records <- buffered{r, key}
+	} else {
 		j.lose(1)
 	}
+}
+
+// taken gives a record's room back, and returns it.
+func (j *journal) taken(b buffered) record {
+	j.room.Release(b.key)
+	return b.record
 }
 
 func (j *journal) lose(records int64) {
@@ -96,7 +113,7 @@ func (j *journal) drain() {
 	for {
 		select {
 		case r := <-j.records:
-			lines = j.write(appendLine(lines[:0], r))
+			lines = j.write(appendLine(lines[:0], j.taken(r)))
 		case <-j.closing:
 			// Callers may still be adding, so an empty buffer is not waited for.
 			for range len(j.records) + 1 {
@@ -111,7 +128,7 @@ func (j *journal) drain() {
 // the slice for another use.
 func (j *journal) write(lines []byte) []byte {
 	for len(j.records) > 0 && len(lines) < maxWriteBytes {
-		lines = appendLine(lines, <-j.records)
+		lines = appendLine(lines, j.taken(<-j.records))
 	}
 	if len(lines) > 0 {
 		if sent, err := j.send(lines); err != nil {

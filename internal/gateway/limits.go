@@ -42,14 +42,10 @@ func (c *call) withinLimits(serve func() error) (err error) {
 	}
 	defer c.callsByKey.Release(key)
 
-	err = c.held.TakeSocket(upstreamBytes)
-	if err == nil {
-		err = serve()
+	if err := c.held.TakeSocket(upstreamBytes); err != nil {
+		return err
 	}
-	if err != nil && c.attempts == 0 {
-		c.held.DelayRefusal(ctx, 0)
-	}
-	return err
+	return serve()
 }
 
 // countReply counts the memory that the call's reply now takes, and reports false if that is more than

@@ -84,10 +84,16 @@ func (r *Request) ReadBody(ctx context.Context, pool *BodyPool, body Body) ([]by
 		if 2*next > whole {
 			next = whole
 		}
+		began := time.Now()
+		if err := r.Pace(ctx, time.Duration(next-len(data))*workPerKiB>>10); err != nil {
+			return nil, err
+		}
 		if !r.growBody(next*pool.Copies, whileAmple) {
 			if err := r.awaitBodyRoom(ctx, whole*pool.Copies); err != nil {
 				return nil, err
 			}
+		}
+		if time.Since(began) >= firstBodyPause {
 			body.Resume()
 		}
 		data = append(make([]byte, 0, next), data...)

@@ -25,9 +25,6 @@ const (
 	// One of the endingParts of a key's room is kept for requests that end calls, so that its waiters cannot keep
 	// out the settles that they wait for.
 	endingParts = 8
-
-	// A key counts as active for activeFor after a request.
-	activeFor = 2 * time.Second
 )
 
 // Busy is the error of a request that a node has no room for. The request has had no effect.
@@ -43,20 +40,15 @@ type Limits struct {
 	sockets  int
 	log      *slog.Logger
 	busy     atomic.Int64
+	throttle *throttle
 	// anonymous has the connections that have shown no key, and unfinished those in the middle of long headers.
 	anonymous, unfinished connList
 
 	mu   sync.Mutex
 	held struct{ bytes, sockets keyshare.Tally }
-	// latest is the last request's key, and previous the last that differs from it.
-	latest, previous activity
-	// pacers has one for each key that has needed it. A cluster's keys are bounded, so it is too.
-	pacers map[string]*pacer
-}
-
-type activity struct {
-	key string
-	at  time.Time
+	// These have the keys that have needed them. A cluster's keys are bounded, so they are too.
+	turns  map[string]chan struct{}
+	warned map[string]time.Time
 }
 
 // New returns the limits of a node on which one key may take keyBytes, or with 0 the default.
@@ -68,7 +60,8 @@ func New(keyBytes int, log *slog.Logger) *Limits {
 
 func newLimits(keyBytes, files int) *Limits {
 	// An eighth of the files is for the ledger, the peers and idle connections to providers.
-	l := &Limits{keyBytes: keyBytes, log: slog.New(slog.DiscardHandler), pacers: map[string]*pacer{}}
+	l := &Limits{keyBytes: keyBytes, log: slog.New(slog.DiscardHandler), throttle: newThrottle()}
+	l.turns, l.warned = map[string]chan struct{}{}, map[string]time.Time{}
 	l.anonymous.size, l.unfinished.size = min(maxAnonymous, files/8), maxUnfinishedBytes
 	l.sockets = files - files/8 - l.anonymous.size
 	return l
@@ -138,22 +131,4 @@ func (l *Limits) Hold(key string, bytes int) (release func(), err error) {
 		return nil, err
 	}
 	return func() { l.give(key, held) }, nil
-}
-
-func (l *Limits) noteActive(key string, now time.Time) {
-	if key != l.latest.key {
-		l.previous = l.latest
-	}
-	l.latest = activity{key, now}
-}
-
-// isContended reports whether a key must share the processor with others that are active.
-func (l *Limits) isContended(key string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	other := l.latest
-	if other.key == key {
-		other = l.previous
-	}
-	return key != "" && time.Since(other.at) < activeFor
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -127,43 +128,62 @@ func TestLargeBodiesTakeTurnsAndAllArrive(t *testing.T) {
 	}
 }
 
-func TestAKeyRestsAfterCostlyWorkOnlyWhileOthersAreActive(t *testing.T) {
+// throttleAfter returns a throttle after two seconds in which each key caused work at so many cores.
+func throttleAfter(lag time.Duration, rates map[string]float64, readers ...string) *throttle {
+	t := newThrottle()
+	t.isTicking = true // The test ticks.
+	for range 2 * time.Second / throttleTick {
+		for key, rate := range rates {
+			t.charge(key, time.Duration(rate*float64(throttleTick+lag)), !slices.Contains(readers, key))
+		}
+		t.tick(time.Now(), throttleTick+lag)
+	}
+	return t
+}
+
+func TestOnlyADominantKeyOnACongestedNodeIsThrottled(t *testing.T) {
+	const congested = 2 * congestedLag
 	synctest.Test(t, func(t *testing.T) {
-		l := New(0, nil)
-		l.pacers["flood"] = &pacer{turns: make(chan struct{}, 1)}
-		twoTurns := func() time.Duration {
-			began := time.Now()
-			for range 2 {
-				r := mustBegin(t, l, "flood")
-				if err := r.TakeTurn(t.Context()); err != nil {
-					t.Fatal(err)
-				}
-				time.Sleep(100 * time.Millisecond)
-				r.End()
+		for name, c := range map[string]struct {
+			throttle *throttle
+			want     string
+		}{
+			"a flood":         {throttleAfter(congested, map[string]float64{"flood": 1, "honest": 0.01}), "flood"},
+			"time to spare":   {throttleAfter(0, map[string]float64{"busy": 1, "honest": 0.01}), ""},
+			"equals":          {throttleAfter(congested, map[string]float64{"a": 1, "b": 0.5}), ""},
+			"a lone fleet":    {throttleAfter(congested, map[string]float64{"fleet": 1, "scraper": 0.01}, "scraper"), ""},
+			"an admin's load": {throttleAfter(congested, map[string]float64{"": 1, "honest": 0.01}), ""},
+		} {
+			if c.throttle.key != c.want {
+				t.Errorf("%s: %q is throttled, want %q", name, c.throttle.key, c.want)
 			}
-			return time.Since(began)
 		}
-		alone := twoTurns()
-		mustBegin(t, l, "honest")
-		if beside := twoTurns(); alone != 200*time.Millisecond || beside != 500*time.Millisecond {
-			t.Errorf("two turns took %v alone, and %v beside another key", alone, beside)
-		}
-		time.Sleep(time.Second)
 	})
 }
 
-func TestOnlyAFloodOfRefusalsIsDelayed(t *testing.T) {
-	var p pacer
-	now := time.Now()
-	for n := range 10_000 {
-		delay := p.chargeRefusal(now, refusalGap)
-		if delay > longestRefusalDelay || (delay > 0) != (n >= 200) {
-			t.Fatalf("refusal %d is delayed by %v", n, delay)
+func TestAThrottledKeyGoesAtItsRateUntilTheCongestionEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		throttled := throttleAfter(2*congestedLag, map[string]float64{"flood": 1, "honest": 0.01})
+		hundredRequests := func(key string) time.Duration {
+			began := time.Now()
+			for range 100 {
+				if err := throttled.pace(t.Context(), key, requestWork, true, nil); err != nil {
+					t.Fatal(err)
+				}
+			}
+			return time.Since(began)
 		}
-	}
-	if delay := p.chargeRefusal(now.Add(time.Second), refusalGap); delay > 0 {
-		t.Errorf("a second later, one is delayed by %v", delay)
-	}
+		want := time.Duration(float64(99*requestWork)/leastRate) - throttleTick
+		if flood, honest := hundredRequests("flood"), hundredRequests("honest"); flood != want || honest != 0 {
+			t.Errorf("the flood took %v, want %v, and the honest key %v", flood, want, honest)
+		}
+		for range 15 * time.Second / throttleTick {
+			throttled.tick(time.Now(), throttleTick)
+		}
+		if throttled.key != "" {
+			t.Errorf("the flood is still held to %v cores", throttled.rate)
+		}
+	})
 }
 
 func TestConnectionsWithoutAKeyMakeWayForNewOnes(t *testing.T) {

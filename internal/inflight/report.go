@@ -20,17 +20,17 @@ func NoteError(ctx context.Context, key string, err error) {
 // WarnOfKey tells the operator which key has run into a full table, queue or buffer. ctx is its request's.
 func WarnOfKey(ctx context.Context, key, detail string) {
 	l := limitsOf(ctx)
-	if key != "" && l.pacerOf(key).isTimeToWarn(time.Now()) {
+	if key != "" && l.isTimeToWarn(key, time.Now()) {
 		l.log.Warn("a key has reached a limit; quorate keys list shows whose it is", "key", key, "limit", detail)
 	}
 }
 
-func (p *pacer) isTimeToWarn(now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	isTime := now.Sub(p.warned) >= warnEvery
+func (l *Limits) isTimeToWarn(key string, now time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	isTime := now.Sub(l.warned[key]) >= warnEvery
 	if isTime {
-		p.warned = now
+		l.warned[key] = now
 	}
 	return isTime
 }

@@ -15,6 +15,9 @@ const (
 	unreadBodyBytes = 1 << 20
 )
 
+// bodyTimeAfterWait keeps a wait at the throttle from using up the time for sending a body.
+const bodyTimeAfterWait = throttlePatience + 5*time.Second
+
 // Request is what one request holds. It is for the goroutine of its handler.
 type Request struct {
 	limits  *Limits
@@ -56,16 +59,37 @@ func Begin(ctx context.Context, w http.ResponseWriter, r *http.Request, key stri
 		w.Header().Set("Connection", "close")
 	}
 	if err != nil {
+		request.delayRefusal(ctx)
+		return nil, err
+	}
+	allowForWait := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeAfterWait)) }
+	if r.ContentLength == 0 {
+		allowForWait = nil // A deadline would end the server's watch for a caller that hangs up.
+	}
+	err = request.limits.throttle.pace(ctx, key, requestWork, r.Method != http.MethodGet, allowForWait)
+	if err != nil {
+		request.End()
 		return nil, err
 	}
 	return context.WithValue(ctx, requestKey{}, request), nil
+}
+
+// delayRefusal keeps a throttled key that has no room from trying again at once. An HTTP/2 connection
+// carries many requests, whose memory nothing would count meanwhile.
+func (r *Request) delayRefusal(ctx context.Context) {
+	if !r.limits.throttle.charge(r.key, requestWork, false) || r.isHTTP2 {
+		return
+	}
+	select {
+	case <-time.After(throttlePatience):
+	case <-ctx.Done():
+	}
 }
 
 func (r *Request) begin(c *conn) error {
 	l := r.limits
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.noteActive(r.key, time.Now())
 	needs := r.held
 	isNew := c != nil && !c.isClosed && (!c.isOwned || c.key != r.key)
 	if isNew {

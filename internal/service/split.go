@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/internal/inflight"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -57,7 +59,7 @@ func (s *Service) commitBatch(ctx context.Context, batch quota.Batch, w waiting)
 	for _, p := range parts {
 		command := batch
 		command.Ops = p.ops
-		outcome, err := s.commitWork(ctx, fsm.Command{Batch: &command}, w, p.work)
+		outcome, err := s.commitPart(ctx, command, w, p.work)
 		if refusal := outcome.Refusal; refusal != nil && refusal.Code == quota.QueueFull {
 			outcome.Results, err = slices.Repeat([]quota.Result{{Refusal: refusal}}, len(p.ops)), nil
 		}
@@ -72,6 +74,16 @@ func (s *Service) commitBatch(ctx context.Context, batch quota.Batch, w waiting)
 		all.Now, all.Results = max(all.Now, outcome.Now), append(all.Results, outcome.Results...)
 	}
 	return all, nil
+}
+
+// commitPart first charges the caller's key for the targets beyond one for each operation, which its request has not paid for.
+func (s *Service) commitPart(ctx context.Context, batch quota.Batch, w waiting, work int) (fsm.Outcome, error) {
+	if further := work - len(batch.Ops); further > 0 {
+		if err := inflight.Of(ctx).Pace(ctx, time.Duration(further)*inflight.OpWork); err != nil {
+			return fsm.Outcome{}, err
+		}
+	}
+	return s.commitWork(ctx, fsm.Command{Batch: &batch}, w, work)
 }
 
 // afterEffects turns an error that promises no effect into one that does not.

@@ -16,9 +16,9 @@ import (
 
 const (
 	wideTargets = 300
-	// fillTime bounds a stage that ends once the ledger is full.
+	// fillTime bounds the part of a stage that goes on until the ledger is full.
 	fillTime = 45 * time.Second
-	// A stage that does not end by itself lasts stageRuns times Config.Duration.
+	// A stage is measured for stageRuns times Config.Duration.
 	stageRuns = 5
 )
 
@@ -26,7 +26,7 @@ const (
 type stage struct {
 	name       string
 	behaviours []flood.Behaviour
-	// fills says that it ends once the ledger is full, and leaderOnly that it all goes to one node.
+	// fills says that it goes on unmeasured until the ledger is full, and leaderOnly that it all goes to one node.
 	fills, leaderOnly bool
 }
 
@@ -44,15 +44,15 @@ func attacks() []attack {
 			{name: "Wide batches, single reserves, reads", behaviours: []flood.Behaviour{
 				flood.WideBatches, flood.SmallRequests, flood.Reads,
 			}},
-			{name: "Open calls, until full", behaviours: []flood.Behaviour{flood.OpenCalls}, fills: true},
+			{name: "6,000 streams at the leader", leaderOnly: true, behaviours: []flood.Behaviour{
+				flood.GatewayCalls.Over(6000),
+			}},
+			{name: "Open calls", behaviours: []flood.Behaviour{flood.OpenCalls}, fills: true},
 			everything,
 		}},
 		{name: "128 bytes", longNames: true, stages: []stage{
-			{name: "New names and ids, until full", fills: true, behaviours: []flood.Behaviour{
+			{name: "New names and ids", fills: true, behaviours: []flood.Behaviour{
 				flood.NewNames, flood.ExpiredCalls.Over(1), flood.BlockedIDs.Over(1),
-			}},
-			{name: "6,000 streams at the leader", leaderOnly: true, behaviours: []flood.Behaviour{
-				flood.GatewayCalls.Over(6000), flood.UnfinishedHeaders,
 			}},
 			{name: "Large bodies at the leader", leaderOnly: true, behaviours: []flood.Behaviour{
 				flood.LargeSettles, flood.StalledBodies, flood.UnsentBodies,
@@ -133,6 +133,12 @@ func (cfg Config) withstand(ctx context.Context, a attack) error {
 		if err := cfg.isolationRow(r, a, s.name, beside, quiet, summary(outcomes)); err != nil {
 			return err
 		}
+		if s.fills { // A flood that is throttled may not have got there. Alone, it does.
+			plan.Duration = fillTime
+			if _, err := flood.Run(ctx, plan, s.played()...); err != nil {
+				return err
+			}
+		}
 	}
 	return ctx.Err()
 }
@@ -149,9 +155,6 @@ func (cfg Config) floodOf(ctx context.Context, r *rig, s stage) (flood.Config, e
 	plan := flood.Config{
 		Addrs: r.addrs(), Agent: "flood-", Route: roomyTarget, WideRoute: "wide", ScarceRoute: scarceTarget, Model: slowModel,
 		Duration: stageRuns * cfg.Duration,
-	}
-	if s.fills {
-		plan.Duration = fillTime
 	}
 	if s.leaderOnly {
 		leader, err := r.Leader(ctx)

@@ -96,9 +96,13 @@ var (
 	})
 )
 
+// reserve keeps to one agent, as each new one may need a run, and the runs would be full before any other table.
 func (c *conn) reserve(id, route, more string) string {
-	return fmt.Sprintf(`{"op":"reserve","id":%q,"agent":%q,"route":%q,"input_tokens":1%s}`,
-		id, c.name(c.Agent), route, more)
+	return reserveAs(c.padded(c.Agent), id, route, more)
+}
+
+func reserveAs(agent, id, route, more string) string {
+	return fmt.Sprintf(`{"op":"reserve","id":%q,"agent":%q,"route":%q,"input_tokens":1%s}`, id, agent, route, more)
 }
 
 func (c *conn) loneReserve(route, more string) []byte {
@@ -130,7 +134,7 @@ func sendNewNames(c *conn) error {
 		}
 		unsettled = c.name("n")
 		const fields = `,"start":true,"cached_input_tokens":1,"run":%q,"session":%q,"pin":true`
-		return c.reserve(unsettled, c.Route, fmt.Sprintf(fields, c.name("r"), c.name("s")))
+		return reserveAs(c.name(c.Agent), unsettled, c.Route, fmt.Sprintf(fields, c.name("r"), c.name("s")))
 	})
 }
 

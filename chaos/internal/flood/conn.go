@@ -131,7 +131,10 @@ func (c *conn) awaitClose() error {
 
 // name returns one that the flood has not used yet.
 func (c *conn) name(prefix string) string {
-	name := prefix + c.prefix + strconv.FormatInt(c.names.Add(1), 36)
+	return c.padded(prefix + c.prefix + strconv.FormatInt(c.names.Add(1), 36))
+}
+
+func (c *conn) padded(name string) string {
 	if c.LongNames {
 		name += strings.Repeat("_", max(0, longestName-len(name)))
 	}
