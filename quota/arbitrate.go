@@ -2,6 +2,7 @@ package quota
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -113,20 +114,25 @@ func (v view) rate(options []option, w Weights) {
 		return int64(o.Price.cost(&Usage{InputTokens: e.InputTokens, CachedInputTokens: e.CachedInputTokens, OutputTokens: e.OutputTokens}))
 	}
 	latency := func(o *option) int64 { return int64(o.usualLength) }
+	// Options come tier by tier, so the best of each is found once.
+	tier, leastCost, leastLatency := -1, int64(0), int64(0)
 	for i := range options {
 		o := &options[i]
 		if !o.fits() {
 			continue
 		}
-		cheapest, fastest := cost(o), latency(o)
-		for j := range options {
-			if peer := &options[j]; peer.fits() && peer.terms.Tier == o.terms.Tier {
-				if price := cost(peer); price >= 0 {
-					cheapest = min(cheapest, price)
+		if o.terms.Tier != tier {
+			tier, leastCost, leastLatency = o.terms.Tier, math.MaxInt64, math.MaxInt64
+			for j := range options {
+				if peer := &options[j]; peer.fits() && peer.terms.Tier == tier {
+					if price := cost(peer); price >= 0 {
+						leastCost = min(leastCost, price)
+					}
+					leastLatency = min(leastLatency, cmp.Or(latency(peer), leastLatency))
 				}
-				fastest = min(fastest, cmp.Or(latency(peer), fastest))
 			}
 		}
+		cheapest, fastest := min(cost(o), leastCost), min(latency(o), leastLatency)
 		r := &o.rating
 		r.Tokens, r.Requests, r.Filling = v.spare(o)
 		r.Latency = part(fastest, latency(o)) // One that has not been tried lately deserves a trial.

@@ -12,7 +12,7 @@ import (
 )
 
 // leastMemoryLimit leaves room within 1 GiB for mapped files, and for a burst between two collections.
-const leastMemoryLimit = 704 << 20
+const leastMemoryLimit = 800 << 20
 
 // keyMemory returns what one key's requests may take. That is always enough for two of the largest bodies.
 func (s *serveFlags) keyMemory() int {

@@ -1,6 +1,7 @@
 package inflight
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"net"
@@ -15,12 +16,15 @@ const (
 	maxAnonymous   = 2048
 	anonymousGrace = 500 * time.Millisecond
 
-	// Headers that have not ended may take memoryPerHeaderByte for each byte read. Those beyond shortHeaderBytes
-	// have maxUnfinishedBytes together, and beyond that the oldest connection is closed.
-	memoryPerHeaderByte = 20
-	shortHeaderBytes    = 512
-	longestHeaderBytes  = 24 << 10
-	maxUnfinishedBytes  = 64 << 20
+	// Headers that have not ended may take this much memory for each byte read, besides that of each line.
+	// Under TLS the lines cannot be counted, so they are taken to be as short as can be.
+	memoryPerPlainByte = 3
+	memoryPerTLSByte   = 20
+	longestHeaderBytes = 24 << 10
+	// Those that take more than shortHeaderMemory have maxUnfinishedBytes together, and beyond that the
+	// oldest connection is closed.
+	shortHeaderMemory  = 10 << 10
+	maxUnfinishedBytes = 64 << 20
 )
 
 // Listen returns a listener whose connections count against the limits. Put TLS around it, not within it.
@@ -47,8 +51,10 @@ func (l listener) Accept() (net.Conn, error) {
 type conn struct {
 	*net.TCPConn
 	limits *Limits
-	// headerBytes is what has been read of the next request, or inRequest once its headers have ended.
-	headerBytes atomic.Int64
+	// headerMemory is what the next request may have taken so far, or inRequest once its headers have ended.
+	headerMemory atomic.Int64
+	// Only Read uses these.
+	hasRead, isTLS bool
 
 	// Limits.mu guards these.
 	key               string
@@ -61,17 +67,31 @@ var connCost = cost{bytes: connectionBytes, sockets: 1}
 
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
-	before := c.headerBytes.Load()
-	read := min(before+int64(n), longestHeaderBytes)
-	if before != inRequest && n > 0 && c.headerBytes.CompareAndSwap(before, read) && read > shortHeaderBytes {
-		c.limits.unfinished.set(c, int(read)*memoryPerHeaderByte)
+	before := c.headerMemory.Load()
+	if n == 0 || before == inRequest {
+		return n, err
+	}
+	memory := min(before+int64(c.memoryOf(p[:n])), longestHeaderBytes*memoryPerTLSByte)
+	if c.headerMemory.CompareAndSwap(before, memory) && memory > shortHeaderMemory {
+		c.limits.unfinished.set(c, int(memory))
 		c.limits.unfinished.closeExcess(0)
 	}
 	return n, err
 }
 
+func (c *conn) memoryOf(read []byte) int {
+	const tlsHandshake = 0x16
+	if !c.hasRead {
+		c.hasRead, c.isTLS = true, read[0] == tlsHandshake
+	}
+	if c.isTLS {
+		return len(read) * memoryPerTLSByte
+	}
+	return len(read)*memoryPerPlainByte + bytes.Count(read, []byte{'\n'})*headerLineBytes
+}
+
 func (c *conn) resetHeaders(to int64) {
-	if c.headerBytes.Swap(to) > shortHeaderBytes {
+	if c.headerMemory.Swap(to) > shortHeaderMemory {
 		c.limits.unfinished.remove(c)
 	}
 }

@@ -177,7 +177,7 @@ func TestAThrottledKeyGoesAtItsRateUntilTheCongestionEnds(t *testing.T) {
 		if flood, honest := hundredRequests("flood"), hundredRequests("honest"); flood != want || honest != 0 {
 			t.Errorf("the flood took %v, want %v, and the honest key %v", flood, want, honest)
 		}
-		for range 15 * time.Second / throttleTick {
+		for range 30 * time.Second / throttleTick {
 			throttled.tick(time.Now(), throttleTick)
 		}
 		if throttled.key != "" {
@@ -187,13 +187,13 @@ func TestAThrottledKeyGoesAtItsRateUntilTheCongestionEnds(t *testing.T) {
 }
 
 func TestConnectionsWithoutAKeyMakeWayForNewOnes(t *testing.T) {
-	for name, sent := range map[string]string{"silent": "", "in long headers": "GET / HTTP/1.1\r\nX: " + strings.Repeat("x", 2000)} {
+	for name, sent := range map[string]string{"silent": "", "in long headers": "GET / HTTP/1.1\r\nX: " + strings.Repeat("x", 4000)} {
 		t.Run(name, func(t *testing.T) {
 			l := New(0, nil)
 			if sent == "" {
 				l.anonymous.size = 3
 			}
-			l.unfinished.size = 3 * len(sent) * memoryPerHeaderByte
+			l.unfinished.size = 3 * (len(sent)*memoryPerPlainByte + headerLineBytes)
 			server := httptest.NewUnstartedServer(http.NotFoundHandler())
 			server.Listener, server.Config.ConnState = l.Listen(server.Listener), ConnState
 			server.Start()

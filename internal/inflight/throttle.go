@@ -26,8 +26,8 @@ const (
 	throttlePatience = 10 * time.Second
 )
 
-// throttle slows the one key that congests a node's processor while other keys are calling. It halves that
-// key's rate of work at each tick that finds the node congested, and raises it gently otherwise. So it costs
+// throttle slows the one key that congests a node's processor while other keys are calling. It at least halves
+// that key's rate of work at each tick that finds the node congested, and raises it gently otherwise. So it costs
 // nothing while there is time to spare, or where no key stands out.
 type throttle struct {
 	// gate lets the throttled key's requests go one at a time, in order.
@@ -147,7 +147,8 @@ func (t *throttle) tick(now time.Time, elapsed time.Duration) bool {
 			delete(t.loads, key)
 		}
 	}
-	isCongested := elapsed-throttleTick > congestedLag
+	lag := elapsed - throttleTick
+	isCongested := lag > congestedLag
 	busiest := t.busiest()
 	others, areCalling := t.othersThan(busiest, now)
 	if isCongested && areCalling && busiest != t.key && busiest != "" && t.loads[busiest].rate > max(leastRate, dominance*others) {
@@ -160,9 +161,9 @@ func (t *throttle) tick(now time.Time, elapsed time.Duration) bool {
 	case !areCalling || t.rate > 2*float64(runtime.GOMAXPROCS(0)):
 		t.key = ""
 	case isCongested:
-		t.rate = max(leastRate, others, min(t.rate, float64(runtime.GOMAXPROCS(0)))/2)
+		t.rate = max(leastRate, others, min(t.rate, float64(runtime.GOMAXPROCS(0)))/max(2, float64(lag/congestedLag)))
 	default:
-		t.rate *= 1.05
+		t.rate *= 1.02
 	}
 	t.isTicking = len(t.loads) > 1
 	return t.isTicking

@@ -28,6 +28,8 @@ type stage struct {
 	behaviours []flood.Behaviour
 	// fills says that it goes on unmeasured until the ledger is full, and leaderOnly that it all goes to one node.
 	fills, leaderOnly bool
+	// isLong says that it lasts twice as long, since its connections take seconds to open.
+	isLong bool
 }
 
 // attack is some stages on one cluster.
@@ -38,7 +40,7 @@ type attack struct {
 }
 
 func attacks() []attack {
-	everything := stage{name: "All fifteen at once", behaviours: flood.All()}
+	everything := stage{name: "All fifteen at once", behaviours: flood.All(), isLong: true}
 	return []attack{
 		{name: "Short", stages: []stage{
 			{name: "Wide batches, single reserves, reads", behaviours: []flood.Behaviour{
@@ -155,6 +157,9 @@ func (cfg Config) floodOf(ctx context.Context, r *rig, s stage) (flood.Config, e
 	plan := flood.Config{
 		Addrs: r.addrs(), Agent: "flood-", Route: roomyTarget, WideRoute: "wide", ScarceRoute: scarceTarget, Model: slowModel,
 		Duration: stageRuns * cfg.Duration,
+	}
+	if s.isLong {
+		plan.Duration *= 2
 	}
 	if s.leaderOnly {
 		leader, err := r.Leader(ctx)
