@@ -155,7 +155,7 @@ func TestHeadroomAddsUp(t *testing.T) {
 func TestEnoughTraffic(t *testing.T) {
 	var busy script
 	for _, lane := range []string{
-		history.SteadyLane, model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane, model.RefundLane, model.LeaseLane, model.RepeatLane,
+		history.SteadyLane, model.SlotsLane, model.BudgetLane, model.WindowLane, model.BucketLane, model.RefundLane, model.LeaseLane, model.RepeatLane, model.EditsLane,
 		model.SharesLane, model.ContestLane, model.RouteLane, model.CacheLane, model.HoldLane,
 	} {
 		grant, refusal := heldCall.grant(), heldCall.full(0)

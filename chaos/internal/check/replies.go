@@ -55,6 +55,8 @@ func repliesAllowed(e *evidence) (string, error) {
 		switch {
 		case op.Garbled != "":
 			return "", fmt.Errorf("%v got a reply that cannot be read: %s", op, op.Garbled)
+		case op.RollbackTo > 0 && op.Problem != nil && op.Problem.Code == wire.PolicyChanged:
+			// An earlier change, which had got no answer, came between its reading the policy and replacing it.
 		case op.Problem != nil && !problemAllowed(op.Problem, problemsOfRequest):
 			return "", fmt.Errorf("%v got %d %w", op, op.Problem.Status, op.Problem)
 		case op.Policy != nil && op.Kind == history.KindPutPolicy && op.Policy.Source != op.Source:

@@ -23,6 +23,7 @@ var invariants = []invariant{
 	{"no period over its limit", periodsWithinLimits},
 	{"headroom adds up", headroomAddsUp},
 	{"no refund mints", noRefundMints},
+	{"no money is granted twice", noMoneyIsGrantedTwice},
 	{"input is held until it is proven", holdsLastUntilProven},
 	{"waits end on time", waitsEndOnTime},
 	{"guarantees pass the queue", guaranteesPassTheQueue},

@@ -39,6 +39,8 @@ type Rig struct {
 	Changed func()
 	// Gateway must be set before a step, too. Faults play its dishonest and unlucky callers.
 	Gateway *gatewayload.Load
+	// Editor must be set for the fault policy_edits.
+	Editor PolicyEditor
 
 	network *links.Network
 	client  *http.Client

@@ -67,6 +67,7 @@ var catalogue = []fault{
 	{kind: "false_settles", inject: falseSettles, harmless: true},
 	{kind: "false_usage", inject: falseUsage, harmless: true, onRequest: true},
 	{kind: "flood", inject: floodNodes, harmless: true, onRequest: true},
+	{kind: "policy_edits", inject: policyEdits, onRequest: true},
 	{kind: "dropped_replies", inject: droppedReplies, mild: true},
 }
 

@@ -26,6 +26,8 @@ type Op struct {
 	// Source is the file that a policy change sent, and Cursor the page that a list asked for.
 	Source string `json:"source,omitempty"`
 	Cursor string `json:"cursor,omitempty"`
+	// RollbackTo is set for a policy change that named the version whose file is Source, and did not send it.
+	RollbackTo uint64 `json:"rollback_to,omitempty"`
 
 	Headroom    *wire.Headroom        `json:"headroom,omitempty"`
 	Allocations *wire.Allocations     `json:"allocations,omitempty"`

@@ -57,7 +57,7 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 	}
 	defer rig.Close()
 	r := &run{Config: cfg, rig: rig, load: load, gateway: gateway}
-	rig.Changed, rig.Gateway = r.openDoors, gateway
+	rig.Changed, rig.Gateway, rig.Editor = r.openDoors, gateway, load
 	if err := patiently(ctx, r.start); err != nil {
 		return nil, err
 	}

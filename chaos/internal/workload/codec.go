@@ -26,6 +26,9 @@ func encode(op history.Op) request {
 	case history.KindGetPolicy:
 		return request{http.MethodGet, "/v1/policy", nil}
 	case history.KindPutPolicy:
+		if op.RollbackTo > 0 {
+			return request{http.MethodPost, "/v1/policy/rollback", fmt.Appendf(nil, `{"version": %d}`, op.RollbackTo)}
+		}
 		return request{http.MethodPut, "/v1/policy", []byte(op.Source)}
 	case history.KindBatch, history.KindAtomic:
 		batch := wire.BatchRequest{Atomic: op.Kind == history.KindAtomic, WaitMillis: unlessZero(op.WaitMillis)}

@@ -51,6 +51,7 @@ func (w *Workload) foundingPolicy() *model.Policy {
 	addRouteLane(p)
 	addReportsLane(p)
 	addConfinedLane(p)
+	budgetLayout{}.writeTo(p, 500*microDollar+1, timezone)
 	addCachingLanes(p, timezone)
 	addGatewayTargets(p, timezone, w.providerURL)
 	for _, ward := range model.Wards() {
@@ -70,6 +71,7 @@ func zoneWithoutNewMonth(t time.Time) string {
 // moveLimits keeps setting the hour's and the month's limits a little above what is used. Nothing
 // ages out of them within a run, so fixed figures would soon refuse everything.
 func (c *client) moveLimits(ctx context.Context, policy *model.Policy) {
+	editor := editor{client: c}
 	for c.pause(ctx, c.pace) {
 		read := c.send(ctx, c.anyDoor(), history.Op{Kind: history.KindHeadroom}, requestTimeout)
 		if read.Outcome != history.OK {
@@ -78,7 +80,7 @@ func (c *client) moveLimits(ctx context.Context, policy *model.Policy) {
 		for _, level := range read.Headroom.Pools {
 			c.moveLimitsOf(level, policy)
 		}
-		c.insist(ctx, c.anyDoor(), history.Op{Kind: history.KindPutPolicy, Source: policy.Source()})
+		editor.put(ctx, policy)
 		if c.chance(50) {
 			c.send(ctx, c.anyDoor(), history.Op{Kind: history.KindGetPolicy}, requestTimeout)
 		}

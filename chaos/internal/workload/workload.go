@@ -26,6 +26,7 @@ type Workload struct {
 	// a session on a worse tier, so the lanes that cache are left out and every session is pinned.
 	released  bool
 	spending  *spending
+	edits     *edits
 	doors     atomic.Pointer[[]*door]
 	adminKey  string
 	agentKeys map[string]string
@@ -35,7 +36,7 @@ type Workload struct {
 func New(seed uint64, began time.Time, released bool, providerURL string) *Workload {
 	return &Workload{
 		seed: seed, released: released, timezone: zoneWithoutNewMonth(began), providerURL: providerURL,
-		spending: newSpending(),
+		spending: newSpending(), edits: &edits{always: !released},
 	}
 }
 
@@ -87,6 +88,7 @@ func (w *Workload) Run(ctx context.Context, rec *history.Recorder) {
 	launch(model.AllocationsLane, allocationsPace, (*client).readAllocations)
 	launch(model.RepeatLane, repeatPace, (*client).repeatOpenCalls)
 	launch(model.PolicyLane, policyPace, func(c *client, ctx context.Context) { c.moveLimits(ctx, w.foundingPolicy()) })
+	launch(model.EditsLane, editsPace, (*client).spendUnderEdits)
 	clients.Wait()
 }
 

@@ -1,0 +1,137 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/chaos/internal/history"
+	"github.com/quorate/quorate/chaos/internal/model"
+)
+
+// purchase is a call of the lane edits. It cannot have been granted before may, and had been by sure.
+type purchase struct {
+	change
+	cost  int64
+	grant sighting // zero if no client saw it granted
+}
+
+// noMoneyIsGrantedTwice holds the budget of the lane edits to all of the lane's spend, under every name that it
+// has had. No grant may pass its limit, and each read must count every call once.
+func noMoneyIsGrantedTwice(e *evidence) (string, error) {
+	var bought []purchase
+	for _, t := range e.trails {
+		if t.reserve.Route == model.EditsLane {
+			grant, _ := t.sighting(granted)
+			bought = append(bought, purchase{change{t.firstAsked(reserves), t.firstSeen(granted)}, model.CostInEditsLane(t.reserve), grant})
+		}
+	}
+	versions, err := editedVersions(e)
+	if err != nil {
+		return "", err
+	}
+	for _, p := range bought {
+		limit, capped := versions.highestLimit(p)
+		if before := spentBy(bought, p.may, p.may).least; capped && before+p.cost > limit {
+			return "", fmt.Errorf("%v was granted $%v, when the lane had spent $%v and its budget was at most $%v",
+				p.grant.op, wire.USD(p.cost), wire.USD(before), wire.USD(limit))
+		}
+	}
+	for _, read := range e.reads {
+		spent := spentBy(bought, read.Call, read.Return)
+		for _, pool := range read.Headroom.Pools {
+			level, capped := pool.Limits["usd_per_month"]
+			if capped && isOfEditsLane(pool.Name) && (level.Used < spent.least || level.Used > spent.most) {
+				return "", fmt.Errorf("%v saw pool %s count $%v, where the lane had spent between $%v and $%v",
+					read, pool.Name, wire.USD(level.Used), wire.USD(spent.least), wire.USD(spent.most))
+			}
+		}
+	}
+	return fmt.Sprintf("%d calls and %d reads, under %d changes of policy", len(bought), len(e.reads), len(versions)-1), nil
+}
+
+func isOfEditsLane(pool string) bool { return strings.HasPrefix(pool, model.EditsLane+"-") }
+
+// spentBy returns what had surely been granted before one instant, and what can have been by another.
+func spentBy(bought []purchase, before, by history.Time) (spent bounds) {
+	for _, p := range bought {
+		if p.sure < before {
+			spent.least += p.cost
+		}
+		if p.may <= by {
+			spent.most += p.cost
+		}
+	}
+	return spent
+}
+
+// editedVersion is a policy that can have been in force from one instant until another.
+type editedVersion struct {
+	from, until history.Time
+	// limits holds the budget of each pool of the lane, which is 0 for none.
+	limits map[string]int64
+}
+
+type editedHistory []editedVersion
+
+// editedVersions allows a change without an answer to take effect at any later time.
+func editedVersions(e *evidence) (editedHistory, error) {
+	var replies []*history.Op
+	for i := range e.Ops {
+		if e.Ops[i].Policy != nil {
+			replies = append(replies, &e.Ops[i])
+		}
+	}
+	versionOf := func(policy *model.Policy, from history.Time, number uint64) editedVersion {
+		v := editedVersion{from: from, until: never, limits: map[string]int64{}}
+		if number > 0 {
+			_, v.until = spanOfVersion(number+1, replies)
+		}
+		for name, pool := range policy.Pools {
+			if isOfEditsLane(name) {
+				v.limits[name] = int64(pool.Limits.USDPerMonth)
+			}
+		}
+		return v
+	}
+	versions := editedHistory{versionOf(e.policy, 0, 1)}
+	for _, op := range e.Ops {
+		if op.Kind != history.KindPutPolicy || op.Outcome == history.NoEffect {
+			continue
+		}
+		policy, err := model.ParsePolicy(op.Source)
+		if err != nil {
+			return nil, fmt.Errorf("%v: %w", op, err)
+		}
+		var number uint64
+		if op.Policy != nil {
+			number = op.Policy.Version
+		}
+		versions = append(versions, versionOf(policy, op.Call, number))
+	}
+	return versions, nil
+}
+
+// highestLimit returns the largest budget under which a call can have been granted. capped is false if there
+// may have been none.
+func (versions editedHistory) highestLimit(p purchase) (highest int64, capped bool) {
+	if p.grant.Reservation == nil {
+		return 0, false
+	}
+	for _, v := range versions {
+		lacksPool := func(pool string) bool { _, has := v.limits[pool]; return !has }
+		if v.from > p.sure || v.until < p.may || slices.ContainsFunc(p.grant.Pools, lacksPool) {
+			continue
+		}
+		var limit int64
+		for _, pool := range p.grant.Pools {
+			limit = max(limit, v.limits[pool])
+		}
+		if limit == 0 {
+			return 0, false
+		}
+		highest = max(highest, limit)
+	}
+	return highest, highest > 0
+}
