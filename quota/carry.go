@@ -65,6 +65,8 @@ type carriedBudget struct {
 	// gained is the settled spend that it did not count before, and open is the ceilings of such open calls.
 	gained map[SpendSource]int64
 	open   int64
+	// overruns are those of the budgets that it replaces.
+	overruns []overrun
 }
 
 func (b *carriedBudget) gain(from SpendSource, amount int64) {
@@ -275,6 +277,7 @@ func (c *carryOver) commit(l *Ledger) {
 		state.From, state.Until = int64(b.period.From), int64(b.period.Until)
 		state.Used = min(state.Used+b.total(), meter.Ceiling)
 		_ = b.limit.load(state) // Each figure is within range.
+		b.takeOverruns(c.now)
 	}
 	for _, changed := range c.calls {
 		l.open.put(changed)

@@ -21,6 +21,8 @@ type retiredBudget struct {
 	Replaced bool `codec:"9"`
 	// Correction is what it counted beyond the journal, such as an operator's adjustments. It may be negative.
 	Correction int64 `codec:"10"`
+	// Overruns are what it held against single keys. They too are kept until it is replaced.
+	Overruns []overrun `codec:"11"`
 }
 
 // carryRetired finds the budgets that replace retired ones, and gives them their periods and corrections.
@@ -39,11 +41,15 @@ func (c *carryOver) carryRetired(calendars []Calendar) []retiredBudget {
 		successors := c.successorsOf(r, before, payerCounts)
 		for _, b := range successors {
 			b.inheritPeriod(r)
+			b.overruns = append(b.overruns, r.Overruns...)
 			pool := b.limit.pool.Name
 			c.successors[r.Pools[0]] = append(c.successors[r.Pools[0]], pool)
 			if pool != r.Pools[0] {
 				own[i] = append(own[i], joined{pool, SpendSource{Kind: PoolScope, Name: r.Pools[0], Guessed: len(successors) > 1}})
 			}
+		}
+		if len(successors) > 0 {
+			r.Replaced, r.Targets, r.Profiles, r.Overruns = true, nil, nil, nil
 		}
 	}
 	for pool, successors := range c.successors { // A pool with several budgets has named some more than once.
@@ -88,7 +94,7 @@ func (c *carryOver) retire(earlier []retiredBudget) (retired []retiredBudget) {
 		retired = append(retired, retiredBudget{
 			Pools: []string{m.pool.Name}, Kind: m.Kind, Amount: m.Amount, Zone: m.pool.Zone, Period: m.period(), Retired: c.now,
 			Targets: reaching[m.pool.Name].targets, Profiles: reaching[m.pool.Name].profiles,
-			Correction: correction,
+			Correction: correction, Overruns: slices.Clone(m.overruns),
 		})
 	}
 	return retired
@@ -170,9 +176,6 @@ func (c *carryOver) successorsOf(r *retiredBudget, before payers, reaching map[s
 	if namesake := c.budget(r.Pools[0], r.Kind); namesake != nil && !slices.Contains(successors, namesake) {
 		successors = append(successors, namesake)
 	}
-	if len(successors) > 0 {
-		r.Replaced, r.Targets, r.Profiles = true, nil, nil
-	}
 	return successors
 }
 
@@ -225,5 +228,15 @@ func (b *carriedBudget) alignPeriod(own Calendar) {
 	if b.zone != own.Zone {
 		hours := (max(0, b.period.Until.Sub(own.Hour.Until)) + Hour - 1) / Hour
 		b.period.Until = min(own.Hour.Until.Add(hours*Hour), endOfTime)
+	}
+}
+
+// takeOverruns holds against each key the most that a replaced budget did. A sum would double at each rollback of a split.
+func (b *carriedBudget) takeOverruns(now Instant) {
+	m := b.limit
+	for _, o := range b.overruns {
+		if m.hasRoomForOverrun(o.Key, now) {
+			m.addOverrun(o.Key, now, m.owing(o.Debt, now)-m.owing(m.overrunOf(o.Key).Debt, now))
+		}
 	}
 }

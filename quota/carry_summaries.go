@@ -18,7 +18,7 @@ type rerouted struct {
 
 func (c *carryOver) rerouted() (r rerouted) {
 	history := c.payers.history
-	earlierNames := predecessors(history.Targets)
+	earlierNames := predecessors(history.Targets.Formers)
 	for _, t := range c.next.targets {
 		for _, name := range append(earlierNames[t.Name], t.Name) {
 			old, former := c.old.targetByName[name], c.oldHistory.targetByName[name]

@@ -15,9 +15,9 @@ import (
 // policyHistory is what the ledger remembers of the targets, profiles and budgets that have left the
 // policy, for as long as their spend can matter. It is replaced at a change of policy, and never changed.
 type policyHistory struct {
-	Targets  []renames.Former `codec:"1"`
-	Profiles []renames.Former `codec:"2"`
-	Budgets  []retiredBudget  `codec:"3"`
+	Targets  renames.History `codec:"1"`
+	Profiles renames.History `codec:"2"`
+	Budgets  []retiredBudget `codec:"3"`
 
 	targetByName  map[string]*renames.Former
 	profileByName patterns[*renames.Former]
@@ -25,14 +25,12 @@ type policyHistory struct {
 
 // renamed returns the history's names as they are once next has replaced old. It has no budgets yet.
 func (h *policyHistory) renamed(old, next *plan, now Instant) (*policyHistory, error) {
-	recent := func(all []renames.Former) []renames.Former {
-		return slices.DeleteFunc(slices.Clone(all), func(f renames.Former) bool { return int64(now)-f.Left > spending.Keep })
-	}
-	targets, err := renames.Update(recent(h.Targets), old.targetDefinitions(), next.targetDefinitions(), int64(now), true)
+	forgetBefore := int64(now) - spending.Keep
+	targets, err := h.Targets.Since(forgetBefore).Update(old.targetDefinitions(), next.targetDefinitions(), int64(now), true)
 	if err != nil {
 		return nil, err
 	}
-	profiles, err := renames.Update(recent(h.Profiles), old.profileDefinitions(), next.profileDefinitions(), int64(now), false)
+	profiles, err := h.Profiles.Since(forgetBefore).Update(old.profileDefinitions(), next.profileDefinitions(), int64(now), false)
 	if err != nil {
 		return nil, err
 	}
@@ -42,22 +40,21 @@ func (h *policyHistory) renamed(old, next *plan, now Instant) (*policyHistory, e
 }
 
 func (h *policyHistory) index() {
-	h.targetByName = make(map[string]*renames.Former, len(h.Targets))
-	for i := range h.Targets {
-		h.targetByName[h.Targets[i].Name] = &h.Targets[i]
+	targets, profiles := h.Targets.Formers, h.Profiles.Formers
+	h.targetByName = make(map[string]*renames.Former, len(targets))
+	for i := range targets {
+		h.targetByName[targets[i].Name] = &targets[i]
 	}
-	for i := range h.Profiles {
-		h.profileByName.add(h.Profiles[i].Name, &h.Profiles[i])
+	for i := range profiles {
+		h.profileByName.add(profiles[i].Name, &profiles[i])
 	}
 }
 
 // size counts the names that the history holds.
-func (h *policyHistory) size() (names int) {
-	for _, f := range slices.Concat(h.Targets, h.Profiles) {
-		names += 1 + len(f.Successors)
-	}
+func (h *policyHistory) size() int {
+	names := h.Targets.Size() + h.Profiles.Size()
 	for _, b := range h.Budgets {
-		names += len(b.Pools) + len(b.Targets) + len(b.Profiles)
+		names += len(b.Pools) + len(b.Targets) + len(b.Profiles) + len(b.Overruns)
 	}
 	return names
 }
@@ -65,7 +62,8 @@ func (h *policyHistory) size() (names int) {
 func (l *Ledger) loadHistory(h *policyHistory) error {
 	for _, b := range h.Budgets {
 		if b.Kind.Resource() != Spend || len(b.Pools) == 0 || !b.Period.contains(b.Retired) ||
-			b.Correction < -meter.Ceiling || b.Correction > meter.Ceiling {
+			b.Correction < -meter.Ceiling || b.Correction > meter.Ceiling ||
+			slices.ContainsFunc(b.Overruns, func(o overrun) bool { return !o.Debt.valid() }) {
 			return errors.New("the page of retired budgets is damaged")
 		}
 	}

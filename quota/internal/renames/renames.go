@@ -9,8 +9,8 @@ import (
 	"slices"
 )
 
-// grace is how long, in milliseconds, a name that left without a successor goes to any new name. It
-// covers a rename that is made in two edits. After that only a name of the same Identity succeeds it.
+// grace is how far apart, in milliseconds, the two edits of a rename may be: one that adds the new name and one
+// that removes the old, in either order. Beyond it only a name of the same Identity succeeds another.
 const grace = 60 * 60 * 1000
 
 // These bound the work and the result of one Update.
@@ -56,18 +56,46 @@ type Former struct {
 	Guessed bool `codec:"4"`
 }
 
-// Update returns the former names once the definitions have changed from before to after. It does not
-// change its arguments. With twins, a name that leaves also goes to the names of its Identity that stay.
-func Update(formers []Former, before, after []Definition, now int64, twins bool) ([]Former, error) {
+// Arrival is a name that was added within the grace time, and stood for no other then.
+type Arrival struct {
+	Name string `codec:"1"`
+	At   int64  `codec:"2"`
+}
+
+// History is what is remembered of the names of one kind. It is never changed in place.
+type History struct {
+	Formers  []Former  `codec:"1"`
+	Arrivals []Arrival `codec:"2"`
+}
+
+// Since returns the history without the names that left before an instant.
+func (h History) Since(from int64) History {
+	h.Formers = slices.DeleteFunc(slices.Clone(h.Formers), func(f Former) bool { return f.Left < from })
+	return h
+}
+
+// Size counts the names that it holds.
+func (h History) Size() int {
+	names := len(h.Arrivals)
+	for _, f := range h.Formers {
+		names += 1 + len(f.Successors)
+	}
+	return names
+}
+
+// Update returns the history once the definitions have changed from before to after. With twins, a name
+// that leaves also goes to the names of its Identity that stay.
+func (h History) Update(before, after []Definition, now int64, twins bool) (History, error) {
 	was, is := namesOf(before), namesOf(after)
-	formers = slices.DeleteFunc(slices.Clone(formers), func(f Former) bool { return is[f.Name] })
+	formers := slices.DeleteFunc(slices.Clone(h.Formers), func(f Former) bool { return is[f.Name] })
 	for _, d := range before {
 		if !is[d.Name] {
 			formers = append(formers, Former{Definition: d, Left: now})
 		}
 	}
+	arrivals := slices.DeleteFunc(slices.Clone(h.Arrivals), func(a Arrival) bool { return now-a.At > grace })
 	added := slices.DeleteFunc(slices.Clone(after), func(d Definition) bool { return was[d.Name] })
-	stayed := slices.DeleteFunc(slices.Clone(after), func(d Definition) bool { return !was[d.Name] || !twins })
+	stayed := slices.DeleteFunc(slices.Clone(after), func(d Definition) bool { return !was[d.Name] })
 
 	var m matching
 	addedByIdentity, stayedByIdentity := byIdentity(added), byIdentity(stayed)
@@ -84,18 +112,29 @@ func Update(formers []Former, before, after []Definition, now int64, twins bool)
 			unmatched = append(unmatched, f)
 		}
 	}
-	if len(unmatched)*len(added) > maxComparisons {
-		return nil, ErrTooMany
+	if len(unmatched)*(len(added)+len(arrivals)) > maxComparisons {
+		return h, ErrTooMany
 	}
-	m.pairByLikeness(unmatched, added, orphans)
+	m.pairByLikeness(unmatched, added, successorsOf(orphans))
 	for _, f := range unmatched {
-		m.link(f, true, stayedByIdentity[f.Identity]...)
+		if twins {
+			m.link(f, true, stayedByIdentity[f.Identity]...)
+		}
 	}
+	m.pairWithArrivals(unmatched, stayed, arrivals, was)
 	m.followChains(formers, orphans)
 	if m.links > maxLinks {
-		return nil, ErrTooMany
+		return h, ErrTooMany
 	}
-	return formers, nil
+
+	for _, d := range added {
+		if len(before) > 0 {
+			arrivals = append(arrivals, Arrival{d.Name, now})
+		}
+	}
+	taken := successorsOf(orphans)
+	arrivals = slices.DeleteFunc(arrivals, func(a Arrival) bool { return !is[a.Name] || taken[a.Name] })
+	return History{Formers: formers, Arrivals: arrivals}, nil
 }
 
 // Reused returns, for each name that stays but now means something else, the names that have taken
@@ -130,13 +169,7 @@ func (m *matching) link(f *Former, guessed bool, successors ...string) {
 
 // pairByLikeness gives each new name that stands for nothing yet to the unmatched names most like it.
 // An unmatched name that is left over goes to the new names most like it, as when two are merged.
-func (m *matching) pairByLikeness(unmatched []*Former, added []Definition, orphans []*Former) {
-	taken := map[string]bool{}
-	for _, f := range orphans {
-		for _, name := range f.Successors {
-			taken[name] = true
-		}
-	}
+func (m *matching) pairByLikeness(unmatched []*Former, added []Definition, taken map[string]bool) {
 	for _, d := range added {
 		if taken[d.Name] {
 			continue
@@ -153,6 +186,35 @@ func (m *matching) pairByLikeness(unmatched []*Former, added []Definition, orpha
 			m.link(f, true, d.Name)
 		}
 	}
+}
+
+// pairWithArrivals gives a name that is leaving now, and has found no successor, to the names most like it
+// that were added shortly before, and after it was itself.
+func (m *matching) pairWithArrivals(unmatched []*Former, stayed []Definition, arrivals []Arrival, leaving map[string]bool) {
+	arrivedAt := map[string]int64{}
+	for _, a := range arrivals {
+		arrivedAt[a.Name] = a.At
+	}
+	recent := slices.DeleteFunc(slices.Clone(stayed), func(d Definition) bool { return arrivedAt[d.Name] == 0 })
+	for _, f := range unmatched {
+		if len(f.Successors) > 0 || !leaving[f.Name] {
+			continue
+		}
+		later := slices.DeleteFunc(slices.Clone(recent), func(d Definition) bool { return arrivedAt[d.Name] <= arrivedAt[f.Name] })
+		for _, d := range best(later, f.likeness) {
+			m.link(f, true, d.Name)
+		}
+	}
+}
+
+func successorsOf(formers []*Former) map[string]bool {
+	names := map[string]bool{}
+	for _, f := range formers {
+		for _, name := range f.Successors {
+			names[name] = true
+		}
+	}
+	return names
 }
 
 // followChains points older names past those of their successors that have just got successors themselves.
