@@ -91,7 +91,8 @@ func (d *door) previewPolicy(w http.ResponseWriter, r *http.Request) error {
 		Base: preview.Base, Budgets: show.Each(preview.Budgets, show.BudgetChange), Warnings: showNotes(file.Warnings),
 	}
 	if refusal := preview.Forbidden; refusal != nil {
-		shown.Warnings = append(shown.Warnings, wire.PolicyNote{Message: "the API will refuse this file: " + refusal.Detail})
+		note := wire.PolicyNote{Message: "the API will refuse this file: " + refusal.Detail}
+		shown.Warnings = append(shown.Warnings, note)
 	}
 	return writeJSON(w, shown)
 }

@@ -256,7 +256,9 @@ func (c *carryOver) carryCalls(l *Ledger) {
 		var added []joined
 		if !open.terms.Price.free() {
 			added = c.follow(counting, all)
-			c.credit(counting, added, func(b *carriedBudget, _ SpendSource) { b.open = addMoney(b.open, int64(open.ceiling())) })
+			c.credit(counting, added, func(b *carriedBudget, _ SpendSource) {
+				b.open = addMoney(b.open, int64(open.ceiling()))
+			})
 		}
 		runs := c.runs.rejoin(l, open, all)
 		if len(added) > 0 || !slices.Equal(runs, open.runIDs()) {
@@ -292,7 +294,8 @@ func (l *Ledger) carryEndedCall(draft *call) {
 		return
 	}
 	all := payers{plan: l.plan, history: l.history}.of(draft.Agent, draft.terms.Target, draft.GrantedAt)
-	draft.CarriedTo = slices.DeleteFunc(poolNames(all), func(pool string) bool { return slices.Contains(draft.terms.Pools, pool) })
+	isOwn := func(pool string) bool { return slices.Contains(draft.terms.Pools, pool) }
+	draft.CarriedTo = slices.DeleteFunc(poolNames(all), isOwn)
 	for _, payer := range all {
 		if id, limited := payer.runOf(draft); limited {
 			l.runs.put(l.runs.get(id).withCall(draft, payer.profile.RunLimits, l.now))

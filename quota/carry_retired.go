@@ -28,24 +28,26 @@ type retiredBudget struct {
 // carryRetired finds the budgets that replace retired ones, and gives them their periods and corrections.
 // It returns the retired budgets that must still be remembered.
 func (c *carryOver) carryRetired(calendars []Calendar) []retiredBudget {
-	retired := slices.DeleteFunc(slices.Clone(c.oldHistory.Budgets), func(r retiredBudget) bool { return r.Period.Until <= c.now })
+	isOver := func(r retiredBudget) bool { return r.Period.Until <= c.now }
+	retired := slices.DeleteFunc(slices.Clone(c.oldHistory.Budgets), isOver)
 	retired = append(retired, c.retire(retired)...)
 
-	before, payerCounts := payers{plan: c.old, history: c.oldHistory}, c.next.payersByPool()
+	reaching := c.next.payersByPool()
 	own := make([][]joined, len(retired))
 	for i := range retired {
 		r := &retired[i]
 		if r.Replaced {
 			continue
 		}
-		successors := c.successorsOf(r, before, payerCounts)
+		successors := c.successorsOf(r, reaching)
 		for _, b := range successors {
 			b.inheritPeriod(r)
 			b.overruns = append(b.overruns, r.Overruns...)
 			pool := b.limit.pool.Name
 			c.successors[r.Pools[0]] = append(c.successors[r.Pools[0]], pool)
 			if pool != r.Pools[0] {
-				own[i] = append(own[i], joined{pool, SpendSource{Kind: PoolScope, Name: r.Pools[0], Guessed: len(successors) > 1}})
+				from := SpendSource{Kind: PoolScope, Name: r.Pools[0], Guessed: len(successors) > 1}
+				own[i] = append(own[i], joined{pool, from})
 			}
 		}
 		if len(successors) > 0 {
@@ -92,7 +94,8 @@ func (c *carryOver) retire(earlier []retiredBudget) (retired []retiredBudget) {
 			correction = max(0, correction) // Counting less than the journal does not show that any was forgiven.
 		}
 		retired = append(retired, retiredBudget{
-			Pools: []string{m.pool.Name}, Kind: m.Kind, Amount: m.Amount, Zone: m.pool.Zone, Period: m.period(), Retired: c.now,
+			Pools: []string{m.pool.Name}, Kind: m.Kind, Amount: m.Amount,
+			Zone: m.pool.Zone, Period: m.period(), Retired: c.now,
 			Targets: reaching[m.pool.Name].targets, Profiles: reaching[m.pool.Name].profiles,
 			Correction: correction, Overruns: slices.Clone(m.overruns),
 		})
@@ -141,9 +144,9 @@ func (r *retiredBudget) payersOf(p payers) (found []payer) {
 
 // successorsOf returns the budgets that replace a retired one: that of its own name, and those of its kind
 // that its payers begin to reach. If some of these have exactly its payers, the rest are left out.
-func (c *carryOver) successorsOf(r *retiredBudget, before payers, reaching map[string]poolPayers) (successors []*carriedBudget) {
+func (c *carryOver) successorsOf(r *retiredBudget, reaching map[string]poolPayers) (successors []*carriedBudget) {
 	reachedBefore := map[string]int{}
-	payersBefore := r.payersOf(before)
+	payersBefore := r.payersOf(payers{plan: c.old, history: c.oldHistory})
 	for _, payer := range payersBefore {
 		for _, pool := range payer.pools {
 			reachedBefore[pool.Name]++
@@ -162,8 +165,8 @@ func (c *carryOver) successorsOf(r *retiredBudget, before payers, reaching map[s
 		if b == nil || b.before != nil && reachedBefore[pool] > 0 && reachedBefore[pool] == len(payersBefore) {
 			continue
 		}
-		fit := 0
-		if reachedNow[pool] == len(payersNow) && len(reaching[pool].targets)+len(reaching[pool].profiles) == len(payersNow) {
+		fit, allPayers := 0, len(reaching[pool].targets)+len(reaching[pool].profiles)
+		if reachedNow[pool] == len(payersNow) && allPayers == len(payersNow) {
 			fit = 1 + int(bit(b.limit.Amount == r.Amount))
 		}
 		if fit > bestFit {
@@ -231,7 +234,8 @@ func (b *carriedBudget) alignPeriod(own Calendar) {
 	}
 }
 
-// takeOverruns holds against each key the most that a replaced budget did. A sum would double at each rollback of a split.
+// takeOverruns holds against each key the most that a replaced budget did.
+// A sum would double at each rollback of a split.
 func (b *carriedBudget) takeOverruns(now Instant) {
 	m := b.limit
 	for _, o := range b.overruns {

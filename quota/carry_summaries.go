@@ -25,7 +25,8 @@ func (c *carryOver) rerouted() (r rerouted) {
 			switch {
 			case old != nil:
 				r.targets = appendRerouted(r.targets, TargetScope, t.Name, old.pools, t.pools)
-			case former != nil && (name == t.Name || !slices.Contains(former.Successors, t.Name)): // It is back after an absence.
+			case former != nil && (name == t.Name || !slices.Contains(former.Successors, t.Name)):
+				// It is back after an absence.
 				r.targets = appendRerouted(r.targets, TargetScope, t.Name, nil, t.pools)
 			}
 		}

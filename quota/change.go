@@ -177,7 +177,8 @@ func (p *plan) missingClaims(c *call) (claims []claim) {
 			switch {
 			case has(m.resource), i >= len(c.terms.Pools) && m.resource != Spend:
 			case m.resource == Spend && p.policy.TrackSpend && !c.terms.Price.free():
-				claims = append(claims, claim{Limit: m.number, Resource: Spend, Phase: onHold, Amount: int64(c.ceiling())})
+				held := claim{Limit: m.number, Resource: Spend, Phase: onHold, Amount: int64(c.ceiling())}
+				claims = append(claims, held)
 			case !has(InputTokens):
 				claims = m.appendClaims(claims, c.Estimate, c.terms.Price)
 			case !has(OutputTokens) && !pool.Rules.InputOnly:

@@ -25,12 +25,13 @@ type policyHistory struct {
 
 // renamed returns the history's names as they are once next has replaced old. It has no budgets yet.
 func (h *policyHistory) renamed(old, next *plan, now Instant) (*policyHistory, error) {
-	forgetBefore := int64(now) - spending.Keep
-	targets, err := h.Targets.Since(forgetBefore).Update(old.targetDefinitions(), next.targetDefinitions(), int64(now), true)
+	at := int64(now)
+	targets, profiles := h.Targets.Since(at-spending.Keep), h.Profiles.Since(at-spending.Keep)
+	targets, err := targets.Update(old.targetDefinitions(), next.targetDefinitions(), at, true)
 	if err != nil {
 		return nil, err
 	}
-	profiles, err := h.Profiles.Since(forgetBefore).Update(old.profileDefinitions(), next.profileDefinitions(), int64(now), false)
+	profiles, err = profiles.Update(old.profileDefinitions(), next.profileDefinitions(), at, false)
 	if err != nil {
 		return nil, err
 	}

@@ -104,7 +104,8 @@ func (c *carryOver) describeRuns(l *Ledger) (changes []BudgetChange) {
 			if _, listed := places[p.Name]; listed || p.RunLimits == nil || p.RunLimits.Spend == nil {
 				continue
 			}
-			change := BudgetChange{Profile: p.Name, Kind: runUSD, Before: c.old.runBudget(p.Name), After: c.next.runBudget(p.Name)}
+			change := BudgetChange{Profile: p.Name, Kind: runUSD}
+			change.Before, change.After = c.old.runBudget(p.Name), c.next.runBudget(p.Name)
 			sources := c.runs.from[p.Name]
 			for _, source := range sources[:min(len(sources), maxSources)] {
 				change.From = append(change.From, CarriedSpend{SpendSource: source})

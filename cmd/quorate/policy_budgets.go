@@ -18,7 +18,8 @@ func budgetsText(budgets []wire.BudgetChange) string {
 	if len(budgets) == 0 {
 		return ""
 	}
-	table, unchanged, guessed := human.NewTable("BUDGET", "LIMIT", ">AMOUNT", ">SPENT", ">OPEN", ">LEFT", "CHANGE"), 0, false
+	table := human.NewTable("BUDGET", "LIMIT", ">AMOUNT", ">SPENT", ">OPEN", ">LEFT", "CHANGE")
+	unchanged, guessed := 0, false
 	for _, b := range budgets {
 		change := budgetChangeText(b)
 		if change == "" {

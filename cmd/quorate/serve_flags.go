@@ -38,7 +38,8 @@ type serveFlags struct {
 
 func (s *serveFlags) define(f *pflag.FlagSet) {
 	f.SortFlags = false
-	f.StringVar(&s.policy, "policy", "", "the policy `file` that seeds a new cluster, and is applied again when it has changed (default ./"+defaultPolicyFile+", if it exists)")
+	f.StringVar(&s.policy, "policy", "", "the policy `file`, which is applied when it has changed "+
+		"(default ./"+defaultPolicyFile+", if it exists)")
 	f.StringVar(&s.node.DataDir, "data-dir", defaultDataDir, "the `folder` that holds this node's identity and ledger")
 	f.StringVar(&s.node.Name, "name", "", "this node's `name` (default the host's)")
 	f.StringVar(&s.node.Region, "region", "", "this node's `region`")

@@ -38,7 +38,8 @@ func (r *reader) adviseTarget(target quota.Target, pools poolIndex, agentBudget 
 	budget := cmp.Or(pools.budget(target.Pools), agentBudget)
 	r.checkRates(target, budget)
 	if target.Price == nil && budget != "" {
-		r.warn(d.at, "target %q has no price, so calls that meet %s are refused as unpriced; add a price, or price: 0 if it is free",
+		r.warn(d.at, "target %q has no price, so calls that meet %s are refused as unpriced; "+
+			"add a price, or price: 0 if it is free",
 			target.Name, budget)
 	}
 	if pools.first(target.Pools, hasLimits) == "" {

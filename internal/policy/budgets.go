@@ -41,22 +41,25 @@ func (r *reader) checkBudgets(p quota.Policy) {
 		if askable.costsMoney(profile) {
 			mark(profile.Pools, paid)
 		} else if run := profile.RunLimits; run != nil && run.Spend != nil {
-			r.laterFault(r.agents.byName[profile.Name].at, "the run_limits of agent %q never count a dollar, because all "+
-				"that it may ask for has price: 0; write the real prices, or limit its tokens instead", profile.Name)
+			r.laterFault(r.agents.byName[profile.Name].at,
+				"the run_limits of agent %q never count a dollar, because all that it may ask for has price: 0; "+
+					"write the real prices, or limit its tokens instead", profile.Name)
 		}
 	}
 
-	for _, pool := range slices.DeleteFunc(slices.Clone(p.Pools), func(pool quota.Pool) bool { return !limitsSpend(pool) }) {
+	for _, pool := range p.Pools {
 		switch at := r.pools.byName[pool.Name].at; {
+		case !limitsSpend(pool):
 		case !named[pool.Name]:
 			r.laterFault(at, "the money limit of pool %q stops nothing, because no target or agent reaches the pool; "+
 				"write pools: [%[1]q] on those that it is for, or remove it", pool.Name)
 		case !unhidden[pool.Name]:
-			r.laterFault(at, "the money limit of pool %q stops nothing, because a route has the name of each target that "+
-				"reaches it, and sends the calls elsewhere; list the target in the route's tiers, or rename one of them", pool.Name)
+			r.laterFault(at, "the money limit of pool %q stops nothing, because a route has the name of "+
+				"each target that reaches it, and sends the calls elsewhere; "+
+				"list the target in the route's tiers, or rename one of them", pool.Name)
 		case !paid[pool.Name]:
-			r.laterFault(at, "the money limit of pool %q never counts a dollar, because every call that meets it has price: 0; "+
-				"write the real prices, or remove the limit", pool.Name)
+			r.laterFault(at, "the money limit of pool %q never counts a dollar, because every call that "+
+				"meets it has price: 0; write the real prices, or remove the limit", pool.Name)
 		case !allowed[pool.Name]:
 			r.warn(at, "the money limit of pool %q stops nothing, because no agent's routes lead to it; "+
 				"add its targets to their routes, or name it in their pools", pool.Name)

@@ -86,22 +86,27 @@ func (r *reader) inheritBudgetsIn(s section, named []*[]string, pools poolIndex)
 		at, _ := slices.BinarySearch(s.names, d.name)
 		return named[at]
 	}
-	done := map[*definition]bool{}
+	done, compared := map[*definition]bool{}, 0
 	for _, name := range s.names {
 		chain := append([]*definition{s.byName[name]}, r.ancestors(s.byName[name], "extends", s)...)
 		for i := len(chain) - 2; i >= 0; i-- { // A base comes before its heir.
 			heir, base := chain[i], chain[i+1]
-			if !done[heir] && r.list(heir.at, len(*poolsOf(base))) {
-				done[heir] = true
-				*poolsOf(heir) = r.withBudgetsOf(base, *poolsOf(base), heir, *poolsOf(heir), pools)
+			if done[heir] {
+				continue
 			}
+			done[heir], compared = true, compared+len(*poolsOf(base))
+			if compared > maxListed {
+				r.laterFault(heir.at, "extends copies more than %d pools in all; use parents", maxListed)
+				return
+			}
+			*poolsOf(heir) = r.withBudgetsOf(base, heir, *poolsOf(base), *poolsOf(heir), pools)
 		}
 	}
 }
 
 // withBudgetsOf returns an heir's pools, with each budget of its base that it neither reaches nor replaces.
 // It replaces one by naming another pool with the same kinds of money limit.
-func (r *reader) withBudgetsOf(base *definition, ofBase []string, heir *definition, own []string, pools poolIndex) []string {
+func (r *reader) withBudgetsOf(base, heir *definition, ofBase, own []string, pools poolIndex) []string {
 	// The pool that a target's own keys make is not shared: its heir has a copy.
 	isShared := func(pool quota.Pool) bool {
 		d := r.pools.byName[pool.Name]
@@ -113,13 +118,16 @@ func (r *reader) withBudgetsOf(base *definition, ofBase []string, heir *definiti
 			replaced[limit.Kind] = replaced[limit.Kind] || isShared(pool) && !baseReaches[pool.Name]
 		}
 	}
+	isDropped := func(l quota.Limit) bool { return l.Kind.Resource() == quota.Spend && !replaced[l.Kind] }
+	addsQuota := func(p quota.Pool) bool { return !reaches[p.Name] && limitsMoreThanSpend(p) }
 	for pool := range pools.reach(ofBase) {
-		dropped := slices.IndexFunc(pool.Limits, func(l quota.Limit) bool { return l.Kind.Resource() == quota.Spend && !replaced[l.Kind] })
+		dropped := slices.IndexFunc(pool.Limits, isDropped)
 		switch {
 		case dropped < 0 || reaches[pool.Name] || !isShared(pool):
-		case pools.first([]string{pool.Name}, func(p quota.Pool) bool { return !reaches[p.Name] && limitsMoreThanSpend(p) }) != "":
-			r.laterFault(heir.fields["extends"].Value, "%q extends %q, but its own pools or parent leave out pool %q and so its %s; "+
-				"add %[3]q to its pools, name another pool with a %[4]s, or write it without extends",
+		case pools.first([]string{pool.Name}, addsQuota) != "":
+			r.laterFault(heir.fields["extends"].Value,
+				"%q extends %q, but its own pools or parent leave out pool %q and so its %s; "+
+					"add %[3]q to its pools, name another pool with a %[4]s, or write it without extends",
 				heir.name, base.name, pool.Name, pool.Limits[dropped].Kind)
 		default:
 			own = slices.Sorted(slices.Values(append(slices.Clone(own), pool.Name)))

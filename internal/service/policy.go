@@ -43,7 +43,8 @@ func (s *Service) PreviewPolicy(ctx context.Context, file *policy.File) (preview
 	var unfit error
 	err = s.readAnyState(ctx, func(state *fsm.State) {
 		inForce = state.Revision()
-		preview.Budgets, unfit = state.Ledger.Preview(file.Policy, admission.CalendarsAt(file.Policy, state.Ledger.Now()))
+		calendars := admission.CalendarsAt(file.Policy, state.Ledger.Now())
+		preview.Budgets, unfit = state.Ledger.Preview(file.Policy, calendars)
 	})
 	switch {
 	case err != nil:

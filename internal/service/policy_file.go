@@ -39,7 +39,8 @@ type policyFile struct {
 }
 
 func newPolicyFile(s *Service, cfg Config) *policyFile {
-	f := &policyFile{service: s, node: cfg.Cluster.Name, file: cfg.Seed, reread: cfg.RereadSeed, compared: make(chan struct{})}
+	f := &policyFile{service: s, node: cfg.Cluster.Name, file: cfg.Seed, reread: cfg.RereadSeed}
+	f.compared = make(chan struct{})
 	f.markCompared = sync.OnceFunc(func() { close(f.compared) })
 	if f.file == nil {
 		f.markCompared()
@@ -195,7 +196,8 @@ func (f *policyFile) compare(ctx context.Context) (now policyState, err error) {
 // replaces reports whether the file has changed since the node's last start, and the policy has not.
 func (f *policyFile) replaces(now policyState, record fsm.PolicyFile) bool {
 	if !now.anyFile {
-		// The first release kept no record. A lone node's policy is still its own file's, unless somebody applied another.
+		// The first release kept no record. A lone node's policy is still that of its own file,
+		// unless somebody has applied another.
 		fromFile := now.stored.By == "" || now.stored.By == byFilePrefix+f.node
 		return fromFile && len(f.service.node.Status().Members) == 1
 	}
@@ -218,8 +220,8 @@ func (f *policyFile) apply(ctx context.Context, base uint64, record fsm.PolicyFi
 	}
 	outcome, err := f.service.commit(ctx, fsm.Command{Policy: change}, waiting{})
 	if err == nil && base > 0 {
-		applied := outcome.Edition
-		f.service.logAction(fsm.Action{Index: applied.Index, By: change.By, Detail: &fsm.Detail{AppliedPolicy: applied.Version}})
+		detail := &fsm.Detail{AppliedPolicy: outcome.Edition.Version}
+		f.service.logAction(fsm.Action{Index: outcome.Edition.Index, By: change.By, Detail: detail})
 	}
 	return err
 }
@@ -238,14 +240,16 @@ func (f *policyFile) report(stored fsm.Revision, inForce, wasInForce bool) {
 	case wasInForce:
 		f.alarm.Store(nil)
 		log.Warn("THE POLICY FILE IS NOT IN FORCE: a later version was applied through the API",
-			"file", name, "stored_version", stored.Version, "by", stored.By, "to_compare_them", "quorate policy diff "+name)
+			"file", name, "stored_version", stored.Version, "by", stored.By,
+			"to_compare_them", "quorate policy diff "+name)
 	default:
 		f.raise(stored, fmt.Sprintf("it would undo a change by %q", stored.By), mend)
 	}
 }
 
 func (f *policyFile) raise(stored fsm.Revision, because, mend string) {
-	alarm := fmt.Sprintf("The policy file %s of node %s is not in force, because %s. The cluster enforces version %d. %s.",
+	alarm := fmt.Sprintf(
+		"The policy file %s of node %s is not in force, because %s. The cluster enforces version %d. %s.",
 		f.file.Name, f.node, because, stored.Version, mend)
 	f.alarm.Store(&alarm)
 	f.service.log.Warn("THE POLICY FILE IS NOT IN FORCE", "detail", alarm)

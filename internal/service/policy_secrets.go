@@ -30,8 +30,9 @@ func (s *Service) checkDestinations(inForce, next quota.Policy) *quota.Refusal {
 			secret = fmt.Sprintf("the file %q", d.KeyFile)
 		}
 		return &quota.Refusal{Code: quota.Forbidden, Detail: fmt.Sprintf(
-			"target %q would send %s to %s, where it does not go now, and while keys are off any local process could ask for that; "+
-				"write the target in the node's --policy file and restart the node, or turn keys on with QUORATE_ADMIN_KEY",
+			"target %q would send %s to %s, where it does not go now, and while keys are off "+
+				"any local process could ask for that; write the target in the node's --policy file and "+
+				"restart the node, or turn keys on with QUORATE_ADMIN_KEY",
 			next.Targets[i].Name, secret, d.BaseURL)}
 	}
 	return nil

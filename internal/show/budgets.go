@@ -13,7 +13,9 @@ func BudgetChange(c quota.BudgetChange) wire.BudgetChange {
 		Spent: wire.USD(c.Spent), Open: wire.USD(c.Open), Left: wire.USD(c.Left()), Carried: wire.USD(c.Carried),
 		ResetsAt: Instant(c.ResetsAt), Runs: c.Runs,
 		From: Each(c.From, func(from quota.CarriedSpend) wire.SpendSource {
-			return wire.SpendSource{Kind: string(from.Kind), Name: from.Name, USD: wire.USD(from.Amount), Guessed: from.Guessed}
+			return wire.SpendSource{
+				Kind: string(from.Kind), Name: from.Name, USD: wire.USD(from.Amount), Guessed: from.Guessed,
+			}
 		}),
 	}
 }

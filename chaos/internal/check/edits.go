@@ -24,7 +24,8 @@ func noMoneyIsGrantedTwice(e *evidence) (string, error) {
 	for _, t := range e.trails {
 		if t.reserve.Route == model.EditsLane {
 			grant, _ := t.sighting(granted)
-			bought = append(bought, purchase{change{t.firstAsked(reserves), t.firstSeen(granted)}, model.CostInEditsLane(t.reserve), grant})
+			when := change{t.firstAsked(reserves), t.firstSeen(granted)}
+			bought = append(bought, purchase{when, model.CostInEditsLane(t.reserve), grant})
 		}
 	}
 	versions, err := editedVersions(e)
@@ -48,7 +49,7 @@ func noMoneyIsGrantedTwice(e *evidence) (string, error) {
 			}
 		}
 	}
-	return fmt.Sprintf("%d calls and %d reads, under %d changes of policy", len(bought), len(e.reads), len(versions)-1), nil
+	return fmt.Sprintf("%d calls and %d reads, under %d policies", len(bought), len(e.reads), len(versions)), nil
 }
 
 func isOfEditsLane(pool string) bool { return strings.HasPrefix(pool, model.EditsLane+"-") }

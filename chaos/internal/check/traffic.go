@@ -62,7 +62,9 @@ func quotas(run history.Run) []quota {
 	for _, lane := range []string{model.SlotsLane, model.BudgetLane, model.SharesLane, model.RouteLane, model.ContestLane, model.WindowLane, model.BucketLane} {
 		all = append(all, quota{grantsIn(lane), 3 * time.Second}, quota{refusalsIn(lane), 10 * time.Second})
 	}
-	for _, lane := range []string{history.SteadyLane, model.RefundLane, model.LeaseLane, model.RepeatLane, model.EditsLane} {
+	for _, lane := range []string{
+		history.SteadyLane, model.RefundLane, model.LeaseLane, model.RepeatLane, model.EditsLane,
+	} {
 		all = append(all, quota{grantsIn(lane), 3 * time.Second})
 	}
 	for _, kind := range []string{string(wire.Start), string(wire.Settle), history.KindBatch, history.KindHeadroom, history.KindAllocations} {

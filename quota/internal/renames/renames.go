@@ -190,17 +190,18 @@ func (m *matching) pairByLikeness(unmatched []*Former, added []Definition, taken
 
 // pairWithArrivals gives a name that is leaving now, and has found no successor, to the names most like it
 // that were added shortly before, and after it was itself.
-func (m *matching) pairWithArrivals(unmatched []*Former, stayed []Definition, arrivals []Arrival, leaving map[string]bool) {
+func (m *matching) pairWithArrivals(unmatched []*Former, stayed []Definition, arrivals []Arrival, was map[string]bool) {
 	arrivedAt := map[string]int64{}
 	for _, a := range arrivals {
 		arrivedAt[a.Name] = a.At
 	}
 	recent := slices.DeleteFunc(slices.Clone(stayed), func(d Definition) bool { return arrivedAt[d.Name] == 0 })
 	for _, f := range unmatched {
-		if len(f.Successors) > 0 || !leaving[f.Name] {
+		if len(f.Successors) > 0 || !was[f.Name] {
 			continue
 		}
-		later := slices.DeleteFunc(slices.Clone(recent), func(d Definition) bool { return arrivedAt[d.Name] <= arrivedAt[f.Name] })
+		cameFirst := func(d Definition) bool { return arrivedAt[d.Name] <= arrivedAt[f.Name] }
+		later := slices.DeleteFunc(slices.Clone(recent), cameFirst)
 		for _, d := range best(later, f.likeness) {
 			m.link(f, true, d.Name)
 		}

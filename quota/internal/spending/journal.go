@@ -219,7 +219,8 @@ func (j *Journal) Load(rows []*Row) error {
 
 func validCells(cells []meter.Cell) bool {
 	for i, cell := range cells {
-		if min(cell.Date, cell.Amount) < 0 || max(cell.Date, cell.Amount) > meter.Ceiling || i > 0 && cell.Date <= cells[i-1].Date {
+		inRange := min(cell.Date, cell.Amount) >= 0 && max(cell.Date, cell.Amount) <= meter.Ceiling
+		if !inRange || i > 0 && cell.Date <= cells[i-1].Date {
 			return false
 		}
 	}

@@ -38,7 +38,8 @@ type Key struct {
 }
 
 func (k Key) compare(other Key) int {
-	return cmp.Or(cmp.Compare(k.Agent, other.Agent), cmp.Compare(k.Target, other.Target), cmp.Compare(k.Pools, other.Pools))
+	return cmp.Or(
+		cmp.Compare(k.Agent, other.Agent), cmp.Compare(k.Target, other.Target), cmp.Compare(k.Pools, other.Pools))
 }
 
 // Row is the spend of one agent on one target. It is not changed once a frozen journal has it.
@@ -80,7 +81,8 @@ func (r *Row) clone() *Row {
 // else the last cell moves up to the date: either way money is remembered for longer, never for less.
 func (r *Row) add(date, amount int64, mayGrow bool) {
 	date -= date % quarter
-	i, found := slices.BinarySearchFunc(r.Cells, date, func(c meter.Cell, date int64) int { return cmp.Compare(c.Date, date) })
+	byDate := func(c meter.Cell, date int64) int { return cmp.Compare(c.Date, date) }
+	i, found := slices.BinarySearchFunc(r.Cells, date, byDate)
 	switch {
 	case found:
 	case mayGrow || len(r.Cells) == 0:
