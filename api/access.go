@@ -36,7 +36,8 @@ func (d *door) admit(r *http.Request, to route) (*http.Request, error) {
 	}
 	if service.CallerOf(ctx).Key.GatewayOnly {
 		return nil, doors.Problemf(wire.Forbidden, "this key is gateway_only, so it cannot use %s %s; "+
-			"give it to a provider's SDK whose base URL is the gateway, or ask for a key without that option", to.method, to.path)
+			"give it to a provider's SDK whose base URL is the gateway, or ask for a key without that option",
+			to.method, to.path)
 	}
 	if role := service.CallerOf(ctx).Key.Role; !to.access.allows(role) {
 		var roles []string

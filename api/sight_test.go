@@ -49,7 +49,9 @@ func TestAnAgentsKeyReadsNothingOfItsNeighbours(t *testing.T) {
 		"candidates.0.holders": [{"agent": "", "calls": 1, "amount": 1}], "candidates.0.ahead.#.profile": [""]}`)
 	wantNoSecret(t, "explain", explained.body)
 
-	for _, scope := range []string{`"pool": "secret-budget"`, `"target": "secret-model"`, `"run": "secret"`, `"agent": "secret-*"`} {
+	for _, scope := range []string{
+		`"pool": "secret-budget"`, `"target": "secret-model"`, `"run": "secret"`, `"agent": "secret-*"`,
+	} {
 		admin.post("/v1/pause", `{`+scope+`}`).want(200, `{}`)
 	}
 	admin.post("/v1/pause", `{"agent": "own*"}`).want(200, `{}`)
@@ -61,7 +63,8 @@ func TestAnAgentsKeyReadsNothingOfItsNeighbours(t *testing.T) {
 	own.get("/v1/targets").want(200, `{"targets.#.name": ["common"], "pauses.#.agent": ["own*"]}`)
 	own.get("/v1/cluster").want(200, `{"members.0.role": "leader", "members.0.peer_addr": null}`)
 	for _, path := range []string{
-		"/v1/headroom", "/v1/headroom?consistency=stale", "/v1/headroom?pool=none", "/v1/backpressure", "/v1/backpressure?pool=none",
+		"/v1/headroom", "/v1/headroom?consistency=stale", "/v1/headroom?pool=none",
+		"/v1/backpressure", "/v1/backpressure?pool=none",
 		"/v1/targets", "/v1/allocations", "/v1/cluster", "/v1/usage", "/v1/usage?by=agent,target", "/v1/reservations",
 		"/v1/reservations/on-common", "/v1/reservations?pool=common", "/metrics", "/v1/overview",
 	} {
@@ -89,7 +92,8 @@ func TestAnAgentsKeyReadsOnlyItsOwnAllowances(t *testing.T) {
 	}
 	wantNoSecret(t, "the event", events.next(wire.ReallocationEvent).body)
 	admin.get("/v1/allocations").want(200, `{"limits.0.allowances.#.profile": ["own", "secret"]}`)
-	wantNoSecret(t, "allocations", own.get("/v1/allocations").want(200, `{"limits.0.allowances.#.profile": ["own"]}`).body)
+	allocations := own.get("/v1/allocations").want(200, `{"limits.0.allowances.#.profile": ["own"]}`)
+	wantNoSecret(t, "allocations", allocations.body)
 }
 
 func TestAGatewayOnlyKeyIsRefusedOnEveryRouteThatTakesAKey(t *testing.T) {

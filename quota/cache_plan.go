@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quorate/quorate/internal/promptcache"
@@ -198,7 +199,10 @@ func (l *Ledger) learnRateLimit(c *call, reply *Reply) {
 	}
 	l.dropHit(c)
 	// All the calls that one pause has caught are one piece of evidence about the target.
-	isPaused := func(g *gate) bool { return g.id.cause == ProviderWait && g.Until > int64(l.now) }
+	isPaused := func(g *gate) bool {
+		own := cmp.Or(g.gateOfKey(c.Key), g)
+		return g.id.cause == ProviderWait && max(g.Until, own.Until) > int64(l.now)
+	}
 	t := l.plan.targetByName[c.terms.Target]
 	if t != nil && !slices.ContainsFunc(withModel(t.told, c.terms.Model), isPaused) {
 		l.caches.score(c.predictor(), c, l.now, accuracy.afterMiss)

@@ -47,7 +47,8 @@ func (l *Ledger) learn(c *call, report *Report, usage *Usage, key string) {
 	verdict := report.verdict(took, t.latency.usualFor(c.Key, l.now))
 	o := outcome{
 		call: c, verdict: verdict, reply: reply, origin: c.suspectedOrigin(report, verdict), key: key,
-		hasProof: report.Reply != nil || report.InputTokens != nil || report.OutputTokens != nil, threshold: t.Breaker.Failures,
+		hasProof:  report.Reply != nil || report.InputTokens != nil || report.OutputTokens != nil,
+		threshold: t.Breaker.Failures,
 	}
 	for _, g := range l.toldGates(t, c, report, verdict, reply) {
 		if key != "" {

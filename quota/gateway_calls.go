@@ -8,10 +8,10 @@ func guardGatewayCall(c *call, op Op) *Refusal {
 		return nil
 	case op.Key != "" || op.Verb == Extend:
 		return refuse(Forbidden, c.ID,
-			"the gateway relays the call %q, and extends and settles it by itself; to end it, close its connection", c.ID)
+			"the gateway relays the call %q, and settles it by itself; to end it, close its connection", c.ID)
 	case c.State == Started:
 		return refuse(Forbidden, c.ID,
-			"the gateway is still relaying the call %q, and will settle it; an admin may do so once it is unknown", c.ID)
+			"the gateway still relays the call %q; an admin may settle it only once it is unknown", c.ID)
 	default:
 		return nil
 	}

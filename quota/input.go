@@ -12,7 +12,8 @@ const holdTime = 5 * Second
 func (l *Ledger) stateInput(draft *call, op Op) {
 	in := *op.Input
 	usage := draft.forLimits(Usage{InputTokens: in.InputTokens, CachedInputTokens: in.CachedInputTokens})
-	bound := l.boundOn(draft, &usage, op.reportingKey(), op.Owner)
+	whole := Usage{InputTokens: in.InputTokens, OutputTokens: draft.Estimate.MaxOutputTokens}
+	bound := l.boundOn(draft, &whole, op.reportingKey(), op.Owner)
 	for m, claim := range l.plan.claims(draft) {
 		if claim.Resource != InputTokens && claim.Resource != Tokens {
 			continue

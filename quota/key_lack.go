@@ -60,10 +60,10 @@ func (v view) keyLack(m *limit, who asker, amount int64) (s shortage, isShort bo
 		return s, false
 	}
 
-	s = shortage{grade: busy, limit: m, key: key, standing: Allowed, need: need, room: room(v.at), withheld: m.withheld(who)}
+	s = shortage{grade: busy, limit: m, key: key, standing: Allowed, need: need, room: room(v.at)}
 	longest := max(overrun.Until, reading.At.Add(loweredFresh)).Sub(v.at)
 	switch {
-	case m.resource == Spend && need > m.Amount-s.withheld-m.settled(v.at)-reported(v.at):
+	case m.resource == Spend && need > m.Amount-m.withheld(who)-m.settled(v.at)-reported(v.at):
 		s.grade, s.wait, s.soonest = spent, longest, longest
 	case m.resource == Spend || m.gauge == nil:
 		s.openEnded = true
@@ -79,11 +79,12 @@ func (v view) keyLack(m *limit, who asker, amount int64) (s shortage, isShort bo
 func (s shortage) keyRefusal() *Refusal {
 	m := s.limit
 	r := &Refusal{Code: RateLimited, Pool: m.pool.Name, Limit: m.Kind, RetryAfter: s.retryAfter(), Soonest: s.soonest}
-	state := fmt.Sprintf("by the usage and replies that this key has reported, %s has %s of its %s left, and the call needs %s",
+	state := fmt.Sprintf("by what this key has reported, %s has %s of its %s left, and the call needs %s",
 		s.owner(), m.show(max(0, s.room)), m.Kind, m.show(s.need))
 	if s.grade == spent {
 		r.Code = BudgetExhausted
-		r.Detail = fmt.Sprintf("%s; if it reported wrongly, ask an operator for a new key, or else wait %s", state, s.wait.Duration())
+		r.Detail = fmt.Sprintf("%s; if it reported wrongly, ask an operator for a new key, or else wait %s",
+			state, s.wait.Duration())
 		return r
 	}
 	r.Detail = fmt.Sprintf("%s; wait with wait_ms, or try again in %s", state, r.RetryAfter.Duration())

@@ -76,7 +76,8 @@ func (l *Ledger) reconcileAsReported(m *limit, g Gauge, s sighting, key string) 
 	m.heard.Sent = cmp.Or(m.heard.Sent, s.call.SentAt) // That is enough to pace a window.
 	own.At, own.Sent, own.Limit = l.now, s.call.SentAt, cmp.Or(g.Limit, own.Limit)
 	outside := m.unexplained(l.now, g, s.call, cmp.Or(own.Limit, m.heard.Limit, m.Stated))
-	own.Outside = debt{Amount: outside, Level: m.metered(l.now), At: l.now, Until: l.now.Add(min(guardTime, m.Kind.Period()))}
+	until := l.now.Add(min(guardTime, m.Kind.Period()))
+	own.Outside = debt{Amount: outside, Level: m.metered(l.now), At: l.now, Until: until}
 	m.putReading(own)
 
 	if g.Limit > 0 {
@@ -145,7 +146,8 @@ func (l *Ledger) halveAsReported(m *limit, c *call, key string) {
 	m.putReading(own)
 }
 
-// growSlots counts a success towards the slots that its key's own refusals have taken from it, or else towards everyone's.
+// growSlots counts a success towards the slots that its key's own refusals have taken from it,
+// or else towards everyone's.
 func (m *limit) growSlots(c *call, key string) {
 	inUse := m.held + m.running + 1
 	i := slices.IndexFunc(m.readings, func(r reading) bool { return r.Key == key && r.Slots.Limit > 0 })
@@ -164,7 +166,8 @@ func (m *limit) growSlots(c *call, key string) {
 func (m *limit) keyResizes(now Instant) (all []Resize) {
 	for _, r := range m.readings {
 		if cut := m.cutFor(r, now); cut > 0 {
-			all = append(all, Resize{Pool: m.pool.Name, Kind: m.Kind, To: m.enforced() - cut, Configured: m.Amount, Key: r.Key})
+			to := m.enforced() - cut
+			all = append(all, Resize{Pool: m.pool.Name, Kind: m.Kind, To: to, Configured: m.Amount, Key: r.Key})
 		}
 	}
 	return all

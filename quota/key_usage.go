@@ -17,8 +17,8 @@ const (
 	unseenInput    = 128_000
 	unseenOutput   = 4096
 	greatestOutput = 128_000
-	// No model takes or writes this much in one call. Such a report says nothing of what the call used.
-	impossibleInput, impossibleOutput = 16_000_000, 2_000_000
+	// A count that is beyond both its bound and this says nothing of what the call used.
+	absurdTokens = 2_000_000
 	// A key that has spent so many times one of its budgets has lost all benefit of the doubt.
 	overdraftFactor = 4
 	// maxOverruns bounds those of one limit. Once it has so many, it counts another key's usage in full.
@@ -34,7 +34,7 @@ type overrun struct {
 // usageBound is the most that shared limits count of one call. The zero value bounds nothing.
 type usageBound struct {
 	key string
-	// most is what the call could have used, with none of it cached.
+	// most is as much of the usage as the call could have had, with none of it read from a cache.
 	most Usage
 	// own is the agent's profile, if the key speaks for all the agents that have it.
 	own *profile
@@ -48,20 +48,29 @@ func (l *Ledger) boundOn(draft *call, usage *Usage, key, owner string) usageBoun
 		return usageBound{}
 	}
 	b, e := usageBound{key: key}, draft.Estimate
-	if agent := l.plan.profileOf(draft.Agent); agent != nil && Matches(cmp.Or(owner, draft.Agent), agent.nameFor(draft.Agent)) {
+	agent := l.plan.profileOf(draft.Agent)
+	if agent != nil && Matches(cmp.Or(owner, draft.Agent), agent.nameFor(draft.Agent)) {
 		b.own = agent
 	}
 	excess := l.reporters[key].Excess
 	b.doubted = excess.Calls > 0 && l.now.Sub(excess.At) < doubtTime
-	overdrawn := l.isOverdrawn(draft, key)
+	most, overdrawn := e.greatestUsage(), l.isOverdrawn(draft, key)
+	absurd := usage.InputTokens > max(most.InputTokens, absurdTokens) ||
+		usage.OutputTokens > max(most.OutputTokens, absurdTokens)
 	switch {
 	case overdrawn && !draft.open(): // Nothing is held for it, and there may be any number like it.
-	case overdrawn, usage.InputTokens > impossibleInput, usage.OutputTokens > impossibleOutput:
-		b.most = Usage{InputTokens: e.InputTokens, OutputTokens: e.MaxOutputTokens}
-	default:
-		b.most = e.greatestUsage()
+		most = Usage{}
+	case overdrawn, absurd:
+		most = Usage{InputTokens: e.InputTokens, OutputTokens: e.MaxOutputTokens}
 	}
-	b.most.Cost = draft.terms.Price.dearest(b.most)
+	b.most.InputTokens = min(most.InputTokens, usage.InputTokens)
+	b.most.OutputTokens = min(most.OutputTokens, usage.OutputTokens)
+	b.most.Cost = usage.Cost
+	if b.most.InputTokens < usage.InputTokens || b.most.OutputTokens < usage.OutputTokens {
+		b.most.CacheWriteTokens = min(b.most.InputTokens, usage.CacheWriteTokens)
+		b.most.CacheWrite1hTokens = min(b.most.InputTokens, usage.CacheWrite1hTokens)
+		b.most.Cost = draft.terms.Price.cost(&b.most)
+	}
 	return b
 }
 
@@ -75,15 +84,6 @@ func (e Estimate) greatestUsage() Usage {
 		most.OutputTokens = max(most.OutputTokens, greatestOutput)
 	}
 	return most
-}
-
-// dearest returns what so much input and output can cost at most.
-func (p *Price) dearest(u Usage) Money {
-	plain := p.cost(&u)
-	u.CacheWriteTokens = u.InputTokens
-	written := p.cost(&u)
-	u.CacheWrite1hTokens = u.InputTokens
-	return max(plain, written, p.cost(&u))
 }
 
 // isOverdrawn reports whether a key has spent several times one of a call's budgets.
@@ -122,7 +122,7 @@ func (l *Ledger) capOwed(b usageBound, m *limit, c *claim, e Estimate, owed int6
 // within returns the part of a usage that the bound admits. Input that was read from a cache is left to the cost.
 func (b usageBound) within(u Usage) Usage {
 	if b.key != "" {
-		u.InputTokens = min(u.InputTokens, b.most.InputTokens+min(u.CachedInputTokens, impossibleInput))
+		u.InputTokens = min(u.InputTokens, b.most.InputTokens+min(u.CachedInputTokens, absurdTokens))
 		u.OutputTokens, u.Cost = min(u.OutputTokens, b.most.OutputTokens), min(u.Cost, b.most.Cost)
 	}
 	return u
@@ -165,7 +165,8 @@ func (m *limit) hasRoomForOverrun(key string, now Instant) bool {
 		slices.ContainsFunc(m.overruns, func(o overrun) bool { return m.owing(o.Debt, now) == 0 })
 }
 
-// addOverrun holds usage against one key for as long as the limit would have counted it, and a bucket for a day at most.
+// addOverrun holds usage against one key for as long as the limit would have counted it.
+// A bucket holds it for a day at most.
 func (m *limit) addOverrun(key string, now Instant, amount int64) {
 	if amount <= 0 || m.whole != nil {
 		return
@@ -179,7 +180,8 @@ func (m *limit) addOverrun(key string, now Instant, amount int64) {
 	default:
 		d.Until = now.Add(m.Kind.Period())
 	}
-	m.overruns = slices.DeleteFunc(m.overruns, func(o overrun) bool { return o.Key == key || m.owing(o.Debt, now) == 0 })
+	obsolete := func(o overrun) bool { return o.Key == key || m.owing(o.Debt, now) == 0 }
+	m.overruns = slices.DeleteFunc(m.overruns, obsolete)
 	i, _ := m.findOverrun(key)
 	m.overruns = slices.Insert(m.overruns, i, overrun{Key: key, Debt: d})
 }

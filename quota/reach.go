@@ -103,7 +103,8 @@ func (l *Ledger) CheckPool(reach *Reach, name string) *Refusal {
 		}
 	}
 	if reach != nil {
-		return refuse(NotFound, "", "no pool %.128q bears on this key's calls; those that do are %s", name, listOf(names))
+		return refuse(NotFound, "", "no pool %.128q bears on this key's calls; those that do are %s",
+			name, listOf(names))
 	}
 	return refuse(NotFound, "", "there is no pool %.128q; the policy has %s", name, listOf(names))
 }

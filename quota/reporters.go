@@ -14,8 +14,8 @@ import (
 
 const (
 	// A key's uncorroborated reports hold others for holdOnOthers after the first of them, and then not until
-	// it has made none for doubtTime.
-	holdOnOthers = Minute
+	// it has made none for doubtTime. With the jitter of a retry hint, nobody is then told to wait over a minute.
+	holdOnOthers = 50 * Second
 	doubtTime    = Hour
 	// excessKeep is how long a key's excess usage raises an alarm.
 	excessKeep = Day

@@ -141,9 +141,10 @@ func (s sight) waiting(all []admission.Waiting) (shown []admission.Waiting) {
 		if !s.HasProfile(w.Profile) {
 			w.Profile = ""
 		}
-		alike := func(other admission.Waiting) bool { return other.Profile == w.Profile && other.Priority == w.Priority }
+		alike := func(o admission.Waiting) bool { return o.Profile == w.Profile && o.Priority == w.Priority }
 		if i := slices.IndexFunc(shown, alike); i >= 0 {
-			shown[i].Calls, shown[i].Amount = shown[i].Calls+w.Calls, min(shown[i].Amount+w.Amount, int64(quota.MaxMoney))
+			shown[i].Calls += w.Calls
+			shown[i].Amount = min(shown[i].Amount+w.Amount, int64(quota.MaxMoney))
 		} else {
 			shown = append(shown, w)
 		}

@@ -51,8 +51,10 @@ func reportsBindTheirKey(e *evidence) (string, error) {
 	waits := slices.DeleteFunc(slices.Clone(calls), func(c reportedCall) bool { return !c.reportsWait() })
 	for _, wait := range waits {
 		for _, later := range calls {
-			if later.agent == wait.agent && later.asked > wait.taken && later.grantedAt < wait.grantedAt+wait.report.Pause() {
-				return "", fmt.Errorf("%s was granted within the wait that its own key had reported for %s", later.id, wait.id)
+			isBound := later.agent == wait.agent && later.asked > wait.taken
+			if isBound && later.grantedAt < wait.grantedAt+wait.report.Pause() {
+				return "", fmt.Errorf("%s was granted within the wait that its own key had reported for %s",
+					later.id, wait.id)
 			}
 		}
 	}
@@ -78,7 +80,8 @@ func firstRefutation(calls, waits []reportedCall) history.Time {
 	for _, c := range calls {
 		precedes := func(wait reportedCall) bool { return wait.taken < c.asked }
 		overlaps := func(wait reportedCall) bool { return wait.reported <= c.taken && !precedes(wait) }
-		if c.report.Reply == wire.ClassOK && slices.ContainsFunc(waits, precedes) && !slices.ContainsFunc(waits, overlaps) {
+		succeeded := c.report.Reply == wire.ClassOK
+		if succeeded && slices.ContainsFunc(waits, precedes) && !slices.ContainsFunc(waits, overlaps) {
 			first = min(first, c.taken)
 		}
 	}

@@ -108,7 +108,8 @@ func (s *trustStory) spent(pool, limit string) wire.USD {
 func TestSafelyKeepsTheGatewaysCountOfACallThatItsAgentTriesToEnd(t *testing.T) {
 	s := beginWithALiar(t)
 	script := mockprovider.Script{Input: 50_000, Output: 50, Stall: true, After: 2}.String()
-	stream := s.open(s.liar, http.MethodPost, chatPath, smallChat, mockprovider.ScriptHeader, script) //nolint:bodyclose // open does
+	//nolint:bodyclose // open does
+	stream := s.open(s.liar, http.MethodPost, chatPath, smallChat, mockprovider.ScriptHeader, script)
 	id := stream.Header.Get("Quorate-Reservation")
 	defer s.provider.Release()
 
@@ -122,7 +123,8 @@ func TestSafelyKeepsTheGatewaysCountOfACallThatItsAgentTriesToEnd(t *testing.T) 
 			t.Errorf("%s with %s got %s", attempt[0], attempt[1], text)
 		}
 	}
-	if status, text := s.send(s.liar, http.MethodPost, chatPath, smallChat, "Quorate-Reservation", id); status == http.StatusOK {
+	status, text := s.send(s.liar, http.MethodPost, chatPath, smallChat, "Quorate-Reservation", id)
+	if status == http.StatusOK {
 		t.Errorf("a second request rode on the stream's reservation: %s", text)
 	}
 
@@ -140,7 +142,8 @@ func TestSafelyHoldsWhatARequestNeedsWhateverReservationItNames(t *testing.T) {
 	s.mustPost(s.liar, "/v1/reservations", `{"id": "tiny", `+smallCall+`}`)
 	beyondItsBudget := strings.Replace(smallChat, "100", "120000", 1)
 	script := mockprovider.Script{Input: 1, Output: 1}.String()
-	status, text := s.send(s.liar, http.MethodPost, chatPath, beyondItsBudget, "Quorate-Reservation", "tiny", mockprovider.ScriptHeader, script)
+	status, text := s.send(s.liar, http.MethodPost, chatPath, beyondItsBudget,
+		"Quorate-Reservation", "tiny", mockprovider.ScriptHeader, script)
 	if status == http.StatusOK {
 		t.Errorf("a call that may cost $1.20 passed a budget of $1 on a reservation of two tokens: %s", text)
 	}
@@ -152,7 +155,8 @@ func TestSafelyHoldsOthersForAMinuteAtMostOnOneKeysWord(t *testing.T) {
 		"a bad key":       `{"status": 401, "body": "{\"error\": {\"code\": \"invalid_api_key\"}}"}`,
 		"no credit":       `{"status": 429, "body": "{\"error\": {\"code\": \"insufficient_quota\"}}"}`,
 		"an outage":       `{"status": 500}`,
-		"a limit of one":  `{"status": 200, "headers": {"x-ratelimit-limit-requests": "1", "x-ratelimit-remaining-requests": "0"}}`,
+		"a limit of one": `{"status": 200,
+			"headers": {"x-ratelimit-limit-requests": "1", "x-ratelimit-remaining-requests": "0"}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := beginWithALiar(t)
@@ -163,13 +167,15 @@ func TestSafelyHoldsOthersForAMinuteAtMostOnOneKeysWord(t *testing.T) {
 			for i := range lies {
 				s.mustPost(s.liar, fmt.Sprintf("/v1/reservations/lie-%d/settle", i), `{"response": `+response+`}`)
 			}
-			if status, _ := s.send(s.liar, http.MethodPost, "/v1/reservations", `{`+smallCall+`}`); status != http.StatusTooManyRequests {
+			status, _ := s.send(s.liar, http.MethodPost, "/v1/reservations", `{`+smallCall+`}`)
+			if status != http.StatusTooManyRequests {
 				t.Errorf("the key is not bound by its own report: its reserve got %d", status)
 			}
 			// Unlike a refusal, an explanation has no jitter in its wait.
 			_, text := s.send(s.neighbour, http.MethodPost, "/v1/explain", `{`+smallCall+`}`)
 			wait := time.Duration(gjson.Get(text, "refusal.retry_after_ms").Int()) * time.Millisecond
-			if limit := gjson.Get(text, `candidates.0.limits.#(limit="rpm").of`).Int(); wait > time.Minute || limit < 500 {
+			limit := gjson.Get(text, `candidates.0.limits.#(limit="rpm").of`).Int()
+			if wait > time.Minute || limit < 500 {
 				t.Errorf("the neighbour must wait %v, for a limit of %d requests: %s", wait, limit, text)
 			}
 		})
@@ -186,11 +192,13 @@ func TestSafelyChargesAnImpossibleCountToItsAgentAlone(t *testing.T) {
 		t.Errorf("the organisation has spent $%v, want the call's ceiling of $0.000012", spent)
 	}
 	s.mustPost(s.neighbour, "/v1/reservations", `{`+smallCall+`}`)
-	if _, text := s.send(s.liar, http.MethodPost, "/v1/reservations", `{`+smallCall+`}`); !strings.Contains(text, "budget_exhausted") {
+	_, text := s.send(s.liar, http.MethodPost, "/v1/reservations", `{`+smallCall+`}`)
+	if !strings.Contains(text, "budget_exhausted") {
 		t.Errorf("the agent's own reserve got %s", text)
 	}
 	_, metrics := s.send(adminKey, http.MethodGet, "/metrics", "")
-	if alarms := s.alarms(s.Nodes[0]); len(alarms) != 1 || !strings.Contains(metrics, "\nquorate_keys_with_excess_usage 1\n") {
+	alarms := s.alarms(s.Nodes[0])
+	if len(alarms) != 1 || !strings.Contains(metrics, "\nquorate_keys_with_excess_usage 1\n") {
 		t.Fatalf("the alarms are %q, and the metric must count one key", alarms)
 	}
 	s.quorate("", "keys", "revoke", s.liar)
@@ -210,12 +218,15 @@ func TestSafelyShowsAnAgentNothingOfItsNeighbours(t *testing.T) {
 	s := beginWithALiar(t)
 	s.mustPost(s.neighbour, "/v1/reservations", `{"start": true, `+smallCall+`}`)
 	s.mustPost(adminKey, "/v1/pause", `{"agent": "neighbour"}`)
-	for _, path := range []string{"/v1/headroom", "/v1/headroom?pool=none", "/v1/backpressure", "/v1/targets", "/v1/usage", "/metrics"} {
+	for _, path := range []string{
+		"/v1/headroom", "/v1/headroom?pool=none", "/v1/backpressure", "/v1/targets", "/v1/usage", "/metrics",
+	} {
 		if _, text := s.send(s.liar, http.MethodGet, path, ""); strings.Contains(text, "neighbour") {
 			t.Errorf("%s shows %s", path, text)
 		}
 	}
-	if _, text := s.send(s.liar, http.MethodPost, "/v1/explain", `{`+smallCall+`}`); strings.Contains(text, "neighbour") {
+	_, text := s.send(s.liar, http.MethodPost, "/v1/explain", `{`+smallCall+`}`)
+	if strings.Contains(text, "neighbour") {
 		t.Errorf("explain shows %s", text)
 	}
 }
@@ -224,7 +235,8 @@ func TestSafelyConfinesAGatewayOnlyKeyToTheGateway(t *testing.T) {
 	s := beginWithALiar(t)
 	key := strings.TrimSpace(s.quorate("", "keys", "create", "--agent", "liar", "--gateway-only"))
 	s.mustPost(key, chatPath, smallChat)
-	if status, text := s.send(key, http.MethodPost, "/v1/reservations", `{`+smallCall+`}`); status != http.StatusForbidden {
+	status, text := s.send(key, http.MethodPost, "/v1/reservations", `{`+smallCall+`}`)
+	if status != http.StatusForbidden {
 		t.Errorf("its reserve got %d: %s", status, text)
 	}
 	if list := s.quorate("", "keys", "list"); !strings.Contains(list, "agent (gateway only)") {

@@ -27,8 +27,9 @@ func (w *Workload) MakeKeys(ctx context.Context, adminKey string, create func(co
 func (w *Workload) PlainAgent() (name, key string) { return anybody, w.agentKeys[anybody] }
 
 // keyOfWard returns the key under which all calls of a ward go. An admin's reports move the halts that all callers
-// share, and an agent's those of its own key, which must treat it just the same. So the seed gives each to half of the wards.
-// A rise of the ledger's version would turn one kind into the other, so a run with the last release has only the first.
+// share, and an agent's those of its own key, which must treat it just the same. So the seed gives each to half
+// of the wards. A rise of the ledger's version would turn one kind into the other, so a run with the last release
+// has only the first.
 func (w *Workload) keyOfWard(ward model.Ward) string {
 	if w.released || (w.seed+uint64(slices.Index(model.Wards(), ward)))%2 == 0 {
 		return w.adminKey
