@@ -14,8 +14,8 @@ pools:
   own-budget: {limits: {usd_per_day: 1}}
   secret-budget: {limits: {usd_per_day: 100}}
 targets:
-  common: {limits: {concurrency: 1}, queue: {max: 1}, price: 0, api_key_env: KEY}
-  secret-model: {limits: {concurrency: 1}, queue: {max: 1}, price: 0, api_key_env: KEY}
+  common: {limits: {concurrency: 1}, queue: {max: 1}, price: {input: 1, output: 1}, api_key_env: KEY}
+  secret-model: {limits: {concurrency: 1}, queue: {max: 1}, price: {input: 1, output: 1}, api_key_env: KEY}
 routes:
   secret-route: {tiers: [[secret-model]]}
 agents:
@@ -34,7 +34,7 @@ func TestAnAgentsKeyReadsNothingOfItsNeighbours(t *testing.T) {
 	admin := openLockedDoor(t, neighboursPolicy)
 	own, _ := admin.newKey(`{"agent": "own-1"}`)
 	ownEvents, allEvents := own.subscribe(), admin.subscribe()
-	const neighbour = `"agent": "secret-agent", "start": true, "ttl_ms": 3600000, "wait_ms": 3600000`
+	const neighbour = `"agent": "secret-agent", "input_tokens": 1, "start": true, "ttl_ms": 3600000, "wait_ms": 3600000`
 	for _, route := range []string{"secret-model", "common"} {
 		admin.post(reservations, `{"id": "on-`+route+`", "route": "`+route+`", `+neighbour+`}`).want(200, `{}`)
 	}
@@ -42,10 +42,10 @@ func TestAnAgentsKeyReadsNothingOfItsNeighbours(t *testing.T) {
 	allEvents.next(wire.BackpressureEvent).want(200, `{"pool": "secret-model"}`)
 	own.get("/v1/backpressure").want(200, `{"pressure": false, "pools.#": 2}`)
 
-	own.post(reservations, `{"route": "common"}`).want(429, `{"pool": "common"}`)
+	own.post(reservations, `{"route": "common", "input_tokens": 1}`).want(429, `{"pool": "common"}`)
 	admin.begin(reservations, `{"route": "common", `+neighbour+`}`)
 	ownEvents.next(wire.BackpressureEvent).want(200, `{"pool": "common"}`)
-	explained := own.post("/v1/explain", `{"route": "common"}`).want(200, `{
+	explained := own.post("/v1/explain", `{"route": "common", "input_tokens": 1}`).want(200, `{
 		"candidates.0.holders": [{"agent": "", "calls": 1, "amount": 1}], "candidates.0.ahead.#.profile": [""]}`)
 	wantNoSecret(t, "explain", explained.body)
 
