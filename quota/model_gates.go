@@ -7,7 +7,7 @@ import (
 	"github.com/quorate/quorate/quota/internal/health"
 )
 
-// Providers limit each model by itself, and one model can fail alone. So on a target that serves many, a
+// Providers limit each model by itself, and one model can fail alone. So on a target or a pool that serves many, a
 // wait, a daily quota or a breaker stops one model, through a gate that exists only once that model has failed.
 
 const (
@@ -47,14 +47,15 @@ func withModel(gates []*gate, model string) []*gate {
 
 // toldGates returns the gates that the end of a call moves, and makes those that its model needs.
 func (l *Ledger) toldGates(t *target, c *call, report *Report, verdict Class, reply Reply) []*gate {
-	if !t.HaltsByModel || verdict == ClassOK || report.Failure == Unreachable {
+	if verdict == ClassOK || report.Failure == Unreachable {
 		return withModel(t.told, c.terms.Model)
 	}
 	var told []*gate
 	for _, g := range t.told {
+		byModel := t.HaltsByModel || g.pool != "" && l.plan.pools[g.pool].HaltsByModel
 		switch cause := g.id.cause; {
-		case cause == BadKey, cause == NoCredit:
-			told = append(told, g)
+		case cause == BadKey, cause == NoCredit, !byModel:
+			told = append(told, withModel([]*gate{g}, c.terms.Model)...)
 		case cause == BreakerOpen && t.Breaker.Failures == 0:
 		case cause == verdict.cause(reply), cause == ProviderWait && reply.asksToWait():
 			told = append(told, l.modelGate(g, c))
@@ -132,7 +133,8 @@ func (l *Ledger) forgetModelGates() {
 func (p *plan) gatesOfAllModels(t *target) []*gate {
 	all := slices.Clip(t.gates)
 	for _, g := range p.modelGates {
-		if slices.Contains(t.gates, p.gateByID[g.id]) {
+		servesModel := t.HaltsByModel || t.Model == g.of.Model
+		if servesModel && slices.Contains(t.gates, p.gateByID[g.id]) {
 			all = append(all, g)
 		}
 	}
@@ -159,7 +161,7 @@ func (p *plan) loadModelGates(stored []storedModelGate) (complete bool) {
 }
 
 // describes reports whether a header on this target's reply is about the limit m. Each model has limits of
-// its own, so on a target that serves many, only a success that states the policy's very limit is.
+// its own, so where many are served, only a success that states the policy's very limit is.
 func (t *target) describes(m *limit, g Gauge, class Class) bool {
-	return !t.HaltsByModel || class == ClassOK && g.Limit == m.Stated
+	return !t.HaltsByModel && !m.pool.HaltsByModel || class == ClassOK && g.Limit == m.Stated
 }

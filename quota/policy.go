@@ -30,6 +30,8 @@ type Pool struct {
 	NoGuaranteeDebt bool `codec:"9" msgpack:"-"`
 	// PaceWindows lets the calls that waited for a sliding window go gradually, if its provider sends headers.
 	PaceWindows bool `codec:"10" msgpack:"-"`
+	// HaltsByModel says that its targets serve different models, so that one model's limits stop only that model.
+	HaltsByModel bool `codec:"15" msgpack:"-"`
 }
 
 // Adaptive says how a pool finds its provider's real concurrency.

@@ -26,14 +26,21 @@ func answering(sent *int, status int, headers map[string]string, body string) tr
 	}
 }
 
+// head is a reply without its body.
+type head struct {
+	StatusCode int
+	Header     http.Header
+}
+
 // roundTrip returns once the call is settled.
-func roundTrip(t *testing.T, transport *client.Transport, path, body string) (*http.Response, string) {
+func roundTrip(t *testing.T, transport *client.Transport, path, body string) (head, string) {
 	request := must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://127.0.0.1/v1/"+path, strings.NewReader(body)))
-	reply := must(transport.RoundTrip(request))
+	reply, err := transport.RoundTrip(request)
+	check(err)
 	text := must(io.ReadAll(reply.Body))
 	check(reply.Body.Close())
 	check(transport.Flush(t.Context()))
-	return reply, string(text)
+	return head{reply.StatusCode, reply.Header}, string(text)
 }
 
 func TestEachErrorStopsWhomItIsAboutThroughTheTransport(t *testing.T) {

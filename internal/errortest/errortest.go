@@ -112,8 +112,8 @@ func (c Case) Request(model string) (path, body string) {
 var Answer = map[string]string{
 	"openai": `{"object":"chat.completion","choices":[{"index":0,"message":{"role":"assistant","content":"Hi"},` +
 		`"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"completion_tokens":1}}`,
-	"anthropic": `{"type":"message","role":"assistant","content":[{"type":"text","text":"Hi"}],"stop_reason":"end_turn",` +
-		`"usage":{"input_tokens":9,"output_tokens":1}}`,
+	"anthropic": `{"type":"message","role":"assistant","content":[{"type":"text","text":"Hi"}],` +
+		`"stop_reason":"end_turn","usage":{"input_tokens":9,"output_tokens":1}}`,
 	"gemini": `{"candidates":[{"content":{"parts":[{"text":"Hi"}]},"finishReason":"STOP"}],` +
 		`"usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":1}}`,
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -38,13 +39,13 @@ func (c *call) checkOtherModels() error {
 		return refusal
 	case foreign == nil:
 		return nil
-	case foreign.Model == "":
-		return doors.Problemf(wire.Forbidden, "the agent %q may use only the routes that the policy lists for it, and %s could "+
-			"run another model; leave it out", c.request.Agent, doors.Clip(foreign.Where))
-	default:
-		return doors.Problemf(wire.Forbidden, "the agent %q may use only the routes that the policy lists for it, and %s names "+
-			"another model, %q; leave it out", c.request.Agent, doors.Clip(foreign.Where), doors.Clip(foreign.Model))
 	}
+	problem := "could run another model"
+	if foreign.Model != "" {
+		problem = fmt.Sprintf("names another model, %q", doors.Clip(foreign.Model))
+	}
+	const format = "the agent %q may use only the routes that the policy lists for it, and %s %s; leave it out"
+	return doors.Problemf(wire.Forbidden, format, c.request.Agent, doors.Clip(foreign.Where), problem)
 }
 
 // firstForeign returns the first reference to a model that this call may not run, or nil.

@@ -41,7 +41,25 @@ func (r *reader) resolvePools(targets []quota.Target) []quota.Pool {
 			}
 		}
 	}
-	return resolveEach(r.pools, func(d *definition) quota.Pool { return r.pool(d, r.preset(d, users[d.name])) })
+	return resolveEach(r.pools, func(d *definition) quota.Pool {
+		pool := r.pool(d, r.preset(d, users[d.name]))
+		pool.HaltsByModel = serveDifferentModels(users[d.name])
+		return pool
+	})
+}
+
+// serveDifferentModels leaves out a target whose model is its own name, which may stand for an account or a key.
+func serveDifferentModels(targets []*quota.Target) bool {
+	models := map[string]bool{}
+	for _, target := range targets {
+		if len(target.Match) > 0 {
+			return len(targets) > 1
+		}
+		if target.Model != target.Name {
+			models[target.Model] = true
+		}
+	}
+	return len(models) > 1
 }
 
 // preset returns the one that the pool chooses, or else the one that its targets' providers share.

@@ -60,7 +60,8 @@ var (
 		`(insufficient|out of|no|not enough) (credit|balance|fund)|credits are depleted|credit limit exceeded`)
 	// beyondCredit is OpenRouter's 402 for a request that costs more than is left, where a smaller one would pass.
 	beyondCredit = []string{
-		"max_tokens", "can only afford", "prompt tokens limit exceeded", "token capacity required", "this request requires",
+		"max_tokens", "can only afford", "prompt tokens limit exceeded", "token capacity required",
+		"this request requires",
 	}
 )
 

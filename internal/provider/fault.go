@@ -63,7 +63,8 @@ func readFault(fr *frame, exception string) fault {
 			f.delay = delay
 		}
 		for v := range detail.Get("violations").Values() {
-			f.violations = append(f.violations, violation{strings.ToLower(v.Get("quotaId").Str), v.Get("quotaValue").String()})
+			id := strings.ToLower(v.Get("quotaId").Str)
+			f.violations = append(f.violations, violation{id, v.Get("quotaValue").String()})
 		}
 	}
 	f.relayed = e.Get("metadata.provider_name").Str != ""
@@ -110,7 +111,9 @@ func (f *fault) violatesOnly(ids *regexp.Regexp) bool {
 
 // A message that opens with a field's or a model's name goes on with one of afterEcho, unless the name is so
 // long that the rest was clipped. A provider's own message is shorter than maxOwnMessageBytes.
-var afterEcho = []string{"extra inputs are not permitted", "is not a valid model", "input should be", "not found", "does not exist"}
+var afterEcho = []string{
+	"extra inputs are not permitted", "is not a valid model", "input should be", "not found", "does not exist",
+}
 
 const maxOwnMessageBytes = 1024
 

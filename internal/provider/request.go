@@ -54,8 +54,8 @@ func (r Request) isolates(h *head, status int, f *fault, class Class) bool {
 	switch {
 	case f.labelled(tierLabels...), status == statusGroqFlexCapacity:
 		return true
-	case class == ServerError:
-		return status == http.StatusRequestTimeout && !isStandardTier(r.ServiceTier) // Flex calls wait, and may time out.
+	case class == ServerError: // Flex calls wait, and may time out.
+		return status == http.StatusRequestTimeout && !isStandardTier(r.ServiceTier)
 	case tierWords.MatchString(f.message), r.exceedsImageLimit(f), f.violatesOnly(featureQuota):
 		return true
 	case r.Grounded && class == RateLimited && len(f.violations) == 0 && h.wait+f.delay == 0:
@@ -79,7 +79,8 @@ var statedInputLimit = regexp.MustCompile(`rate limit\b[^.]* of ([\d,]{1,19}) in
 // neverFits reports whether the call is above the whole of a limit. Google and Anthropic word that
 // like any rate limit, and Google also a model or a feature of which the account has no quota at all.
 func (r Request) neverFits(h *head, f *fault) bool {
-	if slices.ContainsFunc(f.violations, r.isAbove) || f.labelled("resource_exhausted") && zeroLimit.MatchString(f.message) {
+	hasNoQuota := f.labelled("resource_exhausted") && zeroLimit.MatchString(f.message)
+	if hasNoQuota || slices.ContainsFunc(f.violations, r.isAbove) {
 		return true
 	}
 	stated := statedInputLimit.FindStringSubmatch(f.message)

@@ -29,8 +29,9 @@ func (f *finder) inOtherBody() {
 
 // looksLikeJSON allows for what lenient parsers skip: a byte order mark, and the zeros of UTF-16.
 func looksLikeJSON(text string) bool {
+	const skipped = " \t\r\n\x00\xef\xbb\xbf\xfe\xff"
 	for i := range len(text) {
-		if !strings.Contains(" \t\r\n\x00\xef\xbb\xbf\xfe\xff", text[i:i+1]) {
+		if strings.IndexByte(skipped, text[i]) < 0 {
 			return text[i] == '{' || text[i] == '['
 		}
 	}
