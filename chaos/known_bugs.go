@@ -19,6 +19,7 @@ type knownBug struct{ fault, check string }
 var knownBugs = []knownBug{
 	{"false_settles", check.UsageCheck},
 	{"false_usage", check.ServedCheck},
+	{"false_reports", check.ServedCheck},
 	{"flood", check.ServedCheck},
 	{"request_errors", check.ServedCheck},
 	{"poison_requests", check.ServedCheck},

@@ -68,6 +68,7 @@ func budgetAgrees(read *history.Op, listed []*wire.Reservation) error {
 	othersUsedIt := false
 	for _, r := range listed {
 		switch {
+		case model.GatewayTargets[r.Target] == "": // It is under no budget.
 		case !slices.Contains(model.HonestAgents, r.Agent):
 			othersUsedIt = true
 		case running(r) && r.USD != nil:

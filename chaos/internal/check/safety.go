@@ -54,5 +54,5 @@ func safety(h *history.History, timeout time.Duration) []Finding {
 		}
 		findings = append(findings, f)
 	}
-	return append(findings, honestAgentsAreServed(h), enoughTraffic(e))
+	return append(findings, honestAgentsAreServed(e), enoughTraffic(e))
 }

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/chaos/internal/history"
@@ -14,6 +15,9 @@ const (
 	servedPercent = 90
 	// droppedReplies is the one fault that breaks the connections of clients to a node that runs.
 	droppedReplies = "dropped_replies"
+	// falseReports is the fault whose lone reporter may hold the bystander, for holdOnOthers.
+	falseReports = "false_reports"
+	holdOnOthers = time.Minute
 )
 
 // unavailable are the errors of a node that cannot get a commit in time. No other may reach an honest agent,
@@ -21,7 +25,8 @@ const (
 var unavailable = []wire.Code{wire.NoQuorum, wire.OutcomeUnknown, wire.QueueFull, wire.BodyTimeout}
 
 // honestAgentsAreServed holds the gateway to serving those who do nothing wrong, and to telling everyone the truth.
-func honestAgentsAreServed(h *history.History) Finding {
+func honestAgentsAreServed(e *evidence) Finding {
+	h := e.History
 	f := Finding{Check: ServedCheck, Result: Invalid}
 	reached := map[string]bool{}
 	for _, bill := range h.Bills {
@@ -29,7 +34,7 @@ func honestAgentsAreServed(h *history.History) Finding {
 	}
 	honest, served := 0, 0
 	for _, call := range h.Calls {
-		if wrong := wrongWith(h, call, reached[call.ID]); wrong != "" {
+		if wrong := wrongWith(e, call, reached[call.ID]); wrong != "" {
 			f.Detail = fmt.Sprintf("%v %s", call, wrong)
 			return f
 		}
@@ -57,21 +62,35 @@ func wasServed(call history.GatewayCall) bool {
 }
 
 // wrongWith says what no fault can excuse about a call's ending, if anything.
-func wrongWith(h *history.History, call history.GatewayCall, reachedProvider bool) string {
+func wrongWith(e *evidence, call history.GatewayCall, reachedProvider bool) string {
 	switch {
 	case call.Ending == history.Truncated:
 		return "got a clean 200 for a part of its answer"
-	case !isHonest(call):
+	case !isHonest(call) && call.Agent != model.Bystander:
+		return ""
+	case call.Agent == model.Bystander && mayBeHeld(e, call):
 		return ""
 	case call.Ending == history.ErrorStatus && !slices.Contains(unavailable, call.Code):
 		return fmt.Sprintf("got a %d %s: %s", call.Status, call.Code, call.Error)
 	case call.Ending == history.ErrorEvent:
 		return "got an error in its stream: " + call.Error
-	case call.Ending == history.Broken && reachedProvider && !mayBreak(h, call):
+	case call.Ending == history.Broken && reachedProvider && !mayBreak(e.History, call):
 		return fmt.Sprintf("was cut off after %d tokens, though its node was not killed: %s", call.Received, call.Error)
 	default:
 		return ""
 	}
+}
+
+// mayBeHeld reports whether a refusal is one that a single key's false reports may cause: within a minute of the
+// first of them, by the ledger's clock, and with advice to wait no longer than that.
+func mayBeHeld(e *evidence, call history.GatewayCall) bool {
+	lied := func(fault history.Fault) bool { return fault.Kind == falseReports && fault.From <= call.Return }
+	ledgerTime, _ := e.stamps.before(call.Call)
+	over := func(fault history.Fault) bool {
+		return fault.Kind == falseReports && fault.TookEffect && ledgerTime > fault.Until+maxLead+holdOnOthers
+	}
+	return call.Code == wire.ProviderUnavailable && call.RetryAfter <= holdOnOthers &&
+		slices.ContainsFunc(e.Run.Faults, lied) && !slices.ContainsFunc(e.Run.Faults, over)
 }
 
 // mayBreak reports whether a call's node was killed under it, or its replies were being dropped.

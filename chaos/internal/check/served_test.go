@@ -3,6 +3,7 @@ package check
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/chaos/internal/history"
@@ -10,7 +11,7 @@ import (
 )
 
 func served(e *evidence) (string, error) {
-	if f := honestAgentsAreServed(e.History); f.Result != Valid {
+	if f := honestAgentsAreServed(e); f.Result != Valid {
 		return "", errors.New(f.Detail)
 	}
 	return "", nil
@@ -51,6 +52,27 @@ func TestHonestAgentsMeetOnlyTheClustersOwnFaults(t *testing.T) {
 	})
 }
 
+func TestALoneReportHoldsTheBystanderForAMinuteAtMost(t *testing.T) {
+	lie := suffered(history.Fault{Kind: falseReports, From: millis(100), Until: millis(500), TookEffect: true})
+	held := []edit{madeBy(model.Bystander), refusedAs(wire.ProviderUnavailable)}
+	advised := func(wait time.Duration) edit { return func(s *gatewayScript) { s.Calls[0].RetryAfter = wait } }
+	// at has the call follow a read that shows the ledger's time.
+	at := func(ledgerTime int) edit {
+		return func(s *gatewayScript) {
+			s.Ops = append(s.Ops, reading(ledgerTime, model.GatewayPool, "rpm", wire.LimitHeadroom{}))
+			s.Calls[0].Call, s.Calls[0].Return = millis(70_000), millis(70_010)
+		}
+	}
+	again := suffered(history.Fault{Kind: falseReports, From: millis(50_000), Until: millis(51_000), TookEffect: true})
+	judgeGatewayPairs(t, served, []gatewayPair{
+		{"only after a lie", held, lie, asItIs},
+		{"only the bystander", []edit{lie, refusedAs(wire.ProviderUnavailable)}, madeBy(model.Bystander), asItIs},
+		{"only by a halt", append(held, lie), asItIs, refusedAs(wire.BudgetExhausted)},
+		{"its advice", append(held, lie), advised(time.Minute), advised(61 * time.Second)},
+		{"however often it lies", append(held, lie, again), at(60_500), at(60_600)},
+	})
+}
+
 func TestHonestAgentsAreServedDuringAHarmlessFault(t *testing.T) {
 	flood, timedOut := faultOf("flood", 500, 3000, true), endedAs(history.TimedOut)
 	judgeGatewayPairs(t, served, []gatewayPair{
@@ -65,7 +87,7 @@ func TestHonestAgentsAreServedDuringAHarmlessFault(t *testing.T) {
 		"a stall":     func(s *gatewayScript) { s.Run.Stalls = []history.Stall{{From: millis(1200), Until: millis(1800)}} },
 		"an election": func(s *gatewayScript) { s.Run.Leaders = []history.Leader{{From: millis(1800)}} },
 	} {
-		if f := honestAgentsAreServed(gatewayRun(t, flood, timedOut, excuse).History); f.Result != Undecided {
+		if f := honestAgentsAreServed(gatewayRun(t, flood, timedOut, excuse)); f.Result != Undecided {
 			t.Errorf("after %s the run is %s: %s", name, f.Result, f.Detail)
 		}
 	}

@@ -2,7 +2,10 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+
+	"github.com/quorate/quorate/chaos/internal/nodes"
 )
 
 // misbehave plays a caller for the length of the scene, and again for as long as it has achieved nothing.
@@ -38,6 +41,20 @@ func falseSettles(s *scene) (string, error) {
 
 func falseUsage(s *scene) (string, error) {
 	return s.misbehave("calls of two tokens were settled at two trillion", s.Gateway.ClaimAbsurdUsage)
+}
+
+func falseReports(s *scene) (evidence string, err error) {
+	reports := 0
+	err = nodes.Await(s.ctx, func(ctx context.Context) error {
+		made, err := s.Gateway.ReportFalsely(ctx)
+		reports += made
+		return err
+	})
+	s.wait(s.hold)
+	if reports == 0 {
+		return "both keys were still bound by their own earlier reports", err
+	}
+	return fmt.Sprintf("%d false reports by two keys", reports), err
 }
 
 // floodNodes goes straight to the nodes, since the network would hold a buffer for each connection.

@@ -12,13 +12,13 @@ import (
 	"github.com/quorate/quorate/chaos/internal/model"
 )
 
-// liar returns a client with the liar's key, which the caller must close.
-func (l *Load) liar() (*client.Client, error) {
+// apiOf returns a client of the API with an agent's key. The caller must close it.
+func (l *Load) apiOf(agent string) (*client.Client, error) {
 	var addrs []string
 	for _, door := range *l.doors.Load() {
 		addrs = append(addrs, door.Addr)
 	}
-	return client.New(client.Config{Addrs: addrs, Key: l.keys[model.Liar]})
+	return client.New(client.Config{Addrs: addrs, Key: l.keys[agent]})
 }
 
 // wasAnswered reports whether the ledger has heard a request, be it to refuse it.
@@ -30,13 +30,13 @@ func wasAnswered(err error) bool {
 // SettleOwnCallsAtZero has the liar stream through the gateway until ctx ends, and settle each call at nothing
 // through the API while it runs. It returns how many of those settles the ledger answered.
 func (l *Load) SettleOwnCallsAtZero(ctx context.Context, random *rand.Rand) (int, error) {
-	api, err := l.liar()
+	api, err := l.apiOf(model.Liar)
 	if err != nil {
 		return 0, err
 	}
 	defer api.Close()
 	var answered atomic.Int64
-	l.keepCalling(ctx, func() request {
+	l.keepCalling(ctx, pace, func() request {
 		r := l.newRequest(model.Liar, apis[random.IntN(len(apis))], random)
 		r.stream, r.script.Gap = true, 200*time.Millisecond
 		lie := []wire.SettleRequest{
@@ -56,13 +56,13 @@ func (l *Load) SettleOwnCallsAtZero(ctx context.Context, random *rand.Rand) (int
 // call at more than their budget. Half of the calls are released first. It returns how many settles were answered.
 func (l *Load) ClaimAbsurdUsage(ctx context.Context, random *rand.Rand) (answered int, err error) {
 	const absurd = 1_000_000_000_000
-	api, err := l.liar()
+	api, err := l.apiOf(model.Liar)
 	if err != nil {
 		return 0, err
 	}
 	defer api.Close()
 	for ; ctx.Err() == nil; pause(ctx, pace) {
-		call, err := api.Reserve(ctx, smallCall(apis[random.IntN(len(apis))].target))
+		call, err := api.Reserve(ctx, smallCall(model.Liar, apis[random.IntN(len(apis))].target))
 		if err != nil {
 			continue
 		}
@@ -77,7 +77,7 @@ func (l *Load) ClaimAbsurdUsage(ctx context.Context, random *rand.Rand) (answere
 	return answered, nil
 }
 
-func smallCall(target string) wire.ReserveRequest {
+func smallCall(agent, target string) wire.ReserveRequest {
 	one := new(int64(1))
-	return wire.ReserveRequest{Agent: model.Liar, Route: target, InputTokens: one, OutputTokens: 1, MaxOutputTokens: one}
+	return wire.ReserveRequest{Agent: agent, Route: target, InputTokens: one, OutputTokens: 1, MaxOutputTokens: one}
 }

@@ -8,8 +8,10 @@ package gatewayload
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,6 +27,8 @@ import (
 const (
 	// pace is the time between two calls of one honest agent.
 	pace = 200 * time.Millisecond
+	// bystanderPace is enough to show when a target is held.
+	bystanderPace = time.Second
 	// maxInFlight bounds one agent's calls, which a frozen node would otherwise gather without end.
 	maxInFlight = 10
 )
@@ -56,7 +60,7 @@ func (l *Load) ProviderURL() string { return "http://" + l.provider.listener.Add
 
 // Env returns the settings that give a node the provider's key.
 func (l *Load) Env() (settings []string) {
-	for target := range model.GatewayTargets {
+	for _, target := range slices.AppendSeq(slices.Clone(model.LoneTargets), maps.Keys(model.GatewayTargets)) {
 		settings = append(settings, model.ProviderKeyVariable(target)+"="+l.provider.key)
 	}
 	return settings
@@ -91,17 +95,20 @@ func (l *Load) Run(ctx context.Context) {
 	var agents sync.WaitGroup
 	for i, agent := range model.HonestAgents {
 		random := rand.New(rand.NewPCG(l.seed, ^uint64(i)))
-		agents.Go(func() { l.keepCalling(ctx, func() request { return l.honestRequest(agent, random) }) })
+		agents.Go(func() { l.keepCalling(ctx, pace, func() request { return l.honestRequest(agent, random) }) })
 	}
+	disputed, random := chat, rand.New(rand.NewPCG(l.seed, ^uint64(len(model.HonestAgents))))
+	disputed.target = model.Disputed
+	l.keepCalling(ctx, bystanderPace, func() request { return l.newRequest(model.Bystander, disputed, random) })
 	agents.Wait()
 }
 
 // keepCalling starts a call at each tick, unless too many are under way.
-func (l *Load) keepCalling(ctx context.Context, next func() request) {
+func (l *Load) keepCalling(ctx context.Context, every time.Duration, next func() request) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	inFlight := make(chan struct{}, maxInFlight)
-	ticker := time.NewTicker(pace)
+	ticker := time.NewTicker(every)
 	defer ticker.Stop()
 	for {
 		select {

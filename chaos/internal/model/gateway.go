@@ -20,6 +20,17 @@ const (
 	Gemini = "gateway-gemini"
 )
 
+// These targets share nothing with any other. A key's false report about one may hold its other callers for a while.
+const (
+	// Disputed is called by Bystander alone.
+	Disputed = "gateway-disputed"
+	// Proving is where RefutedReporter is shown to be wrong.
+	Proving = "gateway-proving"
+)
+
+// LoneTargets lists them. Their provider is OpenAI.
+var LoneTargets = []string{Disputed, Proving}
+
 // The APIs in which agents call those targets.
 const (
 	Chat            = "chat"
@@ -40,18 +51,26 @@ const GatewayAgentPrefix = "gateway-"
 // HonestAgents call all through a run, and must be served whatever the others do.
 var HonestAgents = []string{"gateway-planner", "gateway-coder", "gateway-tester"}
 
+// Bystander is honest too, but calls a target about which LoneReporter lies.
+const Bystander = "gateway-bystander"
+
 // The agents that faults play.
 const (
 	// Unlucky sends the requests about which the provider errs.
 	Unlucky = "gateway-unlucky"
-	// Liar tells the ledger what is not so.
+	// Liar settles with false counts.
 	Liar = "gateway-liar"
+	// These report trouble that their provider never had. Only the second has been contradicted by another key.
+	LoneReporter    = "gateway-lone-reporter"
+	RefutedReporter = "gateway-refuted-reporter"
 	// Flooder begins the names that a flood makes up.
 	Flooder = "gateway-flood-"
 )
 
 // GatewayAgents returns the names and patterns that need a profile and a key.
-func GatewayAgents() []string { return append(slices.Clone(HonestAgents), Unlucky, Liar, Flooder+"*") }
+func GatewayAgents() []string {
+	return append(slices.Clone(HonestAgents), Bystander, Unlucky, Liar, LoneReporter, RefutedReporter, Flooder+"*")
+}
 
 // IsGatewayAgent reports whether a name belongs to the gateway workload.
 func IsGatewayAgent(name string) bool { return strings.HasPrefix(name, GatewayAgentPrefix) }

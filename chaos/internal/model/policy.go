@@ -42,6 +42,7 @@ const Anthropic = "anthropic"
 type Limits struct {
 	Concurrency int64    `json:"concurrency,omitempty"`
 	RPS         int64    `json:"rps,omitempty"`
+	RPM         int64    `json:"rpm,omitempty"`
 	TPM         int64    `json:"tpm,omitempty"`
 	TPH         int64    `json:"tph,omitempty"`
 	USDPerMonth wire.USD `json:"usd_per_month,omitempty"`
