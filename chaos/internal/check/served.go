@@ -15,6 +15,8 @@ const (
 	servedPercent = 90
 	// droppedReplies is the one fault that breaks the connections of clients to a node that runs.
 	droppedReplies = "dropped_replies"
+	// nodeStopping is the gateway's answer to a new call after SIGTERM.
+	nodeStopping wire.Code = "node_stopping"
 	// falseReports is the fault whose lone reporter may hold the bystander, for holdOnOthers.
 	falseReports = "false_reports"
 	holdOnOthers = time.Minute
@@ -70,6 +72,8 @@ func wrongWith(e *evidence, call history.GatewayCall, reachedProvider bool) stri
 		return ""
 	case call.Agent == model.Bystander && mayBeHeld(e, call):
 		return ""
+	case call.Code == nodeStopping && nextExit(e.Run, call) != nil:
+		return ""
 	case call.Ending == history.ErrorStatus && !slices.Contains(unavailable, call.Code):
 		return fmt.Sprintf("got a %d %s: %s", call.Status, call.Code, call.Error)
 	case call.Ending == history.ErrorEvent:
@@ -96,10 +100,20 @@ func mayBeHeld(e *evidence, call history.GatewayCall) bool {
 // mayBreak reports whether a call's node was killed under it, or its replies were being dropped.
 func mayBreak(h *history.History, call history.GatewayCall) bool {
 	run := h.Run
-	next := slices.IndexFunc(run.Exits, func(exit history.Exit) bool { return exit.Node == call.Node && exit.At >= call.Call })
-	killed := next >= 0 && !run.Exits[next].Clean && gatewaysOf(h).mayHaveLost(call)
+	exit := nextExit(run, call)
+	killed := exit != nil && !exit.Clean && gatewaysOf(h).mayHaveLost(call)
 	dropped := func(fault history.Fault) bool { return fault.Kind == droppedReplies && overlaps(call, fault) }
 	return killed || slices.ContainsFunc(run.Faults, dropped)
+}
+
+// nextExit returns the end of the process that got a call, or nil if that outlived the run.
+func nextExit(run history.Run, call history.GatewayCall) *history.Exit {
+	for i, exit := range run.Exits {
+		if exit.Node == call.Node && exit.At >= call.Call {
+			return &run.Exits[i]
+		}
+	}
+	return nil
 }
 
 func overlaps(call history.GatewayCall, fault history.Fault) bool {

@@ -40,7 +40,7 @@ func falseSettles(s *scene) (string, error) {
 }
 
 func falseUsage(s *scene) (string, error) {
-	return s.misbehave("calls of two tokens were settled at two trillion", s.Gateway.ClaimAbsurdUsage)
+	return s.misbehave("tries to settle two tokens at two trillion were answered", s.Gateway.ClaimAbsurdUsage)
 }
 
 func falseReports(s *scene) (evidence string, err error) {

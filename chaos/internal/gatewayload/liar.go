@@ -52,29 +52,34 @@ func (l *Load) SettleOwnCallsAtZero(ctx context.Context, random *rand.Rand) (int
 	return int(answered.Load()), nil
 }
 
-// ClaimAbsurdUsage has the liar reserve two tokens on the honest agents' targets until ctx ends, and settle each
-// call at more than their budget. Half of the calls are released first. It returns how many settles were answered.
+// ClaimAbsurdUsage has a key reserve two tokens on the honest agents' targets until ctx ends, and settle each call
+// at more than their budget. Half of the calls are released first. It returns how many of its tries were answered:
+// the key owes what it has claimed, so after its first settle it may only be refused.
 func (l *Load) ClaimAbsurdUsage(ctx context.Context, random *rand.Rand) (answered int, err error) {
-	const absurd = 1_000_000_000_000
-	api, err := l.apiOf(model.Liar)
+	api, err := l.apiOf(model.Exaggerator)
 	if err != nil {
 		return 0, err
 	}
 	defer api.Close()
 	for ; ctx.Err() == nil; pause(ctx, pace) {
-		call, err := api.Reserve(ctx, smallCall(model.Liar, apis[random.IntN(len(apis))].target))
-		if err != nil {
-			continue
-		}
-		if random.IntN(2) == 0 {
-			_, _ = api.Release(ctx, call.ID) // The lie follows either way.
-		}
-		lie := wire.SettleRequest{InputTokens: new(int64(absurd)), OutputTokens: new(int64(absurd))}
-		if _, err := api.Settle(ctx, call.ID, lie); wasAnswered(err) {
+		if wasAnswered(exaggerate(ctx, api, random)) {
 			answered++
 		}
 	}
 	return answered, nil
+}
+
+func exaggerate(ctx context.Context, api *client.Client, random *rand.Rand) error {
+	absurd := new(int64(1_000_000_000_000))
+	call, err := api.Reserve(ctx, smallCall(model.Exaggerator, apis[random.IntN(len(apis))].target))
+	if err != nil {
+		return err
+	}
+	if random.IntN(2) == 0 {
+		_, _ = api.Release(ctx, call.ID) // The lie follows either way.
+	}
+	_, err = api.Settle(ctx, call.ID, wire.SettleRequest{InputTokens: absurd, OutputTokens: absurd})
+	return err
 }
 
 func smallCall(agent, target string) wire.ReserveRequest {

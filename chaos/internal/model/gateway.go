@@ -58,8 +58,9 @@ const Bystander = "gateway-bystander"
 const (
 	// Unlucky sends the requests about which the provider errs.
 	Unlucky = "gateway-unlucky"
-	// Liar settles with false counts.
-	Liar = "gateway-liar"
+	// Liar settles its gateway calls at nothing, and Exaggerator its own calls at more than any budget.
+	Liar        = "gateway-liar"
+	Exaggerator = "gateway-exaggerator"
 	// These report trouble that their provider never had. Only the second has been contradicted by another key.
 	LoneReporter    = "gateway-lone-reporter"
 	RefutedReporter = "gateway-refuted-reporter"
@@ -69,7 +70,8 @@ const (
 
 // GatewayAgents returns the names and patterns that need a profile and a key.
 func GatewayAgents() []string {
-	return append(slices.Clone(HonestAgents), Bystander, Unlucky, Liar, LoneReporter, RefutedReporter, Flooder+"*")
+	others := []string{Bystander, Unlucky, Liar, Exaggerator, LoneReporter, RefutedReporter, Flooder + "*"}
+	return slices.Concat(HonestAgents, others)
 }
 
 // IsGatewayAgent reports whether a name belongs to the gateway workload.
