@@ -83,7 +83,7 @@ func (p *plan) targetDefinitions() []renames.Definition {
 		if t.Price != nil {
 			rates = t.Price.Base
 		}
-		shared := slices.DeleteFunc(slices.Clone(t.Target.Pools), func(pool string) bool { return pool == t.Name })
+		shared := slices.DeleteFunc(slices.Clone(t.Pools), func(pool string) bool { return pool == t.Name })
 		all[i] = renames.Definition{
 			Name: t.Name, Identity: account ^ hashText(t.Model, u.Deployment),
 			Traits: []uint64{

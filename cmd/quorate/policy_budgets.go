@@ -46,8 +46,8 @@ func budgetsText(budgets []wire.BudgetChange) string {
 		text += fmt.Sprintf("%s more do not change; --json lists them.\n", human.Count(more))
 	}
 	if guessed {
-		text += "Spend that is marked as assumed may belong to another budget, and is counted in case it does not.\n" +
-			"If it does, take it off with \"quorate adjust\" once the policy is in force.\n"
+		text += "Spend that is marked as assumed may have nothing to do with that budget, and counts to be safe.\n" +
+			"To take it off a pool, use \"quorate adjust\" once the policy is in force.\n"
 	}
 	return text
 }

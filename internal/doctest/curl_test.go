@@ -2,6 +2,7 @@ package doctest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ var nodeURL = regexp.MustCompile(`^(?:https?://)?(?:localhost|127\.0\.0\.1|n\d):
 // curlCall is a command line of curl, with the flags that the manual uses.
 type curlCall struct {
 	path, data, upload, output string
+	method                     string
 	headers                    []string
 }
 
@@ -29,6 +31,7 @@ func parseCurl(args []string) (c curlCall, err error) {
 	flags := pflag.NewFlagSet("curl", pflag.ContinueOnError)
 	flags.StringVarP(&c.data, "data", "d", "", "")
 	flags.StringVarP(&c.upload, "upload-file", "T", "", "")
+	flags.StringVarP(&c.method, "request", "X", "", "")
 	flags.StringVarP(&c.output, "output", "o", "", "")
 	flags.StringArrayVarP(&c.headers, "header", "H", nil, "")
 	for name, short := range map[string]string{"silent": "s", "show-error": "S", "no-buffer": "N", "fail": "f"} {
@@ -57,7 +60,7 @@ func (c curlCall) request(ctx context.Context, node, dir string) (*http.Request,
 		}
 		method = http.MethodPut
 	}
-	request, err := http.NewRequestWithContext(ctx, method, node+c.path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, cmp.Or(c.method, method), node+c.path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}

@@ -29,7 +29,7 @@ func TestNoMoneyIsGrantedTwice(t *testing.T) {
 		return reading(at, "edits-new", "usd_per_month", wire.LimitHeadroom{Used: calls * cost})
 	}
 	spent := script{put(0, 2, "edits-old", 1), buy(10, "a", "edits-old")}
-	renamed := append(spent[:2:2], put(20, 3, "edits-new", 1))
+	renamed := script{spent[0], spent[1], put(20, 3, "edits-new", 1)}
 	second, unanswered := buy(40, "b", "edits-new"), noReply(30, begun(model.EditsLane, "b", 30).Request)
 	judgePairs(t, noMoneyIsGrantedTwice,
 		after("a rename forgets", renamed, counts(30, 1), counts(30, 0)),
