@@ -26,7 +26,8 @@ var bodies = &inflight.BodyPool{Size: 128 << 20, KeySize: 64 << 20, Copies: 3, P
 
 // purpose goes by the route alone. A batch says more once it has been read.
 func (r route) purpose() inflight.Purpose {
-	if r.path == "/v1/batch" || strings.HasPrefix(r.path, "/v1/reservations/{id}/") && !strings.HasSuffix(r.path, "/start") {
+	isLaterStep := strings.HasPrefix(r.path, "/v1/reservations/{id}/") && !strings.HasSuffix(r.path, "/start")
+	if isLaterStep || r.path == "/v1/batch" {
 		return inflight.Ending
 	}
 	return inflight.Ordinary

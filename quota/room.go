@@ -77,7 +77,8 @@ func (l *Ledger) bytesOf(key string) int {
 // runsFull refuses a call that would begin a run, if the table or the key's share of it cannot take that
 // and so many others.
 func (v view) runsFull(key string, who asker, others int) *Refusal {
-	const advice = "use a run that has begun, or shorten run_ttl in the policy; the runs of calls that name none end at midnight UTC"
+	const advice = "use a run that has begun, or shorten run_ttl in the policy; " +
+		"the runs of calls that name none end at midnight UTC"
 	isNew := who.run != "" && who.agent.RunLimits != nil && v.runs.byID[runID{who.profile, who.run}] == nil
 	switch {
 	case !isNew || v.runs.held.Rows.Fits(key, others+1, v.caps.runs):

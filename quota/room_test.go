@@ -66,7 +66,8 @@ func TestOneKeyFillsOnlyItsShareOfEachTable(t *testing.T) {
 				rows int
 			}{{"flood", 90}, {"honest", 9}, {"", 1}} {
 				rows, refusal := r.untilRefused(func(id string) quota.Op { return table.op(want.key, id) }, "id"+want.key)
-				if rows != want.rows || refusal.Code != quota.LedgerFull || strings.Contains(refusal.Detail, "this key") != (want.key != "") {
+				blamesKey := strings.Contains(refusal.Detail, "this key")
+				if rows != want.rows || refusal.Code != quota.LedgerFull || blamesKey != (want.key != "") {
 					t.Errorf("the key %q got %d rows and then %q, want %d", want.key, rows, refusal.Detail, want.rows)
 				}
 				r.Ledger = restored(t, r.Ledger)

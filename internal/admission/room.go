@@ -24,10 +24,12 @@ func (l *Leader) makeRoom(r *request, ln laneKey, pools []string, at moment) *qu
 	case l.queue.calls >= quota.MaxWaiters:
 		return new(queueFull("", fmt.Sprintf("%d calls are waiting, which is all that a leader holds", quota.MaxWaiters)))
 	case key != "" && !l.queue.ops.Fits(key, r.ops(), max(quota.MaxWaiters, l.queue.ops.Total())):
-		return new(queueFull("", fmt.Sprintf("%d calls of this key are waiting, which is its share of the %d that a leader holds",
+		return new(queueFull("", fmt.Sprintf(
+			"%d calls of this key are waiting, which is its share of the %d that a leader holds",
 			l.queue.ops.Of(key), quota.MaxWaiters)))
 	case l.queue.laneWork.Of(key)+l.queue.lanes[ln].addedWork(key, r.work()) > maxLaneWork:
-		return new(queueFull("", fmt.Sprintf("this key's calls wait for so many different routes that they have %d targets together",
+		return new(queueFull("", fmt.Sprintf(
+			"this key's calls wait for so many different routes that they have %d targets together",
 			l.queue.laneWork.Of(key))))
 	}
 	for _, pool := range pools {

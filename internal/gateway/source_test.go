@@ -11,7 +11,8 @@ import (
 func TestACompressedReplyThatYieldsNothingIsNotKeptWithoutEnd(t *testing.T) {
 	header, emptyBlock := []byte{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0}, []byte{0, 0, 0, 0xff, 0xff}
 	body := append(header, bytes.Repeat(emptyBlock, maxConsumedBytes)...)
-	s := newSource(&http.Response{Header: http.Header{"Content-Encoding": {"gzip"}}, Body: io.NopCloser(bytes.NewReader(body))}, true)
+	gzipped := http.Header{"Content-Encoding": {"gzip"}}
+	s := newSource(&http.Response{Header: gzipped, Body: io.NopCloser(bytes.NewReader(body))}, true)
 	if piece, err := s.next(); !errors.Is(err, errCorrupt) || len(piece.raw) > 2*maxConsumedBytes {
 		t.Errorf("it kept %d bytes, and ended with %v", len(piece.raw), err)
 	}

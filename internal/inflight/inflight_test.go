@@ -53,7 +53,8 @@ func TestAKeyAtItsLimitCanStillEndCallsAndOthersAreServed(t *testing.T) {
 	} {
 		ordinary := untilBusy(c.limits, "flood", Ordinary)
 		mustBegin(t, c.limits, "honest").End()
-		if ending := untilBusy(c.limits, "flood", Ending); ordinary != c.ordinary || ending < c.ending-1 || ending > c.ending {
+		ending := untilBusy(c.limits, "flood", Ending)
+		if ordinary != c.ordinary || ending < c.ending-1 || ending > c.ending {
 			t.Errorf("%s: the key got %d requests, and then %d that end calls", name, ordinary, ending)
 		}
 		if _, err := begin(c.limits, "honest", Ordinary); err != nil {
@@ -73,7 +74,8 @@ func TestStalledBodiesLeaveRoomForOthers(t *testing.T) {
 		"nearly whole, another key": {"flood", "honest", limit - 1, limit},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			l, pool := New(0, nil), &BodyPool{Size: 16 * (limit + 1), KeySize: 13 * (limit + 1), Copies: 1, Patience: time.Second}
+			l := New(0, nil)
+			pool := &BodyPool{Size: 16 * (limit + 1), KeySize: 13 * (limit + 1), Copies: 1, Patience: time.Second}
 			stalled, hangUp := io.Pipe()
 			for range 40 {
 				r := mustBegin(t, l, c.key)
@@ -85,7 +87,8 @@ func TestStalledBodiesLeaveRoomForOthers(t *testing.T) {
 				synctest.Wait()
 			}
 			r := mustBegin(t, l, c.otherKey)
-			body := Body{Reader: strings.NewReader(strings.Repeat("y", c.other)), Stated: int64(c.other), Limit: limit, Resume: func() {}}
+			sent := strings.NewReader(strings.Repeat("y", c.other))
+			body := Body{Reader: sent, Stated: int64(c.other), Limit: limit, Resume: func() {}}
 			if data, err := r.ReadBody(t.Context(), pool, body); len(data) != c.other || pool.Held() > pool.Size {
 				t.Errorf("%s: another body got %d bytes and %v, with %d held", name, len(data), err, pool.Held())
 			}
@@ -117,7 +120,8 @@ func TestLargeBodiesTakeTurnsAndAllArrive(t *testing.T) {
 				r := mustBegin(t, l, "k")
 				senders.Go(func() {
 					defer r.End()
-					body := Body{Reader: slowReader{strings.NewReader(strings.Repeat("x", size))}, Stated: stated, Limit: size, Resume: func() {}}
+					sent := slowReader{strings.NewReader(strings.Repeat("x", size))}
+					body := Body{Reader: sent, Stated: stated, Limit: size, Resume: func() {}}
 					if data, err := r.ReadBody(t.Context(), pool, body); len(data) != size || pool.Held() > pool.KeySize {
 						t.Errorf("stated %d: got %d bytes and %v, with %d held", stated, len(data), err, pool.Held())
 					}
@@ -187,7 +191,8 @@ func TestAThrottledKeyGoesAtItsRateUntilTheCongestionEnds(t *testing.T) {
 }
 
 func TestConnectionsWithoutAKeyMakeWayForNewOnes(t *testing.T) {
-	for name, sent := range map[string]string{"silent": "", "in long headers": "GET / HTTP/1.1\r\nX: " + strings.Repeat("x", 4000)} {
+	longHeaders := "GET / HTTP/1.1\r\nX: " + strings.Repeat("x", 4000)
+	for name, sent := range map[string]string{"silent": "", "in long headers": longHeaders} {
 		t.Run(name, func(t *testing.T) {
 			l := New(0, nil)
 			if sent == "" {

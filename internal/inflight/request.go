@@ -45,7 +45,9 @@ func limitsOf(ctx context.Context) *Limits {
 }
 
 // Begin counts a request, and its connection, against a key. It returns the context for its handler, or a *Busy.
-func Begin(ctx context.Context, w http.ResponseWriter, r *http.Request, key string, purpose Purpose) (context.Context, error) {
+func Begin(
+	ctx context.Context, w http.ResponseWriter, r *http.Request, key string, purpose Purpose,
+) (context.Context, error) {
 	request := &Request{limits: limitsOf(ctx), key: key, purpose: purpose, isHTTP2: r.ProtoMajor == 2}
 	request.held.bytes = requestBytes + len(r.RequestURI)
 	for name, values := range r.Header {

@@ -151,7 +151,8 @@ func (t *throttle) tick(now time.Time, elapsed time.Duration) bool {
 	isCongested := lag > congestedLag
 	busiest := t.busiest()
 	others, areCalling := t.othersThan(busiest, now)
-	if isCongested && areCalling && busiest != t.key && busiest != "" && t.loads[busiest].rate > max(leastRate, dominance*others) {
+	isDominant := busiest != "" && t.loads[busiest].rate > max(leastRate, dominance*others)
+	if isCongested && areCalling && isDominant && busiest != t.key {
 		t.key, t.rate, t.paidAt = busiest, t.loads[busiest].rate, now
 	}
 

@@ -31,7 +31,8 @@ type turn struct {
 	isCostly bool
 }
 
-// TakeTurn waits until the key may do more costly work, which lasts until EndTurn. It returns a *Busy if ctx ends first.
+// TakeTurn waits until the key may do more costly work, which lasts until EndTurn. It returns a *Busy
+// if ctx ends first.
 func (r *Request) TakeTurn(ctx context.Context) error {
 	if r.turn.of != nil {
 		return nil

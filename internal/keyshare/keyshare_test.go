@@ -13,7 +13,8 @@ func fill(t *Tally, key string, size int) int {
 }
 
 func TestEachKeyGetsNineTenthsOfWhatIsLeft(t *testing.T) {
-	for size, want := range map[int][]int{10_000: {9000, 900, 90}, 5: {4, 1, 0}, 2: {1, 1, 0}, 1: {1, 0, 0}, 0: {0, 0, 0}} {
+	bySize := map[int][]int{10_000: {9000, 900, 90}, 5: {4, 1, 0}, 2: {1, 1, 0}, 1: {1, 0, 0}, 0: {0, 0, 0}}
+	for size, want := range bySize {
 		var table Tally
 		got := []int{fill(&table, "a", size), fill(&table, "b", size), fill(&table, "c", size)}
 		if !slices.Equal(got, want) {

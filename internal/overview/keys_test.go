@@ -20,6 +20,7 @@ func TestOneKeysAgentsPushNoOtherOutOfTheHistory(t *testing.T) {
 	h := newHistory()
 	h.record(sample{now: 1}, in.take())
 	if h.agents["honest"] == nil || len(h.agents) > maxAgents || len(h.keyOf) != len(h.agents) {
-		t.Errorf("the history has %d agents and %d keys, and the honest one's tally is %v", len(h.agents), len(h.keyOf), h.agents["honest"])
+		t.Errorf("the history has %d agents and %d keys, and the honest one's tally is %v",
+			len(h.agents), len(h.keyOf), h.agents["honest"])
 	}
 }

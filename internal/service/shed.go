@@ -50,7 +50,8 @@ func (u *underWay) room(key string) (ordinary, critical bool) {
 
 // overloaded adds up to a fifth to its hint, so that those who were shed together do not return together.
 func overloaded() *quota.Refusal {
-	return &quota.Refusal{Code: quota.QueueFull, RetryAfter: quota.Second + rand.N(quota.Second/5+1), Detail: overloadDetail}
+	hint := quota.Second + rand.N(quota.Second/5+1)
+	return &quota.Refusal{Code: quota.QueueFull, RetryAfter: hint, Detail: overloadDetail}
 }
 
 func isReserve(op quota.Op) bool { return op.Verb == quota.Reserve }

@@ -76,7 +76,8 @@ func (s *Service) commitBatch(ctx context.Context, batch quota.Batch, w waiting)
 	return all, nil
 }
 
-// commitPart first charges the caller's key for the targets beyond one for each operation, which its request has not paid for.
+// commitPart first charges the caller's key for the targets beyond one for each operation,
+// which its request has not paid for.
 func (s *Service) commitPart(ctx context.Context, batch quota.Batch, w waiting, work int) (fsm.Outcome, error) {
 	if further := work - len(batch.Ops); further > 0 {
 		if err := inflight.Of(ctx).Pace(ctx, time.Duration(further)*inflight.OpWork); err != nil {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/quorate/quorate/api/wire"
@@ -28,7 +29,8 @@ type stage struct {
 	behaviours []flood.Behaviour
 	// fills says that it goes on unmeasured until the ledger is full, and leaderOnly that it all goes to one node.
 	fills, leaderOnly bool
-	// isLong says that it lasts twice as long, since its connections take seconds to open.
+	// isLong says that it goes on for twice as long again, since its connections take seconds to open.
+	// That part is measured by itself.
 	isLong bool
 }
 
@@ -117,7 +119,8 @@ func (cfg Config) withstand(ctx context.Context, a attack) error {
 	}
 	honest.during(ctx, func() { time.Sleep(2 * warmUp) })
 	quiet := honest.during(ctx, func() { time.Sleep(2 * cfg.Duration) })
-	if err := cfg.isolationRow(r, a, "Nothing", quiet, quiet, fmt.Sprintf("(%.0f honest grants a second)", quiet.rate())); err != nil {
+	baseline := fmt.Sprintf("(%.0f honest grants a second)", quiet.rate())
+	if err := cfg.isolationRow(r, a, "Nothing", quiet, quiet, baseline); err != nil {
 		return err
 	}
 
@@ -127,12 +130,7 @@ func (cfg Config) withstand(ctx context.Context, a attack) error {
 			return err
 		}
 		plan.Key, plan.LongNames = key.Secret, a.longNames
-		var outcomes map[string]flood.Outcomes
-		beside := honest.during(ctx, func() { outcomes, err = flood.Run(ctx, plan, s.played()...) })
-		if err != nil {
-			return err
-		}
-		if err := cfg.isolationRow(r, a, s.name, beside, quiet, summary(outcomes)); err != nil {
+		if err := cfg.measureStage(ctx, trial{r, a, honest, quiet}, s, plan); err != nil {
 			return err
 		}
 		if s.fills { // A flood that is throttled may not have got there. Alone, it does.
@@ -143,6 +141,41 @@ func (cfg Config) withstand(ctx context.Context, a attack) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// trial is a cluster under one attack, and what its honest fleet did before.
+type trial struct {
+	rig    *rig
+	attack attack
+	honest honestFleet
+	quiet  honestResult
+}
+
+func (cfg Config) measureStage(ctx context.Context, t trial, s stage, plan flood.Config) error {
+	beginning := plan.Duration
+	if s.isLong {
+		plan.Duration *= 3
+	}
+	var (
+		flooding sync.WaitGroup
+		outcomes map[string]flood.Outcomes
+		failure  error
+	)
+	flooding.Go(func() { outcomes, failure = flood.Run(ctx, plan, s.played()...) })
+	defer flooding.Wait()
+	name := s.name
+	if s.isLong {
+		first := t.honest.during(ctx, func() { time.Sleep(beginning) })
+		if err := cfg.isolationRow(t.rig, t.attack, name+", beginning", first, t.quiet, ""); err != nil {
+			return err
+		}
+		name += ", going on"
+	}
+	rest := t.honest.during(ctx, flooding.Wait)
+	if failure != nil {
+		return failure
+	}
+	return cfg.isolationRow(t.rig, t.attack, name, rest, t.quiet, summary(outcomes))
 }
 
 func (s stage) played() []flood.Behaviour {
@@ -157,9 +190,6 @@ func (cfg Config) floodOf(ctx context.Context, r *rig, s stage) (flood.Config, e
 	plan := flood.Config{
 		Addrs: r.addrs(), Agent: "flood-", Route: roomyTarget, WideRoute: "wide", ScarceRoute: scarceTarget, Model: slowModel,
 		Duration: stageRuns * cfg.Duration,
-	}
-	if s.isLong {
-		plan.Duration *= 2
 	}
 	if s.leaderOnly {
 		leader, err := r.Leader(ctx)

@@ -32,7 +32,9 @@ func beginFlood(t *testing.T, policy string) *floodStory {
 	t.Parallel()
 	s := &floodStory{story: secured(t, 1, policy, "")}
 	s.must(s.Start(s.ctx))
-	s.flood = flood.Config{Addrs: []string{s.Nodes[0].API}, Key: s.keyFor("flood-*"), Agent: "flood-", Route: "m", Duration: 2 * time.Minute}
+	s.flood = flood.Config{
+		Addrs: s.addrs(), Key: s.keyFor("flood-*"), Agent: "flood-", Route: "m", Duration: 2 * time.Minute,
+	}
 	s.honest = s.holding(s.keyFor("a"))
 	return s
 }
@@ -87,10 +89,11 @@ func TestSafelyServesOthersWhenOneKeyFillsTheRunsAndItsAdviceWorks(t *testing.T)
 
 	flooder := s.holding(s.flood.Key)
 	newRun.ID, newRun.Agent, newRun.Run = "", "flood-1", "newer"
-	if _, err := flooder.Reserve(s.ctx, newRun); codeOf(err) != wire.LedgerFull || !strings.Contains(err.Error(), "shorten run_ttl") {
+	_, err := flooder.Reserve(s.ctx, newRun)
+	if codeOf(err) != wire.LedgerFull || !strings.Contains(err.Error(), "shorten run_ttl") {
 		t.Fatalf("the flood's new run got %v", err)
 	}
-	_, err := s.Nodes[0].Client.SetPolicy(s.ctx, fmt.Appendf(nil, policy, "1s"))
+	_, err = s.Nodes[0].Client.SetPolicy(s.ctx, fmt.Appendf(nil, policy, "1s"))
 	s.must(err)
 	patient, cancel := context.WithTimeout(s.ctx, 30*time.Second)
 	defer cancel()
@@ -123,7 +126,8 @@ func TestSafelyServesTheGatewayBesideBodiesThatAreNeverSent(t *testing.T) {
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = io.WriteString(w, `{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1,"completion_tokens":1}}`)
+		_, _ = io.WriteString(w, `{"choices":[{"message":{"content":"a"},"finish_reason":"stop"}],`+
+			`"usage":{"prompt_tokens":1,"completion_tokens":1}}`)
 	}))
 	t.Cleanup(provider.Close)
 	s := begin(t, 1, fmt.Sprintf("targets: {m: {provider: openai, base_url: %q, limits: {rpm: 100}}}", provider.URL))
@@ -132,7 +136,8 @@ func TestSafelyServesTheGatewayBesideBodiesThatAreNeverSent(t *testing.T) {
 		conn, err := net.Dial("tcp", s.Nodes[0].API)
 		s.must(err)
 		t.Cleanup(func() { _ = conn.Close() })
-		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", path, 32<<20-1)
+		const head = "POST %s HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n"
+		_, err = fmt.Fprintf(conn, head, path, 32<<20-1)
 		s.must(err)
 		_, err = conn.Read(make([]byte, 1)) // The node asks for the body once it has begun to read it.
 		s.must(err)
@@ -178,7 +183,8 @@ func TestSafelyBoundsTheWorkOfABatchOnAWideRoute(t *testing.T) {
 	for i := range 300 {
 		targets, names = append(targets, fmt.Sprintf("t%d: {limits: {rpm: 1M}}", i)), append(names, fmt.Sprint("t", i))
 	}
-	s := begin(t, 1, fmt.Sprintf("targets: {%s}\nroutes: {m: {tiers: [[%s]]}}", strings.Join(targets, ", "), strings.Join(names, ", ")))
+	const policy = "targets: {%s}\nroutes: {m: {tiers: [[%s]]}}"
+	s := begin(t, 1, fmt.Sprintf(policy, strings.Join(targets, ", "), strings.Join(names, ", ")))
 	batchOf := func(n int, atomic bool) ([]wire.Result, error) {
 		batch := wire.BatchRequest{Atomic: atomic}
 		for range n {
@@ -216,7 +222,8 @@ func TestSafelyRepeatsAGrantWhileItsNodeShedsLoad(t *testing.T) {
 		results, err := s.Nodes[0].Client.Batch(s.ctx, wire.BatchRequest{Ops: []wire.Op{
 			{Verb: wire.Reserve, Reserve: call("granted", 1)}, {Verb: wire.Reserve, Reserve: call(fmt.Sprint("new-", n), 1)},
 		}})
-		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status >= http.StatusInternalServerError && s.ctx.Err() == nil {
+		problem, isProblem := errors.AsType[*wire.Problem](err)
+		if isProblem && problem.Status >= http.StatusInternalServerError && s.ctx.Err() == nil {
 			continue
 		}
 		s.must(err)
