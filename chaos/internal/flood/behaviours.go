@@ -34,7 +34,11 @@ var (
 	}}
 	// NewNames makes whole calls, each under a new agent, run and pinned session. It fills the tables
 	// of runs, sessions, calibrations, predictions and usage, and the labels of the metrics.
-	NewNames = Behaviour{Name: "new names", Connections: 3, send: sendNewNames}
+	NewNames = Behaviour{Name: "new names", Connections: 3, send: func(c *conn) error {
+		return sendWholeCalls(c, `,"cached_input_tokens":1`)
+	}}
+	// NewRuns is NewNames without predictions, which the first release does not know. All leaves it out.
+	NewRuns = Behaviour{Name: "new runs", Connections: 3, send: func(c *conn) error { return sendWholeCalls(c, "") }}
 )
 
 // These take the leader's time, and its queue.
@@ -81,7 +85,7 @@ var (
 	UnfinishedHeaders = Behaviour{Name: "unfinished headers", Connections: 1500, Pause: time.Second, send: sendHeaders}
 )
 
-// All returns every behaviour. Together they have about 15,500 connections.
+// All returns fifteen behaviours that try every table. Together they have about 15,500 connections.
 func All() []Behaviour {
 	return []Behaviour{
 		OpenCalls, ExpiredCalls, BlockedIDs, NewNames, WideBatches, SmallRequests, Waiters, Reads,
@@ -125,7 +129,7 @@ func (c *conn) stall(parts ...[]byte) error {
 	return c.readReply()
 }
 
-func sendNewNames(c *conn) error {
+func sendWholeCalls(c *conn, more string) error {
 	unsettled := ""
 	return c.batch(func() string {
 		if id := unsettled; id != "" {
@@ -133,8 +137,8 @@ func sendNewNames(c *conn) error {
 			return fmt.Sprintf(`{"op":"settle","id":%q,"input_tokens":1,"output_tokens":0}`, id)
 		}
 		unsettled = c.name("n")
-		const fields = `,"start":true,"cached_input_tokens":1,"run":%q,"session":%q,"pin":true`
-		return reserveAs(c.name(c.Agent), unsettled, c.Route, fmt.Sprintf(fields, c.name("r"), c.name("s")))
+		const fields = `,"start":true,"run":%q,"session":%q,"pin":true`
+		return reserveAs(c.name(c.Agent), unsettled, c.Route, fmt.Sprintf(fields, c.name("r"), c.name("s"))+more)
 	})
 }
 

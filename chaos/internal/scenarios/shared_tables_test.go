@@ -80,7 +80,7 @@ func TestSafelyServesOthersWhenOneKeyFillsTheOpenCalls(t *testing.T) {
 func TestSafelyServesOthersWhenOneKeyFillsTheRunsAndItsAdviceWorks(t *testing.T) {
 	const policy = roomyTargetPolicy + "agents: {'*': {run_limits: {tokens: 1M, run_ttl: %s}}}"
 	s := beginFlood(t, fmt.Sprintf(policy, "24h"))
-	s.fill(flood.NewNames, 2*90_000)
+	s.fill(flood.NewRuns, 2*90_000)
 	newRun := call("honest", 1)
 	newRun.Run = "new"
 	if _, err := s.honest.Reserve(s.ctx, newRun); err != nil {
