@@ -118,11 +118,12 @@ func TestARetryAfterA429IsCold(t *testing.T) {
 func TestTheFirstEventCorrectsTheInputWhileTheStreamRuns(t *testing.T) {
 	const event = "event: message_start\n" + `data: {"type":"message_start","message":{"content":[],"usage":{"input_tokens":5,` +
 		`"cache_read_input_tokens":900,"cache_creation_input_tokens":70,"cache_creation":{"ephemeral_1h_input_tokens":30}}}}` + "\n\n"
-	inRig(t, TransportConfig{}, answering(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		_, _ = io.WriteString(w, event+event)
-	}), func(r *rig) {
-		response := r.post(conversation("a", 1, breakpoint))
+	inRig(t, TransportConfig{}, func(req *http.Request) (*http.Response, error) {
+		body, provider := io.Pipe()
+		go func() { _, _ = io.WriteString(provider, event+event) }()
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body, ContentLength: -1}, nil
+	}, func(r *rig) {
+		response := r.post(`{"stream":true,` + conversation("a", 1, breakpoint)[1:])
 		defer response.Body.Close()
 		for range 2 {
 			if _, err := io.ReadFull(response.Body, make([]byte, len(event))); err != nil {

@@ -43,6 +43,12 @@ func (c *providerCall) attempt(granted wire.Reservation) (v verdict) {
 	if reply.StatusCode/100 != 2 {
 		return c.rejected(lease, reply)
 	}
+	if body := c.check(req, reply); body != nil {
+		if body.hold() {
+			return c.replaced(lease, reply, body)
+		}
+		body.handOver(reply)
+	}
 	reply.Body = c.watch(lease, reply)
 	return verdict{reply: reply, succeeded: true}
 }

@@ -20,6 +20,7 @@ type watchedBody struct {
 
 	mu      sync.Mutex // Close may interrupt a Read
 	excerpt *excerpt
+	broken  bool  // it has turned out not to be a whole answer
 	unread  int64 // negative if the length is not known
 }
 
@@ -42,6 +43,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 		b.noteInput(statedInput(b.excerpt.frames[0].data))
 	}
 	b.unread -= int64(n)
+	b.broken = errors.As(err, new(brokenReply))
 	b.mu.Unlock()
 	if errors.Is(err, io.EOF) {
 		b.settle("")
@@ -75,7 +77,7 @@ func (b *watchedBody) Close() error {
 func (b *watchedBody) settle(failure wire.Failure) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.excerpt.ended || b.unread == 0 && !b.excerpt.stream {
+	if !b.broken && (b.excerpt.ended || b.unread == 0 && !b.excerpt.stream) {
 		failure = ""
 	}
 	response := b.excerpt.response()

@@ -109,7 +109,7 @@ func TestImportsRunDownTheTableOfPackages(t *testing.T) {
 
 // forbids says why one layer may not import another, if it may not.
 func forbids(from, to layer) string {
-	forUsers := []string{"api/client", "api/wire", "api/internal/decimal"}
+	forUsers := []string{"api/client", "api/wire", "api/internal/decimal", "internal/provider"}
 	underPure := []string{"internal/pack", "internal/plant"}
 	switch {
 	case from == to:

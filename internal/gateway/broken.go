@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -18,10 +17,9 @@ const maxPlainErrorBytes = 16 << 10
 func (t *trip) expectation(header http.Header) provider.Expectation {
 	var e provider.Expectation
 	if t.kind == metered || t.kind == counting {
-		e = provider.ExpectationOf(t.r.URL, t.stream)
+		e = provider.ExpectationOf(t.r.URL, t.stream, header)
 	}
-	// Some compatible servers answer Gemini's streams with events, whatever the query says.
-	if (e.Shape == provider.AnyShape || e.Framing == provider.List) && isEventStream(header) {
+	if e.Shape == provider.AnyShape && isEventStream(header) {
 		e.Framing = provider.Events
 	}
 	return e
@@ -41,22 +39,13 @@ func (t *trip) callerLeft(ended error) bool {
 	return t.r.Context().Err() != nil || errors.Is(ended, errCallerGone) || errors.Is(ended, errCallerStalled)
 }
 
-// statusOf gives an error that came under a 2xx the status that it should have had.
-var statusOf = map[provider.Class]int{
-	provider.RateLimited:    http.StatusTooManyRequests,
-	provider.QuotaExhausted: http.StatusTooManyRequests,
-	provider.TooLarge:       http.StatusRequestEntityTooLarge,
-	provider.Overloaded:     http.StatusServiceUnavailable,
-	provider.Invalid:        http.StatusBadRequest,
-}
-
 // failureIn is for an error under a 2xx status, of which the caller has had nothing. SDKs raise an error event,
 // but would return any other body as a result.
 func (r *relay) failureIn(held *reply, reading provider.Reading) *failure {
 	if !r.checked() || r.events != nil && !r.reader.Misframed() && !r.reader.HidesError() {
 		return r.failureOf(held)
 	}
-	held.status, held.body = cmp.Or(statusOf[reading.Class], http.StatusBadGateway), r.start
+	held.status, held.body = reading.Class.Status(), r.start
 	held.header.Del("Content-Length")
 	held.header.Del("Content-Encoding")
 	held.header.Set("Content-Type", "application/json")
@@ -68,7 +57,10 @@ func (r *relay) failureIn(held *reply, reading provider.Reading) *failure {
 
 // reportedError stands in for a provider's error that cannot be passed on as it came.
 func (t *trip) reportedError(reading provider.Reading) *wire.Problem {
-	status := cmp.Or(statusOf[reading.Class], http.StatusBadGateway)
+	status := reading.Class.Status()
+	if reading.Class == provider.Auth {
+		status = http.StatusBadGateway // It is not the caller's key that was refused.
+	}
 	return failedWith(status, failedCode, "the reply of target %q reports an error of the class %s", t.target.Name, reading.Class)
 }
 

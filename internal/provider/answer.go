@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -56,12 +57,17 @@ var endpoints = []struct {
 	{":countTokens", ObjectShape, false},
 }
 
-// ExpectationOf returns the answer to a POST, whose body may ask for a stream.
-func ExpectationOf(address *url.URL, stream bool) Expectation {
-	if strings.HasSuffix(address.Path, ":streamGenerateContent") {
-		if address.Query().Get("alt") == "sse" {
-			return Expectation{GenerateShape, Events}
-		}
+// ExpectationOf returns the answer to a POST, whose body may ask for a stream, given the headers of its reply.
+func ExpectationOf(address *url.URL, stream bool, reply http.Header) Expectation {
+	events := strings.Contains(reply.Get("Content-Type"), "event-stream")
+	asksForEvents := address.Query().Get("alt") == "sse"
+	switch {
+	case strings.HasSuffix(address.Path, ":generateContent") && asksForEvents && events:
+		return Expectation{GenerateShape, Events}
+	case !strings.HasSuffix(address.Path, ":streamGenerateContent"):
+	case asksForEvents || events: // Some compatible servers send events whatever the query says.
+		return Expectation{GenerateShape, Events}
+	default:
 		return Expectation{GenerateShape, List}
 	}
 	for _, e := range endpoints {
@@ -96,6 +102,24 @@ func (d Defect) Unanswered() bool { return d == Empty || d == Foreign }
 // Lasting reports whether the same target would probably reply in the same way again.
 func (d Defect) Lasting() bool { return d == Misframed || d == Oversized }
 
+// Status returns the one that an error of this class should have had, where it came under a 2xx.
+func (c Class) Status() int {
+	switch c {
+	case RateLimited, QuotaExhausted:
+		return http.StatusTooManyRequests
+	case TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case Overloaded:
+		return http.StatusServiceUnavailable
+	case Auth:
+		return http.StatusUnauthorized
+	case Invalid:
+		return http.StatusBadRequest
+	default:
+		return http.StatusBadGateway
+	}
+}
+
 // These bounds end a reply that never would. Events hold whole images, and one object the embeddings of 2,048 texts.
 const (
 	maxEventBytes  = 64 << 20
@@ -126,6 +150,9 @@ func (r *Reader) Misframed() bool {
 
 // IsJSON reports whether the body began as a JSON object or array.
 func (r *Reader) IsJSON() bool { return r.format == formatJSON }
+
+// Done reports whether a stream has said [DONE].
+func (r *Reader) Done() bool { return r.tally.answer.done }
 
 // HidesError reports whether a stream has had an error, and in no form that its provider's SDKs would raise.
 func (r *Reader) HidesError() bool {
@@ -226,8 +253,8 @@ func (a *answer) add(f *frame, kind, event string) {
 		raisesError = raisesError || kind == eventError || kind == "response.failed"
 	case MessagesShape:
 		isEvent := hasAnyPrefix(kind, "message_", "content_block_")
+		a.lastEvent = a.lastEvent || kind == "message_stop" && a.recognised
 		a.recognised = a.recognised || isEvent || kind == "message" || f.has(markBlocks)
-		a.lastEvent = a.lastEvent || kind == "message_stop"
 		raisesError = event == eventError
 	case GenerateShape:
 		a.recognised = a.recognised || f.has(markGemini)
