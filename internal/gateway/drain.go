@@ -57,11 +57,11 @@ func (d *drainer) leave() {
 }
 
 // start lets no more requests enter, and returns how many are under way.
-func (d *drainer) start(byMaxCall bool) (running int) {
+func (d *drainer) start(now time.Time, byMaxCall bool) (running int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.begun.Err() == nil {
-		d.begunAt, d.byMaxCall = time.Now(), byMaxCall
+		d.begunAt, d.byMaxCall = now, byMaxCall
 		d.begin()
 		if d.running == 0 {
 			close(d.idle)
@@ -98,7 +98,7 @@ func (d *drainer) watch(trip context.Context, cancel context.CancelCauseFunc, ma
 // no deadline, it also cuts each call after its target's max_call.
 func (g *Gateway) Drain(ctx context.Context) {
 	_, limited := ctx.Deadline()
-	if running := g.drainer.start(!limited); running > 0 {
+	if running := g.drainer.start(time.Now(), !limited); running > 0 {
 		g.Logger.Info("waiting for the gateway's calls to finish", "calls", running)
 	}
 	g.drainer.await(ctx)

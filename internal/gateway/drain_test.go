@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	mock "github.com/quorate/quorate/internal/mockprovider"
 	"github.com/quorate/quorate/quota"
@@ -65,9 +66,9 @@ func TestACallStillFailsOverDuringADrain(t *testing.T) {
 
 func TestADrainCutsEachCallAtItsOwnMaxCall(t *testing.T) {
 	t.Parallel()
-	endless := listen(t, mock.OpenAI, mock.Script{Output: 100_000, Chunks: 100_000, Gap: linger})
+	overdue := listen(t, mock.OpenAI, mock.Script{Stall: true, After: 1})
 	patient := listen(t, mock.OpenAI, mock.Script{Stall: true})
-	r := open(t, targets(endless.target("a", "max_call: 3s"), patient.target("b")))
+	r := open(t, targets(overdue.target("a"), patient.target("b", "max_call: 2h")))
 	stream := r.begin(http.MethodPost, chatURL, chat("a", streamed))
 	defer stream.Body.Close()
 	plain := make(chan answer)
@@ -76,6 +77,7 @@ func TestADrainCutsEachCallAtItsOwnMaxCall(t *testing.T) {
 
 	ctx, giveUp := context.WithCancel(context.Background())
 	defer giveUp()
+	r.gateways[0].drainer.start(time.Now().Add(-time.Hour), true)
 	r.drain(ctx)
 	readUntil(t, stream.Body, `"code":"node_stopping"`)
 	equal(t, patient.Stats().Stalled, 1)

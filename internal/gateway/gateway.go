@@ -109,7 +109,7 @@ func (g *Gateway) Before(rest http.Handler) http.Handler {
 
 // Close waits for the calls under way and their settles, until ctx ends. It stores the settles that are left.
 func (g *Gateway) Close(ctx context.Context) {
-	g.drainer.start(false)
+	g.drainer.start(time.Now(), false)
 	g.drainer.await(ctx)
 	g.renewer.close()
 	g.settler.close(ctx)
