@@ -7,7 +7,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/quorate/quorate/internal/provider"
+	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -15,7 +15,7 @@ const maxKeyBytes = 16 << 10
 
 // keyOf reads a file each time, so that it can be rotated. A server of one's own may need no key.
 func (g *Gateway) keyOf(target *quota.Target) (key string, err error) {
-	u := provider.DestinationOf(target)
+	u := policy.DestinationOf(target)
 	source := "the variable " + u.KeyEnv
 	switch {
 	case u.KeyEnv != "":

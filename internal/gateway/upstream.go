@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quorate/quorate/internal/provider"
+	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -92,7 +92,7 @@ func acceptsGzip(header http.Header) bool {
 
 // addressOf accepts a base URL with or without the part that SDKs add.
 func (c *call) addressOf(target *quota.Target, model string) string {
-	base, path := provider.DestinationOf(target).BaseURL, escapePath(c.pathFor(model))
+	base, path := policy.DestinationOf(target).BaseURL, escapePath(c.pathFor(model))
 	query := slices.DeleteFunc(strings.Split(c.r.URL.RawQuery, "&"), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		name, _ = url.QueryUnescape(name)

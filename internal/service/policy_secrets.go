@@ -3,7 +3,7 @@ package service
 import (
 	"fmt"
 
-	"github.com/quorate/quorate/internal/provider"
+	"github.com/quorate/quorate/internal/policy"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -14,14 +14,14 @@ func (s *Service) checkDestinations(inForce, next quota.Policy) *quota.Refusal {
 	if s.KeysAreOn() {
 		return nil
 	}
-	known := map[provider.Destination]bool{}
+	known := map[policy.Destination]bool{}
 	for _, trusted := range []quota.Policy{inForce, s.startPolicy} {
 		for i := range trusted.Targets {
-			known[provider.DestinationOf(&trusted.Targets[i])] = true
+			known[policy.DestinationOf(&trusted.Targets[i])] = true
 		}
 	}
 	for i := range next.Targets {
-		d := provider.DestinationOf(&next.Targets[i])
+		d := policy.DestinationOf(&next.Targets[i])
 		if d.BaseURL == "" || d.KeyEnv+d.KeyFile == "" || d.IsHome() || known[d] {
 			continue
 		}

@@ -140,7 +140,7 @@ func TestSafelyFreesTheSlotsOfAKilledGateway(t *testing.T) {
 	s.expectUsed(node.Client, "rph", int64(len(lost)))
 }
 
-func TestSafelyBreaksNoStreamInARollingRestart(t *testing.T) {
+func TestARollingRestartBreaksNoStream(t *testing.T) {
 	t.Parallel()
 	err := gatewaybench.Run(t.Context(), gatewaybench.Config{
 		Binary: binary, Only: "restart", Streams: 12, StreamLength: 1500 * time.Millisecond, Seed: 1, Out: t.Output(),
