@@ -26,6 +26,11 @@ var knownBugs = []knownBug{
 	{"early_endings", check.ServedCheck},
 	{"stop_mid_stream", check.ServedCheck},
 	{"stop_without_quorum", check.UsageCheck},
+	{"policy_edits", check.MoneyCheck},
+	{"damaged_commit", check.LostCheck},
+	{"swapped_file", check.IncidentsCheck},
+	{"wipe_first", check.IncidentsCheck},
+	{"starve_cpu", check.IncidentsCheck},
 }
 
 // survivedFaults are some that the release does survive. A run with them shows that it does not fail every run.

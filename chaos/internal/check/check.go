@@ -22,8 +22,10 @@ func Run(h *history.History, timeout time.Duration) Verdict {
 	return verdictOf(findings)
 }
 
-// The names of the checks of the gateway workload.
+// The names of the checks that find the known bugs of the release.
 const (
+	LostCheck   = "nothing acknowledged is lost"
+	MoneyCheck  = "no money is granted twice"
 	UsageCheck  = "usage equals the provider's account"
 	ServedCheck = "honest agents are served"
 )
@@ -32,12 +34,12 @@ const (
 const (
 	hashesCheck    = "equal state hashes"
 	LivenessCheck  = "liveness"
-	incidentsCheck = "no incident"
+	IncidentsCheck = "no incident"
 )
 
 // IsAboutNodes reports whether a check judges something other than the answers to clients.
 func IsAboutNodes(check string) bool {
-	return check == hashesCheck || check == LivenessCheck || check == incidentsCheck
+	return check == hashesCheck || check == LivenessCheck || check == IncidentsCheck
 }
 
 func equalHashes(run history.Run) Finding {
@@ -66,9 +68,9 @@ func equalHashes(run history.Run) Finding {
 
 func noIncidents(run history.Run) Finding {
 	if len(run.Incidents) > 0 {
-		return Finding{Check: incidentsCheck, Result: Invalid, Detail: strings.Join(run.Incidents, "; ")}
+		return Finding{Check: IncidentsCheck, Result: Invalid, Detail: strings.Join(run.Incidents, "; ")}
 	}
-	return Finding{Check: incidentsCheck, Result: Valid, Detail: "no node exited unasked or showed another state hash, and every operator's task ended as it should"}
+	return Finding{Check: IncidentsCheck, Result: Valid, Detail: "no node exited unasked or showed another state hash, and every operator's task ended as it should"}
 }
 
 func faultsTookEffect(run history.Run) Finding {

@@ -15,7 +15,7 @@ type invariant struct {
 
 var invariants = []invariant{
 	{"replies follow the contract", repliesAllowed},
-	{"nothing acknowledged is lost", nothingLost},
+	{LostCheck, nothingLost},
 	{"nothing is charged twice", nothingTwice},
 	{"no_quorum leaves no trace", noTrace},
 	{"ledger time tracks real time", clockTracks},
@@ -23,7 +23,7 @@ var invariants = []invariant{
 	{"no period over its limit", periodsWithinLimits},
 	{"headroom adds up", headroomAddsUp},
 	{"no refund mints", noRefundMints},
-	{"no money is granted twice", noMoneyIsGrantedTwice},
+	{MoneyCheck, noMoneyIsGrantedTwice},
 	{"input is held until it is proven", holdsLastUntilProven},
 	{"waits end on time", waitsEndOnTime},
 	{"guarantees pass the queue", guaranteesPassTheQueue},
