@@ -53,7 +53,7 @@ func knownBugsCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.Uint64Var(&cfg.Seed, "seed", 1, "the first seed to try for each fault")
-	flags.StringVar(&cfg.ReleasedBinary, "released-binary", "", "the released quorate (default: build it from git history)")
+	flags.StringVar(&cfg.ReleasedBinary, "released-binary", "", "the released quorate (default: build it from git)")
 	flags.StringVar(&out, "out", defaultOut, "the folder in which each run gets one of its own")
 	return cmd
 }

@@ -79,7 +79,8 @@ func budgetAgrees(read *history.Op, listed []*wire.Reservation) error {
 	}
 	level := levelOf(read, model.GatewayPool, "usd_per_month")
 	if counted := wire.USD(level.Used + level.Held); counted < sum || counted > sum && !othersUsedIt {
-		return fmt.Errorf("%v saw the gateway's budget count $%v, where the honest agents' calls add up to $%v", read, counted, sum)
+		return fmt.Errorf("%v saw the gateway's budget count $%v, where the honest agents' calls add up to $%v",
+			read, counted, sum)
 	}
 	return nil
 }

@@ -194,5 +194,6 @@ func describeCharge(r *wire.Reservation) string {
 	if r.Usage == nil || r.Usage.USD == nil {
 		return fmt.Sprintf("%s %s", r.ID, r.State)
 	}
-	return fmt.Sprintf("%s settled with %d+%d tokens at $%v", r.ID, r.Usage.InputTokens, r.Usage.OutputTokens, *r.Usage.USD)
+	return fmt.Sprintf("%s settled with %d+%d tokens at $%v",
+		r.ID, r.Usage.InputTokens, r.Usage.OutputTokens, *r.Usage.USD)
 }

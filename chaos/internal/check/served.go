@@ -47,7 +47,8 @@ func honestAgentsAreServed(e *evidence) Finding {
 			served++
 		}
 	}
-	f.Result, f.Detail = Valid, fmt.Sprintf("%d of %d calls were; the rest met a fault of the cluster itself", served, honest)
+	f.Result = Valid
+	f.Detail = fmt.Sprintf("%d of %d calls were; the rest met a fault of the cluster itself", served, honest)
 	for _, fault := range h.Run.Faults {
 		result, detail := serviceDuring(h, fault)
 		if result == Invalid || result == Undecided && f.Result == Valid {

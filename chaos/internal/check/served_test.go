@@ -42,6 +42,7 @@ func TestHonestAgentsMeetOnlyTheClustersOwnFaults(t *testing.T) {
 		{"an error event", []edit{endedAs(history.ErrorEvent)}, madeBy(model.Unlucky), asItIs},
 		{"a part for the whole", []edit{madeBy(model.Unlucky)}, endedAs(history.ErrorEvent), endedAs(history.Truncated)},
 		{"a node that stops", []edit{refusedAs(nodeStopping)}, stopped("n1", 9000), stopped("n1", 999)},
+		{"another node that stops", []edit{refusedAs(nodeStopping)}, stopped("n1", 9000), stopped("n2", 9000)},
 		{"a clean stop", broken, killed("n1", 2010), stopped("n1", 2010)},
 		{"a clean stop before a kill", broken, killed("n1", 3000),
 			func(s *gatewayScript) { stopped("n1", 2010)(s); killed("n1", 3000)(s) }},
