@@ -49,7 +49,7 @@ func (v view) predict(r *Request, who asker, asked asked, o *option, e Estimate)
 	switch {
 	case r.CachedInputTokens != nil:
 		p.plan, owner = &CachePlan{MayHit: true, ByCaller: true}, r.Agent
-		if o.home || len(asked.candidates) == 1 {
+		if len(asked.candidates) == 1 || o.Name == v.grantedHome(asked.candidates, r) {
 			p.plan.Expected = min(*r.CachedInputTokens, e.InputTokens)
 		}
 	case r.Prompt != nil && len(r.Prompt.Prefixes) > 0:

@@ -119,6 +119,22 @@ func TestASessionFollowsItsLastGrantAndNotTheLeadersGuess(t *testing.T) {
 	}
 }
 
+func TestACallersPredictionIsNotAboutATargetThatACallInFlightMayGet(t *testing.T) {
+	r := newRig(t)
+	r.setPolicy("targets: {a: {limits: {concurrency: 2}}, b: {limits: {concurrency: 2}}}\nroutes: {m: {tiers: [[a], [b]]}}")
+	r.apply(batchOf("reserve first session=s", "reserve filler route=a"))
+	turn := batchOf("release unknown", "reserve turn session=s in=100")
+	turn.Ops[1].Request.CachedInputTokens = new(int64(90))
+
+	var pending quota.Pending
+	r.Forecast(turn, r.Now(), &pending) // This copy is expected on b, and is lost.
+	_, retry := r.Forecast(turn, r.Now(), &pending)
+	got := r.Apply(retry.Batch)[1]
+	if got.Reservation == nil || got.Reservation.Target != "b" || got.Reservation.Estimate.CachedInputTokens != 0 {
+		t.Errorf("on a target that its session never had, the call got %s", showResult(got))
+	}
+}
+
 func TestApplyRecordsTheQuotedMoney(t *testing.T) {
 	r := newRig(t)
 	r.setPolicy(twoTiers)

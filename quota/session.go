@@ -44,6 +44,12 @@ func (v view) homeAmong(candidates []candidate, r *Request) string {
 	return cmp.Or(v.homeOf(r), past.home(candidates))
 }
 
+// grantedHome is homeAmong without the leader's guess at calls in flight, which can have cached nothing yet.
+func (v view) grantedHome(candidates []candidate, r *Request) string {
+	v.leader = nil
+	return v.homeAmong(candidates, r)
+}
+
 // sessionHome is homeAmong for a request that names a session and has a choice of targets. Otherwise it is empty.
 func (v view) sessionHome(r *Request) string {
 	if r.Session == "" {

@@ -240,8 +240,7 @@ func (f *policyFile) report(stored fsm.Revision, inForce, wasInForce bool) {
 	case wasInForce:
 		f.alarm.Store(nil)
 		log.Warn("THE POLICY FILE IS NOT IN FORCE: a later version was applied through the API",
-			"file", name, "stored_version", stored.Version, "by", stored.By,
-			"to_compare_them", "quorate policy diff "+name)
+			"file", name, "stored_version", stored.Version, "by", stored.By, "what_to_do", mend)
 	default:
 		f.raise(stored, fmt.Sprintf("it would undo a change by %q", stored.By), mend)
 	}
