@@ -15,11 +15,11 @@ func (l *Ledger) revise() {
 
 // requoted answers a batch that has had no effect because the leader must quote it again.
 func requoted(batch Batch) []Result {
-	return slices.Repeat([]Result{{Refusal: quoteAgain("")}}, len(batch.Ops))
+	return slices.Repeat([]Result{{Refusal: quoteAgain()}}, len(batch.Ops))
 }
 
-func quoteAgain(id string) *Refusal {
-	return refuse(Requote, id, "the ledger changed while the call was on its way; send it again")
+func quoteAgain() *Refusal {
+	return refuse(Requote, "", "the ledger changed while the call was on its way; send it again")
 }
 
 // check grants a quoted reserve the first of its targets that has room, or says why the nearest has none.
@@ -36,7 +36,7 @@ func (v view) check(op Op) (g grant, refusal *Refusal) {
 	targets := q.Targets
 	if home := v.sessionHome(r); home != q.Home {
 		if q.Partial {
-			return g, quoteAgain("")
+			return g, quoteAgain()
 		}
 		targets = withHomeFirst(targets, home)
 	}
@@ -60,9 +60,9 @@ func (v view) check(op Op) (g grant, refusal *Refusal) {
 
 	switch {
 	case q.Partial:
-		return g, quoteAgain("")
+		return g, quoteAgain()
 	case len(full) == 0: // Its id was forgotten, or its pin moved, since the leader looked.
-		refusal = quoteAgain("")
+		refusal = quoteAgain()
 		refusal.Code, refusal.RetryAfter = RateLimited, 1
 		return g, refusal
 	default:

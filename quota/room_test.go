@@ -81,7 +81,7 @@ func TestAKeyAtItsShareRepeatsSettlesAndThenGoesOn(t *testing.T) {
 	r := newRoomyRig(t)
 	r.SetCaps(10, 1000, 1000, 1000)
 	reserve := func(id string) quota.Op { return reserveBy("k", id, quota.Request{}) }
-	r.untilRefused(reserve, "c")
+	_, _ = r.untilRefused(reserve, "c")
 	r.mustDo(reserve("c0"))
 	r.mustDo(quota.Op{Verb: quota.Settle, ID: "c0", Key: "k"})
 	r.mustDo(reserve("next"))

@@ -118,7 +118,7 @@ func TestARetryAfterA429IsCold(t *testing.T) {
 func TestTheFirstEventCorrectsTheInputWhileTheStreamRuns(t *testing.T) {
 	const event = "event: message_start\n" + `data: {"type":"message_start","message":{"content":[],"usage":{"input_tokens":5,` +
 		`"cache_read_input_tokens":900,"cache_creation_input_tokens":70,"cache_creation":{"ephemeral_1h_input_tokens":30}}}}` + "\n\n"
-	inRig(t, TransportConfig{}, func(req *http.Request) (*http.Response, error) {
+	inRig(t, TransportConfig{}, func(*http.Request) (*http.Response, error) {
 		body, provider := io.Pipe()
 		go func() { _, _ = io.WriteString(provider, event+event) }()
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: body, ContentLength: -1}, nil

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"testing"
 )
 
 func TestACompressedReplyThatYieldsNothingIsNotKeptWithoutEnd(t *testing.T) {
 	header, emptyBlock := []byte{0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0}, []byte{0, 0, 0, 0xff, 0xff}
-	body := append(header, bytes.Repeat(emptyBlock, maxConsumedBytes)...)
+	body := slices.Concat(header, bytes.Repeat(emptyBlock, maxConsumedBytes))
 	gzipped := http.Header{"Content-Encoding": {"gzip"}}
 	s := newSource(&http.Response{Header: gzipped, Body: io.NopCloser(bytes.NewReader(body))}, true)
 	if piece, err := s.next(); !errors.Is(err, errCorrupt) || len(piece.raw) > 2*maxConsumedBytes {

@@ -21,7 +21,7 @@ func (s *Service) Order(ctx context.Context, order fsm.Order) (fsm.Action, error
 	if err := cmp.Or(CheckText("id", order.ID, quota.MaxNameBytes), CheckText("why", order.Why, fsm.MaxNoteBytes)); err != nil {
 		return fsm.Action{}, err
 	}
-	outcome, err := s.commit(ctx, fsm.Command{Order: &order}, waiting{})
+	outcome, err := s.commit(ctx, fsm.Command{Order: &order})
 	if err != nil {
 		return fsm.Action{}, cmp.Or(ctx.Err(), err)
 	}

@@ -16,7 +16,7 @@ func (s *Service) resendDecision(term uint64) {
 	})
 	if last != nil {
 		s.persist(func(ctx context.Context) error {
-			_, err := s.commit(ctx, fsm.Command{Reallocation: last}, waiting{})
+			_, err := s.commit(ctx, fsm.Command{Reallocation: last})
 			return err
 		})
 	}

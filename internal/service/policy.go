@@ -76,7 +76,7 @@ func (s *Service) SetPolicy(ctx context.Context, file *policy.File, edit PolicyE
 		return AppliedPolicy{}, preview.Forbidden
 	}
 	change.Base, change.By, change.Why = edit.Base, CallerOf(ctx).String(), edit.Why
-	outcome, err := s.commit(ctx, fsm.Command{Policy: change}, waiting{})
+	outcome, err := s.commit(ctx, fsm.Command{Policy: change})
 	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return AppliedPolicy{}, err
 	}

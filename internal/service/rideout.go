@@ -55,11 +55,11 @@ func rideOut(ctx context.Context, changed func() <-chan struct{}, attempt func(c
 }
 
 // commit takes a command to the leader, whoever that turns out to be. Every command is safe to repeat.
-func (s *Service) commit(ctx context.Context, command fsm.Command, w waiting) (fsm.Outcome, error) {
-	return s.commitWork(ctx, command, w, 0)
+func (s *Service) commit(ctx context.Context, command fsm.Command) (fsm.Outcome, error) {
+	return s.commitWork(ctx, command, waiting{}, 0)
 }
 
-// commitWork is commit for a batch whose work has been counted.
+// commitWork is commit for a batch that may wait, and whose work has been counted.
 func (s *Service) commitWork(ctx context.Context, command fsm.Command, w waiting, work int) (fsm.Outcome, error) {
 	if command.Batch != nil && s.policyFile.pending() {
 		if err := s.Ready(ctx); err != nil {

@@ -171,7 +171,7 @@ func (s *Service) releaseOrphans() {
 			batch.Ops = append(batch.Ops, *<-s.orphans)
 		}
 		s.persist(func(ctx context.Context) error {
-			outcome, err := s.commit(ctx, fsm.Command{Batch: &batch}, waiting{})
+			outcome, err := s.commit(ctx, fsm.Command{Batch: &batch})
 			if err == nil {
 				s.submitted(Submission{Batch: batch, Results: outcome.Results})
 			}

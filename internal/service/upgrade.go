@@ -94,7 +94,7 @@ func (s *Service) resolveAgain(stored *storedPolicy) {
 	change, err := newChange(stored.file)
 	if err == nil {
 		change.Again, change.Base, change.By = true, new(stored.version), CallerOf(s.life).String()
-		_, err = s.commit(s.life, fsm.Command{Policy: change}, waiting{})
+		_, err = s.commit(s.life, fsm.Command{Policy: change})
 	}
 	switch refusal, refused := errors.AsType[*quota.Refusal](err); {
 	case err == nil:

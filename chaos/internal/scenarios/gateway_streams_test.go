@@ -32,7 +32,7 @@ type gatewayStory struct {
 	models  map[string]*mockprovider.Provider
 }
 
-func beginWithGateway(t *testing.T, size int, flags ...string) *gatewayStory {
+func beginWithGateway(t *testing.T, size int) *gatewayStory {
 	s := &gatewayStory{account: mockprovider.NewAccount(), models: map[string]*mockprovider.Provider{}}
 	prices := mockprovider.Prices{Input: 2_500_000_000, Cached: 250_000_000, Output: 10_000_000_000}
 	for _, name := range []string{"first", "second"} {
@@ -40,7 +40,7 @@ func beginWithGateway(t *testing.T, size int, flags ...string) *gatewayStory {
 	}
 	server := httptest.NewServer(mockprovider.Handler(s.models["first"], s.models["second"]))
 	t.Cleanup(server.Close)
-	s.story = begin(t, size, fmt.Sprintf(gatewayPolicy, server.URL), flags...)
+	s.story = begin(t, size, fmt.Sprintf(gatewayPolicy, server.URL))
 	return s
 }
 

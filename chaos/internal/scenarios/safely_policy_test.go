@@ -53,15 +53,14 @@ func (s *story) applyPolicy(c *client.Client, text string) {
 	s.must(err)
 }
 
-// restartWith gives one node a policy file of its own, and returns its path once the node is ready.
-func (s *story) restartWith(n *nodes.Node, text string) string {
+// restartWith gives one node a policy file of its own, and waits until it is ready.
+func (s *story) restartWith(n *nodes.Node, text string) {
 	s.t.Helper()
 	path := n.DataDir + ".yaml"
 	s.must(os.WriteFile(path, []byte(text), 0o600))
 	s.must(n.Stop(s.ctx))
 	n.Flags[slices.Index(n.Flags, "--policy")+1] = path
 	s.must(s.Start(s.ctx))
-	return path
 }
 
 func (s *story) expectPolicy(c *client.Client, version uint64, source string) {

@@ -20,8 +20,6 @@ import (
 	"github.com/quorate/quorate/cluster/internal/storage"
 )
 
-const patience = 30 * time.Second
-
 func noPause() time.Duration { return 0 }
 
 // A rig is a real Raft follower, and a Transport through which a test plays its leader.
