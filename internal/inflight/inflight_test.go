@@ -153,6 +153,7 @@ func TestOnlyADominantKeyOnACongestedNodeIsThrottled(t *testing.T) {
 			want     string
 		}{
 			"a flood":         {throttleAfter(congested, map[string]float64{"flood": 1, "honest": 0.01}), "flood"},
+			"a busy machine":  {throttleAfter(congested, map[string]float64{"fleet": 0.08, "honest": 0.01}), ""},
 			"time to spare":   {throttleAfter(0, map[string]float64{"busy": 1, "honest": 0.01}), ""},
 			"equals":          {throttleAfter(congested, map[string]float64{"a": 1, "b": 0.5}), ""},
 			"a lone fleet":    {throttleAfter(congested, map[string]float64{"fleet": 1, "scraper": 0.01}, "scraper"), ""},

@@ -18,8 +18,10 @@ const (
 	callingFor = 2 * time.Second
 	// A node is congested while a goroutine waits longer than congestedLag for a core.
 	congestedLag = 15 * time.Millisecond
-	// A key is dominant if it causes dominance times the work of all others together.
-	dominance = 3
+	// A key is dominant if it causes dominance times the work of all others together, and at least
+	// leastDominantRate of a core. Below that, the congestion has another cause.
+	dominance         = 3
+	leastDominantRate = 0.1
 	// Rates are in cores. A throttled key keeps leastRate, and is let go at twice the node's cores.
 	leastRate = 0.02
 	// throttlePatience is how long a throttled request waits before it is refused.
@@ -151,7 +153,7 @@ func (t *throttle) tick(now time.Time, elapsed time.Duration) bool {
 	isCongested := lag > congestedLag
 	busiest := t.busiest()
 	others, areCalling := t.othersThan(busiest, now)
-	isDominant := busiest != "" && t.loads[busiest].rate > max(leastRate, dominance*others)
+	isDominant := busiest != "" && t.loads[busiest].rate > max(leastDominantRate, dominance*others)
 	if isCongested && areCalling && isDominant && busiest != t.key {
 		t.key, t.rate, t.paidAt = busiest, t.loads[busiest].rate, now
 	}

@@ -27,6 +27,8 @@ func (l *Limits) turnsOf(key string) chan struct{} {
 type turn struct {
 	of    chan struct{} // nil between turns
 	began time.Time
+	// ranBefore is the process's processor time at the beginning.
+	ranBefore time.Duration
 	// isCostly says that the request's reads need a turn.
 	isCostly bool
 }
@@ -48,7 +50,7 @@ func (r *Request) TakeTurn(ctx context.Context) error {
 		<-turns
 		return err
 	}
-	r.turn.of, r.turn.began = turns, time.Now()
+	r.turn.of, r.turn.began, r.turn.ranBefore = turns, time.Now(), processorTime()
 	return nil
 }
 
@@ -64,11 +66,12 @@ func (r *Request) BeforeRead(ctx context.Context) error {
 }
 
 // EndTurn ends the request's turn, if it has one, and charges its key for the time.
+// Time in which the machine ran other processes is not the key's doing.
 func (r *Request) EndTurn() {
 	if r.turn.of == nil {
 		return
 	}
-	took := time.Since(r.turn.began)
+	took := min(time.Since(r.turn.began), processorTime()-r.turn.ranBefore)
 	r.limits.throttle.charge(r.key, took, false)
 	r.limits.throttle.owe(r.key, took)
 	<-r.turn.of

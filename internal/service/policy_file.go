@@ -185,7 +185,7 @@ func (f *policyFile) compare(ctx context.Context) (now policyState, err error) {
 	if now.ledgerVersion > quota.FirstVersion && !record.Equal(now.last) {
 		// A seed changes no policy that is there, so this only records the file.
 		change := &fsm.PolicyChange{ID: rand.Text(), Seed: true, File: &record}
-		if _, err := f.service.commit(ctx, fsm.Command{Policy: change}, waiting{}); err != nil {
+		if _, err := f.service.commit(ctx, fsm.Command{Policy: change}); err != nil {
 			return now, err
 		}
 	}
@@ -218,7 +218,7 @@ func (f *policyFile) apply(ctx context.Context, base uint64, record fsm.PolicyFi
 	if base > 0 {
 		change.Base, change.By = &base, byFilePrefix+f.node
 	}
-	outcome, err := f.service.commit(ctx, fsm.Command{Policy: change}, waiting{})
+	outcome, err := f.service.commit(ctx, fsm.Command{Policy: change})
 	if err == nil && base > 0 {
 		detail := &fsm.Detail{AppliedPolicy: outcome.Edition.Version}
 		f.service.logAction(fsm.Action{Index: outcome.Edition.Index, By: change.By, Detail: detail})

@@ -22,6 +22,7 @@ var statuses = map[wire.Code]int{
 	wire.ProviderUnavailable: http.StatusTooManyRequests,
 	wire.QueueFull:           http.StatusTooManyRequests,
 	wire.NoQuorum:            http.StatusServiceUnavailable,
+	wire.NodeBusy:            http.StatusServiceUnavailable, // from a starved node, to a read that waits for its turn
 	wire.OutcomeUnknown:      http.StatusGatewayTimeout,
 }
 
@@ -57,6 +58,7 @@ func repliesAllowed(e *evidence) (string, error) {
 			return "", fmt.Errorf("%v got a reply that cannot be read: %s", op, op.Garbled)
 		case op.RollbackTo > 0 && op.Problem != nil && op.Problem.Code == wire.PolicyChanged:
 			// An earlier change, which had got no answer, came between its reading the policy and replacing it.
+		case op.Problem != nil && len(op.Steps) == 0 && problemAllowed(op.Problem, []wire.Code{wire.NodeBusy}):
 		case op.Problem != nil && !problemAllowed(op.Problem, problemsOfRequest):
 			return "", fmt.Errorf("%v got %d %w", op, op.Problem.Status, op.Problem)
 		case op.Policy != nil && op.Kind == history.KindPutPolicy && op.Policy.Source != op.Source:

@@ -123,14 +123,20 @@ func (c *powerCut) strike() {
 	crash(hook.PowerCut, fmt.Sprintf(" (%d pages lost)", lost))
 }
 
-// lose takes back about half of the pages written since the last sync, and always those written last.
+// lose takes back about half of the pages written since the last sync: at least one, and always those written last.
 func (f *syncedFile) lose(random *rand.Rand) (lost int) {
 	current, size := f.read(), os.Getpagesize()
 	synced := append(f.synced, make([]byte, max(0, len(current)-len(f.synced)))...) //nolint:gocritic // The process ends here.
+	var unsynced []int
 	for at := 0; at+size <= len(current); at += size {
-		old := synced[at : at+size]
-		if !bytes.Equal(old, current[at:at+size]) && (at < f.lastPages*size || random.IntN(2) == 0) {
-			_, err := f.WriteAt(old, int64(at))
+		if !bytes.Equal(synced[at:at+size], current[at:at+size]) {
+			unsynced = append(unsynced, at)
+		}
+	}
+	random.Shuffle(len(unsynced), func(a, b int) { unsynced[a], unsynced[b] = unsynced[b], unsynced[a] })
+	for i, at := range unsynced {
+		if i == 0 || at < f.lastPages*size || random.IntN(2) == 0 {
+			_, err := f.WriteAt(synced[at:at+size], int64(at))
 			must(err)
 			lost++
 		}

@@ -2,7 +2,10 @@
 
 package inflight
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
 
 // openFileLimit returns how many files the process may have open, as far as it has any use for them.
 func openFileLimit() int {
@@ -12,4 +15,11 @@ func openFileLimit() int {
 		return most
 	}
 	return int(min(limit.Cur, most))
+}
+
+// processorTime returns how long all threads of the process have run.
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only on bad arguments.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
