@@ -141,7 +141,8 @@ func (v view) heldByAnother(own *gate) shortage {
 // haltOf describes a gate of any kind.
 func (l *Ledger) haltOf(g *gate) *Halt {
 	h := g.halt()
-	if h.Key, h.Refuted = g.owner.Key, g.owner.Refuted; h.Key != "" && l.now < l.holdsOthersUntil(g) {
+	h.Key, h.Refuted = g.owner.Key, g.owner.Refuted
+	if h.Key != "" && l.now < l.holdsOthersUntil(g) {
 		h.HoldsOthersUntil = l.holdsOthersUntil(g)
 	}
 	return h

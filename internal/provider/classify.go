@@ -92,10 +92,12 @@ func classOf(h *head, status int, f *fault, wait time.Duration) (class Class, da
 	if status == http.StatusInternalServerError {
 		status = cmp.Or(f.status, status) // A proxy may wrap the provider's error in a 500.
 	}
-	if class = accountClass(status, f); class != "" {
+	class = accountClass(status, f)
+	if class != "" {
 		return class, false
 	}
-	switch class = broadClass(status, f); {
+	class = broadClass(status, f)
+	switch {
 	case class == RateLimited:
 		return kindOfLimit(h, status, f, wait)
 	case class == Overloaded && f.says(unmetRouting...):
