@@ -17,7 +17,9 @@ func hasVariable(text string) bool {
 
 // checkUnbraced refuses a variable that hasVariable does not know. what names the value, which may hold a secret.
 func (r *reader) checkUnbraced(n *tree.Node, what string) {
-	if unbracedVariable.MatchString(n.Text) && !hasVariable(n.Text) {
+	// Most texts lack these marks, and extends can repeat a list thousands of times.
+	mayMatch := strings.ContainsAny(n.Text, "$%") || strings.Contains(n.Text, "os.environ/")
+	if mayMatch && unbracedVariable.MatchString(n.Text) && !hasVariable(n.Text) {
 		r.laterFault(n, "%s has a variable, and none is ever expanded; write its value", what)
 	}
 }

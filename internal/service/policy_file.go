@@ -36,6 +36,8 @@ type policyFile struct {
 	compared     chan struct{}
 	markCompared func()
 	alarm        atomic.Pointer[string] // nil while there is none
+	// loggedVersion is the last that the log has called in force.
+	loggedVersion atomic.Uint64
 }
 
 func newPolicyFile(s *Service, cfg Config) *policyFile {
@@ -234,7 +236,10 @@ func (f *policyFile) report(stored fsm.Revision, inForce, wasInForce bool) {
 	switch {
 	case inForce:
 		f.alarm.Store(nil)
-		log.Info("policy in force", "version", stored.Version, "file", name)
+		loggedBefore := f.loggedVersion.Swap(stored.Version)
+		if loggedBefore != stored.Version {
+			log.Info("policy in force", "version", stored.Version, "file", name)
+		}
 	case stored.By == "" || strings.HasPrefix(stored.By, byFilePrefix):
 		f.raise(stored, "another policy file is", mend)
 	case wasInForce:
