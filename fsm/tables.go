@@ -81,8 +81,5 @@ func (t tables) load(page []byte) error {
 	if number >= tableCount {
 		return fmt.Errorf("this release knows no table %d", number)
 	}
-	return cowmap.Rows(page[2:], func(key, value string) error {
-		t[number].Put(key, value)
-		return nil
-	})
+	return t[number].Load(page[2:], func(_, _ string) error { return nil })
 }

@@ -7,8 +7,6 @@
 package cowmap
 
 import (
-	"encoding/binary"
-	"errors"
 	"iter"
 	"strings"
 
@@ -16,11 +14,8 @@ import (
 	"github.com/google/btree"
 )
 
-const (
-	// groupBits is how many of the leading bits of a Position come from the key's group.
-	groupBits = 16
-	pageBytes = 64 << 10
-)
+// groupBits is how many of the leading bits of a Position come from the key's group.
+const groupBits = 16
 
 // Map maps keys to values. It is not safe for concurrent use, but a clone may be read while the original changes.
 type Map struct {
@@ -40,10 +35,7 @@ func Position(key string) uint64 {
 }
 
 // New returns an empty map.
-func New() *Map {
-	less := func(a, b leaf) bool { return a.position < b.position || a.position == b.position && a.key < b.key }
-	return &Map{tree: btree.NewG(16, less)}
-}
+func New() *Map { return &Map{tree: btree.NewG(32, leaf.less)} }
 
 // Len counts the rows.
 func (m *Map) Len() int { return m.rows }
@@ -56,9 +48,9 @@ func (m *Map) Clone() *Map { return &Map{m.tree.Clone(), m.rows, m.sum} }
 
 // leafFor returns the leaf in which a row stands or belongs. It is the zero leaf if the map is empty.
 func (m *Map) leafFor(r row) (found leaf) {
-	m.tree.DescendLessOrEqual(leaf{position: r.position, key: r.key}, func(l leaf) bool {
+	m.tree.DescendLessOrEqual(leaf{position: r.position}, func(l leaf) bool {
 		found = l
-		return false
+		return l.position == r.position && firstRow(l.text).key > r.key
 	})
 	if found.text == "" {
 		found, _ = m.tree.Min()
@@ -149,41 +141,4 @@ func (m *Map) GroupFrom(group string, position uint64) iter.Seq2[string, string]
 			return r.position>>shift == first>>shift && (!strings.HasPrefix(r.key, prefix) || yield(r.key, r.value))
 		})
 	}
-}
-
-// Pages yields the rows, encoded for Rows. Equal maps give equal pages. A page is valid until the next one.
-func (m *Map) Pages(yield func([]byte) bool) {
-	var page []byte
-	for key, value := range m.All {
-		page = append(binary.AppendUvarint(page, uint64(len(key))), key...)
-		page = append(binary.AppendUvarint(page, uint64(len(value))), value...)
-		if len(page) < pageBytes {
-			continue
-		}
-		if !yield(page) {
-			return
-		}
-		page = page[:0]
-	}
-	if len(page) > 0 {
-		yield(page)
-	}
-}
-
-// Rows calls use with each key and value of a page from Pages, and stops at its first error.
-func Rows(page []byte, use func(key, value string) error) error {
-	for len(page) > 0 {
-		var texts [2]string
-		for i := range texts {
-			length, n := binary.Uvarint(page)
-			if n <= 0 || length > uint64(len(page)-n) {
-				return errors.New("a page of a table is damaged")
-			}
-			texts[i], page = string(page[n:n+int(length)]), page[n+int(length):]
-		}
-		if err := use(texts[0], texts[1]); err != nil {
-			return err
-		}
-	}
-	return nil
 }

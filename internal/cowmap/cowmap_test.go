@@ -8,15 +8,13 @@ import (
 	"testing"
 )
 
+func accept(string, string) error { return nil }
+
 func reload(t *testing.T, m *Map) *Map {
 	t.Helper()
 	loaded := New()
 	for page := range m.Pages {
-		err := Rows(page, func(key, value string) error {
-			loaded.Put(key, value)
-			return nil
-		})
-		if err != nil {
+		if err := loaded.Load(page, accept); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -72,9 +70,31 @@ func TestAPageThatIsCutShortIsAnError(t *testing.T) {
 	m.Put("key", "value")
 	for page := range m.Pages {
 		for end := 1; end < len(page); end++ {
-			if Rows(page[:end], func(string, string) error { return nil }) == nil {
+			if New().Load(page[:end], accept) == nil {
 				t.Errorf("the first %d bytes were read as a page", end)
 			}
 		}
+	}
+}
+
+func TestALoadedMapRefusesARowThatItHasAndStillTakesChanges(t *testing.T) {
+	m := New()
+	for i := range 20_000 {
+		m.Put(fmt.Sprint("group\x00", i), "value")
+	}
+	loaded := reload(t, m)
+	for page := range m.Pages {
+		if loaded.Clone().Load(page, accept) == nil {
+			t.Fatal("a page was loaded twice")
+		}
+	}
+	for i := 0; i < 40_000; i += 3 {
+		for _, each := range []*Map{m, loaded} {
+			each.Put(fmt.Sprint("group\x00", i), "a longer value")
+			each.Delete(fmt.Sprint("group\x00", i+1))
+		}
+	}
+	if !maps.Equal(maps.Collect(loaded.All), maps.Collect(m.All)) || loaded.Sum() != m.Sum() || loaded.Len() != m.Len() {
+		t.Error("the loaded map differs from its original after the same changes")
 	}
 }

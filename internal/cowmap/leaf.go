@@ -47,15 +47,20 @@ func firstRow(text string) row {
 
 // leaf holds neighbouring rows, in order, in one string. So the garbage collector visits one object for all of them.
 type leaf struct {
-	// position and key are those of the first row. The tree is ordered by them.
-	position  uint64
-	key, text string
+	// position is that of the first row. The tree is ordered by the first rows.
+	position uint64
+	text     string
 }
 
 // leafOf returns the leaf of a text, which must have a row.
-func leafOf(text string) leaf {
-	first := firstRow(text)
-	return leaf{first.position, first.key, text}
+func leafOf(text string) leaf { return leaf{firstRow(text).position, text} }
+
+// less orders leaves by their first rows. A leaf without text, which is only searched for, is the last of its position.
+func (l leaf) less(other leaf) bool {
+	if l.position != other.position {
+		return l.position < other.position
+	}
+	return l.text != "" && (other.text == "" || firstRow(l.text).key < firstRow(other.text).key)
 }
 
 // rows yields each row with its offset in the text.

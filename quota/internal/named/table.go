@@ -315,16 +315,11 @@ var errDamaged = errors.New("a page of budgets is damaged")
 
 // Load checks and adds a page of a snapshot.
 func (t *Table) Load(page []byte) error {
-	return cowmap.Rows(page, func(key, value string) error {
+	return t.rows.Load(page, func(key, value string) error {
 		r, err := decode(key, value)
 		label, name := splitKey(key)
 		isMalformed := name == "" || label == excessGroup && strings.Count(name, "\x00") < 2
 		if err != nil || !r.valid() || r.Due == 0 || isMalformed {
-			return errDamaged
-		}
-		before := t.rows.Len()
-		t.rows.Put(key, value)
-		if t.rows.Len() == before {
 			return errDamaged
 		}
 		t.reindex(key, indexed{}, r.stored)

@@ -4,7 +4,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/quorate/quorate/internal/cowmap"
 	"github.com/quorate/quorate/quota/internal/base"
 )
 
@@ -119,13 +118,12 @@ func (h *History) loadRows(p *Page) error {
 		return ErrDamaged
 	}
 	segment, row := segments[i], &h.scratch.row
-	return cowmap.Rows(p.Rows, func(key, value string) error {
+	return segment.rows.Load(p.Rows, func(key, value string) error {
 		keyID, ok := row.decode(key, value)
-		rows, bytes := segment.Len(), rowOverhead+len(key)+len(value)
-		segment.rows.Put(key, value)
-		if !ok || !row.isValid() || segment.Len() == rows {
+		if !ok || !row.isValid() {
 			return ErrDamaged
 		}
+		bytes := rowOverhead + len(key) + len(value)
 		segment.bytes += bytes
 		if segment == h.open {
 			h.countOpen(keyID, bytes)
