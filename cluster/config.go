@@ -74,7 +74,7 @@ type Config struct {
 	// Supports is the highest [Machine] version that this node can run.
 	Supports int
 
-	// SnapshotBytes is the log size between snapshots. It defaults to 32 MiB, and more for a very large state.
+	// SnapshotBytes is the log size between snapshots. It defaults to 16 to 32 MiB, and more for a very large state.
 	SnapshotBytes int64
 
 	// Logger also gets the libraries' logs, mostly at debug level. The default is slog.Default.

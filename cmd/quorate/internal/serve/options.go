@@ -68,7 +68,7 @@ func newOptions(f *pflag.FlagSet) *options {
 	f.IntVar(&o.maxLedgerVersion, "max-ledger-version", 0,
 		"hold the ledger at this `version`, so that an upgrade can be undone (default the newest)")
 	f.Var((*byteSize)(&c.SnapshotBytes), "snapshot-bytes",
-		"the log to apply between snapshots (default 32MiB, or the last snapshot's size if more)")
+		"the log to apply between snapshots (default 16MiB to 32MiB, or more for a very large ledger)")
 	f.Var((*byteSize)(&o.maxBodyBytes), "gateway-max-body", "the largest request that the gateway takes (default 32MiB)")
 	f.Var((*byteSize)(&o.keyBytes), "key-memory",
 		"the memory for one key's requests, at least three times --gateway-max-body (default 320MiB)")
