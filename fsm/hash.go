@@ -1,14 +1,13 @@
 package fsm
 
 import (
-	"io"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/quorate/quorate/internal/throttle"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -62,7 +61,7 @@ func (h *hasher) run() {
 
 		h.mu.Unlock()
 		digest := xxhash.New()
-		_ = state.writeToHash(throttled(digest)) // Writing to a digest cannot fail.
+		_ = state.writeToHash(throttle.Writer(digest)) // Writing to a digest cannot fail.
 		h.mu.Lock()
 
 		h.hashes[state.Index] = digest.Sum64()
@@ -71,21 +70,4 @@ func (h *hasher) run() {
 		}
 	}
 	h.running = false
-}
-
-// throttledWriter makes its caller sleep for 2 ms after each 1 ms of work. All nodes hash, and take snapshots, at about
-// the same time, and this leaves most of even a single core to admission.
-type throttledWriter struct {
-	io.Writer
-	wokeAt time.Time
-}
-
-func throttled(w io.Writer) io.Writer { return &throttledWriter{Writer: w, wokeAt: time.Now()} }
-
-func (w *throttledWriter) Write(data []byte) (int, error) {
-	if time.Since(w.wokeAt) > time.Millisecond {
-		time.Sleep(2 * time.Millisecond)
-		w.wokeAt = time.Now()
-	}
-	return w.Writer.Write(data)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/quorate/quorate/fsm/alerts"
 	"github.com/quorate/quorate/internal/codec"
 	"github.com/quorate/quorate/internal/msgpack"
+	"github.com/quorate/quorate/internal/throttle"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -83,7 +84,7 @@ func (b Backup) write(to io.Writer, ledger, tables iter.Seq[[]byte]) error {
 
 // Persist implements raft.FSMSnapshot.
 func (b Backup) Persist(sink raft.SnapshotSink) error {
-	if err := b.Write(throttled(sink)); err != nil {
+	if err := b.Write(throttle.Writer(sink)); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	return sink.Close()

@@ -32,8 +32,8 @@ func date(day quota.Instant) string { return day.Time().Format(time.DateOnly) }
 // maxPackedBytes bounds the compressed size of a file. Compression can add a little to content that is random.
 func maxPackedBytes(file quota.UsageFile) int { return int(file.Bytes+file.Bytes/64) + 4<<10 }
 
-// pack returns the file of a frozen segment. Equal segments give equal hashes.
-func pack(segment *quota.UsageSegment) (file quota.UsageFile, packed []byte) {
+// pack returns the file of a frozen segment. Equal segments give equal hashes. It calls pause between small steps.
+func pack(segment *quota.UsageSegment, pause func()) (file quota.UsageFile, packed []byte) {
 	const flushBytes = 64 << 10
 	var out bytes.Buffer
 	compressor, _ := gzip.NewWriterLevel(&out, gzip.BestSpeed) // Only an unknown level is an error.
@@ -44,7 +44,7 @@ func pack(segment *quota.UsageSegment) (file quota.UsageFile, packed []byte) {
 		lines = lines[:0]
 	}
 	day := date(segment.Day)
-	for row := range segment.Sorted {
+	for row := range segment.Sorted(pause) {
 		lines = appendLine(lines, day, row)
 		file.Rows++
 		file.Totals = file.Totals.Plus(row.Totals)

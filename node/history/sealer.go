@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/cluster"
+	"github.com/quorate/quorate/internal/throttle"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -58,7 +59,7 @@ func (s *sealer) writeFrozen(ctx context.Context, now time.Time) (files []quota.
 		p := before[segment.Number]
 		if p == nil {
 			p = &packedSegment{since: now}
-			p.file, p.packed = pack(segment)
+			p.file, p.packed = pack(segment, throttle.New().Pause)
 			_ = s.store(Name(p.file), p.packed) // A file from before a restart is replaced, in case it is damaged.
 		} else if stored && !s.Has(Name(p.file)) {
 			_ = s.store(Name(p.file), p.packed)
@@ -102,7 +103,7 @@ func (s *sealer) sealStored(ctx context.Context, files []quota.UsageFile) {
 // caller must then seal the files.
 func (a *Archive) StoreFrozen() (files []quota.UsageFile, err error) {
 	for _, segment := range a.machine.UsageManifest().Frozen {
-		file, packed := pack(segment)
+		file, packed := pack(segment, func() {})
 		if err := a.store(Name(file), packed); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package usage
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 	"strings"
 	"unsafe"
@@ -49,18 +50,29 @@ func (s *Segment) All(yield func(*Row) bool) {
 }
 
 // Sorted is like All, but keeps the rows of one agent, target and model together, so that they compress well. Equal
-// segments give the same order.
-func (s *Segment) Sorted(yield func(*Row) bool) {
-	pairs := make([][2]string, 0, s.Len())
-	for key, value := range s.rows.All {
-		pairs = append(pairs, [2]string{key, value})
-	}
-	slices.SortFunc(pairs, func(a, b [2]string) int { return strings.Compare(a[0], b[0]) })
-	row := &Row{Key: Key{Day: s.Day}}
-	for _, pair := range pairs {
-		row.decode(pair[0], pair[1])
-		if !yield(row) {
-			return
+// segments give the same order. It calls pause between small steps of its work.
+func (s *Segment) Sorted(pause func()) iter.Seq[*Row] {
+	const comparisonsPerPause = 256
+	return func(yield func(*Row) bool) {
+		pairs := make([][2]string, 0, s.Len())
+		for key, value := range s.rows.All {
+			pairs = append(pairs, [2]string{key, value})
+		}
+		comparisons := 0
+		slices.SortFunc(pairs, func(a, b [2]string) int {
+			comparisons++
+			if comparisons%comparisonsPerPause == 0 {
+				pause()
+			}
+			return strings.Compare(a[0], b[0])
+		})
+		row := &Row{Key: Key{Day: s.Day}}
+		for _, pair := range pairs {
+			pause()
+			row.decode(pair[0], pair[1])
+			if !yield(row) {
+				return
+			}
 		}
 	}
 }
