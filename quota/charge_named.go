@@ -74,11 +74,8 @@ func (l *Ledger) findAccounts() {
 // NamePools yields the NamePool of each name that a reservation may count against.
 func (r *Reservation) NamePools() iter.Seq[string] {
 	return func(yield func(string) bool) {
-		run := r.Run
-		if run == "" {
-			run = named.DailyRun(r.Agent, r.GrantedAt)
-		}
-		more := yield(NamePool(AgentLabel, r.Agent)) && yield(NamePool(RunLabel, run))
+		call := named.Call{Agent: r.Agent, Run: r.Run, GrantedAt: r.GrantedAt}
+		more := yield(NamePool(AgentLabel, r.Agent)) && yield(NamePool(RunLabel, call.RunName()))
 		for label, name := range r.Labels.All() {
 			more = more && yield(NamePool(label, name))
 		}

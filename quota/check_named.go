@@ -26,11 +26,8 @@ func (c *checker) addBudgets(op *Op, who *principal) *Refusal {
 	who.call = named.Call{
 		Agent: r.Agent, Run: r.Run, Key: op.Key, Labels: r.Labels.With(op.Bound), Bound: op.Bound, GrantedAt: c.view.At,
 	}
-	for _, b := range c.policy.Budgets {
-		if refusal := checkLabel(b.Budget, &who.call); refusal != nil {
-			refusal.Label = b.Label
-			return refusal
-		}
+	if refusal := checkLabels(c.policy.Config.Budgets, &who.call); refusal != nil {
+		return refusal
 	}
 	who.isGatewayRetry = op.FromGateway && r.Attempt > 1
 	who.budgets = c.standingsOf(&who.call, c.names.AccountsOf(&who.call))
@@ -39,9 +36,13 @@ func (c *checker) addBudgets(op *Op, who *principal) *Refusal {
 
 // CheckCallLabels refuses the labels of a call that is never reserved, as a reserve's would be. bound is its key's.
 func CheckCallLabels(budgets []Budget, r *Request, bound Labels) *Refusal {
-	call := named.Call{Agent: r.Agent, Labels: r.Labels.With(bound), Bound: bound}
+	return checkLabels(budgets, &named.Call{Agent: r.Agent, Labels: r.Labels.With(bound), Bound: bound})
+}
+
+func checkLabels(budgets []Budget, call *named.Call) *Refusal {
 	for i := range budgets {
-		if refusal := checkLabel(&budgets[i], &call); refusal != nil {
+		if refusal := checkLabel(&budgets[i], call); refusal != nil {
+			refusal.Label = budgets[i].Label
 			return refusal
 		}
 	}

@@ -16,7 +16,8 @@ type Call struct {
 	GrantedAt     base.Instant
 }
 
-func (c *Call) runName() string {
+// RunName returns the name of the call's run, which is its agent's daily run if it names none.
+func (c *Call) RunName() string {
 	if c.Run != "" {
 		return c.Run
 	}
@@ -48,7 +49,7 @@ func (t *Table) AccountsOf(c *Call) (accounts []Account) {
 		case b.Label == base.AgentLabel:
 			name = c.Agent
 		default:
-			name = c.runName()
+			name = c.RunName()
 		}
 		if name != "" {
 			accounts = append(accounts, Account{Label: b.Label, Name: name})
@@ -60,7 +61,7 @@ func (t *Table) AccountsOf(c *Call) (accounts []Account) {
 	for _, profile := range t.profiles.ProfilesOf(c.Agent, c.GrantedAt) {
 		if profile.PerRun != nil {
 			renamed := Call{Agent: t.profiles.LaterName(c.Agent, profile, c.GrantedAt), Run: c.Run, GrantedAt: c.GrantedAt}
-			accounts = append(accounts, Account{base.RunLabel, renamed.runName(), profile.Name})
+			accounts = append(accounts, Account{base.RunLabel, renamed.RunName(), profile.Name})
 		}
 	}
 	return accounts
@@ -139,7 +140,7 @@ func (t *Table) open(c *Call, label, name string, isLimited bool, now base.Insta
 // chargeRun charges a call's run. isLimited says that some budget limits the call's run, and inBudget that the policy's
 // budget for runs does. That budget counts only the calls of its own agents.
 func (t *Table) chargeRun(c *Call, charge *Charge, isLimited, inBudget bool, now base.Instant) {
-	name := c.runName()
+	name := c.RunName()
 	r, ok := t.open(c, base.RunLabel, name, isLimited, now)
 	if !ok {
 		return

@@ -184,7 +184,7 @@ type FormerRun struct {
 // Import adds a run from before the table.
 func (t *Table) Import(run FormerRun, now base.Instant) {
 	c := &Call{Agent: run.Agent, Run: run.Name, GrantedAt: min(run.Last, now)}
-	r, ok := t.open(c, base.RunLabel, c.runName(), t.policy.ProfileOrDefault(run.Agent).PerRun != nil, now)
+	r, ok := t.open(c, base.RunLabel, c.RunName(), t.policy.ProfileOrDefault(run.Agent).PerRun != nil, now)
 	if !ok {
 		return
 	}
@@ -196,5 +196,5 @@ func (t *Table) Import(run FormerRun, now base.Instant) {
 	if run.Name == "" {
 		r.EndsAt = now.Midnight().Add(base.Day)
 	}
-	t.save(base.RunLabel, c.runName(), &r, now)
+	t.save(base.RunLabel, c.RunName(), &r, now)
 }

@@ -37,7 +37,7 @@ func (t *Table) Set(label, name, plan string, own []config.BudgetLimit, now base
 func (t *Table) Credit(
 	label, name, id string, limit base.Kind, amount int64, now base.Instant,
 ) (isRepeat bool, err error) {
-	i, idKey := positionOf(limit), rowKey(creditGroup, rowKey(rowKey(label, name), id))
+	i, idKey := positionOf(limit), creditKey(label, name, id)
 	// The record has the amount as Used, or as Credit if it is positive, because no count may be negative.
 	record := row{At: now, Due: now.Add(creditKeep)}
 	record.Credit[i], record.Used[i] = max(0, amount), max(0, -amount)
@@ -69,9 +69,13 @@ func (t *Table) HasCredit(label, name, id string) bool {
 	return found
 }
 
+func creditKey(label, name, id string) string {
+	return rowKey(creditGroup, rowKey(rowKey(label, name), id))
+}
+
 func (t *Table) earlierCredit(label, name, id string) (record row, found bool) {
 	for _, word := range append([]string{label}, t.labels.of(label).Formers...) {
-		record = t.stored(rowKey(creditGroup, rowKey(rowKey(word, name), id)))
+		record = t.stored(creditKey(word, name, id))
 		if record.stored.size > 0 {
 			return record, true
 		}
