@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -96,5 +97,24 @@ func TestALoadedMapRefusesARowThatItHasAndStillTakesChanges(t *testing.T) {
 	}
 	if !maps.Equal(maps.Collect(loaded.All), maps.Collect(m.All)) || loaded.Sum() != m.Sum() || loaded.Len() != m.Len() {
 		t.Error("the loaded map differs from its original after the same changes")
+	}
+}
+
+func TestKeysWhosePositionsCollideCanFillSeveralLeaves(t *testing.T) {
+	m, value := New(), strings.Repeat("v", leafBytes/4)
+	rowOf := func(i int) row { return row{position: uint64(i % 3), key: fmt.Sprint(i), value: value} }
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(300) {
+		m.change(rowOf(i), true)
+	}
+	for i := 0; i < 300; i += 2 {
+		m.change(rowOf(i), false)
+	}
+	for i := range 300 {
+		if _, _, found := m.leafFor(rowOf(i)).find(rowOf(i)); found != (i%2 == 1) {
+			t.Errorf("row %d: found is %v", i, found)
+		}
+	}
+	if rest := slices.Collect(m.from(1)); len(rest) != 100 || !slices.IsSortedFunc(rest, row.compare) {
+		t.Errorf("there are %d rows from position 1, want 100 in order", len(rest))
 	}
 }
