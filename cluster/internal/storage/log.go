@@ -13,10 +13,14 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/quorate/quorate/cluster/internal/wire"
+	"github.com/quorate/quorate/internal/throttle"
 )
 
-// compactionStep is how many entries one transaction deletes. It is small because appends wait for the transaction.
-const compactionStep = 512
+// These bound what one transaction deletes. They are small because appends wait for the transaction.
+const (
+	compactionStep      = 512
+	compactionStepBytes = 1 << 20
+)
 
 // A Position is the term and index of an entry.
 type Position struct {
@@ -194,13 +198,17 @@ func (l *Log) DropConflicts(snapshot raft.SnapshotMeta) error {
 }
 
 func (l *Log) deleteThrough(index uint64) error {
-	for more := true; more; {
+	pace := throttle.New()
+	for more := true; more; pace.Pause() {
 		err := l.writer.write(0, func() error {
 			more = !l.extent.empty() && l.extent.first <= index
 			if !more {
 				return nil
 			}
 			through := min(index, l.extent.first+compactionStep-1)
+			for through > l.extent.first && l.extent.end(through)-l.extent.offsets[0] > compactionStepBytes {
+				through--
+			}
 			if err := l.LogStore.DeleteRange(l.extent.first, through); err != nil {
 				return err
 			}

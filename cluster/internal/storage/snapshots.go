@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -40,6 +42,8 @@ const (
 type Snapshots struct {
 	files  raft.SnapshotStore
 	folder *Folder
+	// readers counts the snapshots that are open for reading.
+	readers atomic.Int64
 }
 
 // Newest returns the zero value if there is no snapshot.
@@ -70,6 +74,13 @@ func (s *Snapshots) List() ([]*raft.SnapshotMeta, error) {
 type snapshotReader struct {
 	io.ReadCloser
 	meta raft.SnapshotMeta
+	// done may be called more than once.
+	done func()
+}
+
+func (r snapshotReader) Close() error {
+	defer r.done()
+	return r.ReadCloser.Close()
 }
 
 // Describe returns the metadata of the snapshot that Raft passed to a state machine's Restore. Raft itself does not
@@ -117,6 +128,7 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64, mem
 	meta := raft.SnapshotMeta{Index: index, Term: term, Configuration: members, ConfigurationIndex: membersIndex}
 	return &snapshotSink{
 		SnapshotSink: sink,
+		store:        s,
 		unfinished:   snapshotFolder{path: filepath.Join(s.folder.dir, snapshotDir, sink.ID()+unfinishedSuffix)},
 		nodeID:       s.folder.Identity().NodeID,
 		meta:         snapshotMeta{SnapshotMeta: meta},
@@ -127,14 +139,19 @@ func (s *Snapshots) Create(version raft.SnapshotVersion, index, term uint64, mem
 // Open is part of raft.SnapshotStore. The reader carries the snapshot's metadata, for Describe.
 func (s *Snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	f := snapshotFolder{path: filepath.Join(s.folder.dir, snapshotDir, id)}
+	s.readers.Add(1)
+	done := sync.OnceFunc(func() { s.readers.Add(-1) })
 	meta, state, err := s.files.Open(id)
+	if err != nil {
+		done()
+	}
 	if showsDamage(err) && s.isNewest(f) {
 		return nil, nil, s.folder.notifyDamage(damaged("%s: %w", f.file(stateFile), err))
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	return meta, snapshotReader{state, *meta}, nil
+	return meta, snapshotReader{state, *meta, done}, nil
 }
 
 // isNewest lets callers ignore a read error on a snapshot that Raft is deleting in favour of a newer one.
@@ -146,6 +163,7 @@ func (s *Snapshots) isNewest(f snapshotFolder) bool {
 // A snapshotSink syncs a snapshot while it is written, and adds owner.json before Raft moves the snapshot into place.
 type snapshotSink struct {
 	raft.SnapshotSink
+	store         *Snapshots
 	unfinished    snapshotFolder
 	nodeID        string
 	meta          snapshotMeta
@@ -179,7 +197,7 @@ func (s *snapshotSink) Close() error {
 		_ = s.SnapshotSink.Cancel() // Whatever this leaves is removed at the next start.
 		return err
 	}
-	return s.SnapshotSink.Close()
+	return s.store.replaceNewest(s.SnapshotSink.Close)
 }
 
 func (s *snapshotSink) Cancel() error {

@@ -174,7 +174,7 @@ func (s *Store) buildRaftStores(cfg Config, extent extent) error {
 	}
 	s.Writer = &Writer{folder: s.Folder, manifest: s.manifest}
 	s.Writer.running, s.Writer.stop = context.WithCancel(context.Background())
-	s.Snapshots = &Snapshots{wrap(wrappers.Snapshots, raft.SnapshotStore(files)), s.Folder}
+	s.Snapshots = &Snapshots{files: wrap(wrappers.Snapshots, raft.SnapshotStore(files)), folder: s.Folder}
 	s.Stable = &Stable{wrap(wrappers.Stable, raft.StableStore(s.bolt)), s.Writer, s.manifest}
 	s.Log = &Log{
 		LogStore: cache, folder: s.Folder, writer: s.Writer, manifest: s.manifest, snapshots: s.Snapshots, extent: extent,

@@ -262,3 +262,37 @@ func TestASnapshotThatIsSyncedOnItsWayReadsBackWhole(t *testing.T) {
 		t.Errorf("%d bytes came back of %d", len(read), len(state))
 	}
 }
+
+func TestAReplacedSnapshotStaysWholeForWhoeverStillHasIt(t *testing.T) {
+	state := make([]byte, shrinkBytes+1000)
+	holders := map[string]func(s *Store, id, path string) (io.ReadCloser, error){
+		"a follower that is being sent it": func(s *Store, id, _ string) (io.ReadCloser, error) {
+			_, reader, err := s.Snapshots.Open(id)
+			return reader, err
+		},
+		"a link": func(_ *Store, _, path string) (io.ReadCloser, error) {
+			link := filepath.Join(t.TempDir(), stateFile)
+			must(t, os.Link(path, link))
+			return os.Open(link)
+		},
+	}
+	for name, hold := range holders {
+		cfg := testConfig(t.TempDir())
+		s := mustOpen(t, cfg)
+		_, transport := raft.NewInmemTransport("")
+		sink, err := s.Snapshots.Create(1, 5, 1, raft.Configuration{}, 1, transport)
+		must(t, err)
+		_, err = sink.Write(state)
+		must(t, err, sink.Close())
+		path := filepath.Join(cfg.Dir, snapshotDir, sink.ID(), stateFile)
+		held, err := hold(s, sink.ID(), path)
+		must(t, err)
+
+		addSnapshot(t, s, 6, 1)
+		read, err := io.ReadAll(held)
+		must(t, err, held.Close(), s.Close())
+		if len(read) != len(state) || exists(filepath.Dir(path), stateFile) {
+			t.Errorf("%s read %d of %d bytes, or the snapshot was not deleted", name, len(read), len(state))
+		}
+	}
+}
