@@ -62,6 +62,7 @@ type Account struct {
 	keys []string
 	// idPrefix starts every id that the account issues, so it recognises its own ids without keeping a list.
 	idPrefix string
+	store    store
 
 	mu      sync.Mutex
 	revoked map[string]bool

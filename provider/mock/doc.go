@@ -15,6 +15,10 @@
 // takes all that a request allows: output up to the request's limit or the model's, cache writes, web searches, and
 // a whole context window for a stored file. Config.Observe gets the bill of each request.
 //
+// A Handler also serves OpenAI's and Anthropic's files and batches, and OpenAI's uploads, conversations and stored
+// responses. They belong to the Account. A batch or a background response stays open until a test ends it, with a
+// method such as Account.EndBatch or Account.EndResponse.
+//
 // Callers must bound how many calls they make at once. This package must share no code with the ledger or with the
 // product's readers of replies, because they are tested against it.
 //

@@ -19,6 +19,8 @@ type exchange struct {
 	call     *activeCall // nil until a call that counts against the limits has arrived
 	arrived  time.Time
 	whole    bool // as in Exchange
+
+	background bool // the request is for a background response
 }
 
 func (p *Provider) newExchange(
@@ -43,6 +45,7 @@ func (x *exchange) readScript() (err error) {
 
 func (x *exchange) serve(ctx context.Context, q parsedRequest) {
 	p, script := x.provider, x.script
+	q, missing := x.resolveStored(q)
 	call, err := x.plannedCall(q)
 	if err != nil {
 		p.countFailure()
@@ -51,7 +54,7 @@ func (x *exchange) serve(ctx context.Context, q parsedRequest) {
 	}
 	call.Key = x.key
 	c := newCompletion(p.config, call, x.dialect, x.request.Model).forRequest(q, script)
-	foreign := q.checkOwner(p.config.Account)
+	foreign := cmp.Or(missing, q.checkOwner(p.config.Account))
 	switch {
 	case script.Fail != "":
 		p.countFailure()
@@ -90,11 +93,14 @@ func (x *exchange) serveMetered(ctx context.Context, c completion) {
 	}
 	x.call = active
 	c.Call, c.cost = active.call, x.provider.config.cost(active.call)
+	x.keepResponse(active, c)
 	switch {
 	case active.refusal != nil:
 		x.refuse(active.refusal, active.atArrival)
 	case c.Stream:
 		x.stream(ctx, active, c)
+	case x.background:
+		x.replyQueued(active, c)
 	default:
 		x.plain(ctx, active, c)
 	}

@@ -60,7 +60,7 @@ func Handler(providers ...*Provider) http.Handler {
 	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { s.models(w, r, dialect) })
 	}
-	return http.MaxBytesHandler(mux, maxBodyBytes)
+	return s.withStore(http.MaxBytesHandler(mux, maxBodyBytes))
 }
 
 // ChatCompletions returns Handler(p), which is what a Client calls.

@@ -59,11 +59,11 @@ func itemsBeforeAnswer(c completion) (items []object) {
 }
 
 func responseBegun(c completion) object {
-	return object{
+	return withStoredFields(c, object{
 		"id": "resp_" + c.id, "object": "response", "created_at": c.created, "model": c.model, "status": "in_progress",
 		"previous_response_id": orNull(c.request.previous), "error": nil, "incomplete_details": nil, "output": []object{},
 		"usage": nil,
-	}
+	})
 }
 
 func responseReply(c completion) object {
