@@ -70,11 +70,15 @@ type Account struct {
 	credit  int64
 	issued  int
 	bill    Bill
+	awsKeys map[string]AWSKey // by id
+	tokens  googleTokens
 }
 
 // NewAccount returns an account with unlimited credit that accepts these keys, or any if none is given.
 func NewAccount(keys ...string) *Account {
-	return &Account{keys: slices.Clone(keys), idPrefix: rand.Text(), revoked: map[string]bool{}}
+	return &Account{
+		keys: slices.Clone(keys), idPrefix: rand.Text(), revoked: map[string]bool{}, awsKeys: map[string]AWSKey{},
+	}
 }
 
 // Revoke makes calls with key fail as BadKey.
@@ -117,8 +121,10 @@ func (a *Account) Bill() Bill {
 func (a *Account) failure(key string) Failure {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	_, signs := a.awsKeys[key]
+	known := len(a.keys) == 0 || slices.Contains(a.keys, key) || signs || key == a.ServiceAccountEmail()
 	switch {
-	case a.revoked[key] || len(a.keys) > 0 && !slices.Contains(a.keys, key):
+	case a.revoked[key] || !known:
 		return BadKey
 	case a.prepaid && a.credit <= 0:
 		return NoCredit

@@ -35,17 +35,35 @@ func messageStopReason(c completion) string {
 	return c.finishReason("end_turn", "max_tokens", "tool_use")
 }
 
-func messageBlock(c completion, text string, arguments any) object {
-	if c.tool == "" {
+func messageBlock(p answerPart, text string, arguments any) object {
+	if p.isText() {
 		return object{"type": "text", "text": text}
 	}
-	return object{"type": "tool_use", "id": "toolu_" + c.id, "name": c.tool, "input": arguments}
+	return object{"type": "tool_use", "id": p.callID("toolu_"), "name": p.tool.Name, "input": arguments}
+}
+
+// shownThinking returns the text of the completion's thinking, which a request may ask to have left out.
+func shownThinking(c completion) string {
+	if c.request.body.Get("thinking.display").Str == "omitted" {
+		return ""
+	}
+	return c.thought
+}
+
+func thinkingBlock(thinking, signature string) object {
+	return object{"type": "thinking", "thinking": thinking, "signature": signature}
 }
 
 func messageReply(c completion) object {
+	var content []object
+	if c.thought != "" {
+		content = append(content, thinkingBlock(shownThinking(c), c.config.thinkingSignature(shownThinking(c))))
+	}
+	for _, p := range c.parts() {
+		content = append(content, messageBlock(p, c.text(), p.arguments()))
+	}
 	return object{
-		"id": "msg_" + c.id, "type": "message", "role": "assistant", "model": c.model,
-		"content":     []object{messageBlock(c, c.text(), c.arguments())},
+		"id": "msg_" + c.id, "type": "message", "role": "assistant", "model": c.model, "content": content,
 		"stop_reason": messageStopReason(c), "stop_sequence": nil, "usage": messageUsage(c.Call),
 	}
 }
@@ -53,21 +71,43 @@ func messageReply(c completion) object {
 func messageStream(c completion) []frame {
 	start := messageReply(c)
 	start["content"], start["stop_reason"], start["usage"] = []object{}, nil, usageAtStart(c.Call)
-	frames := []frame{
-		{text: namedEvent("message_start", object{"message": start})},
-		{text: namedEvent("content_block_start", object{"index": 0, "content_block": messageBlock(c, "", object{})})},
-		{text: namedEvent("ping", object{})},
-	}
-	for piece, generated := range c.pieces() {
-		delta := object{"type": "text_delta", "text": piece}
-		if c.tool != "" {
-			delta = object{"type": "input_json_delta", "partial_json": piece}
+	frames, index := []frame{{text: namedEvent("message_start", object{"message": start})}}, 0
+	begin := func(block object) {
+		data := object{"index": index, "content_block": block}
+		frames = append(frames, frame{text: namedEvent("content_block_start", data)})
+		if index == 0 {
+			frames = append(frames, frame{text: namedEvent("ping", object{})})
 		}
-		frames = append(frames, frame{namedEvent("content_block_delta", object{"index": 0, "delta": delta}), generated})
+	}
+	add := func(kind, field, piece string, generated int64) {
+		data := object{"index": index, "delta": object{"type": kind, field: piece}}
+		frames = append(frames, frame{namedEvent("content_block_delta", data), generated})
+	}
+	end := func() {
+		frames = append(frames, frame{text: namedEvent("content_block_stop", object{"index": index})})
+		index++
+	}
+	if c.thought != "" {
+		begin(thinkingBlock("", ""))
+		for piece, generated := range c.thoughtPieces(shownThinking(c)) {
+			add("thinking_delta", "thinking", piece, generated)
+		}
+		add("signature_delta", "signature", c.config.thinkingSignature(shownThinking(c)), 0)
+		end()
+	}
+	for _, p := range c.parts() {
+		begin(messageBlock(p, "", object{}))
+		for piece, generated := range p.pieces() {
+			if p.isText() {
+				add("text_delta", "text", piece, generated)
+			} else {
+				add("input_json_delta", "partial_json", piece, generated)
+			}
+		}
+		end()
 	}
 	ending := object{"stop_reason": messageStopReason(c), "stop_sequence": nil}
 	return append(frames,
-		frame{text: namedEvent("content_block_stop", object{"index": 0})},
 		frame{text: namedEvent("message_delta", object{"delta": ending, "usage": messageUsage(c.Call)})},
 		frame{text: namedEvent("message_stop", object{})})
 }

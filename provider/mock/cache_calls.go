@@ -69,7 +69,7 @@ func (p *Provider) Stream(ctx context.Context, c Call, onFirstEvent func(counted
 	if err != nil {
 		return Response{}, err
 	}
-	dialect := cmp.Or(p.config.Dialect, OpenAI)
+	dialect := p.config.dialect(OpenAI, "")
 	if active.refusal != nil {
 		return dialect.refuse(active.refusal, cmp.Or(p.config.Model, defaultModel), active.atArrival), nil
 	}

@@ -26,6 +26,18 @@ type Call struct {
 	// and CacheWrite1h itself, and raises Input to the sum of the blocks.
 	Blocks     []Block
 	cacheRules cacheRules // set for a call that came over HTTP
+
+	outputWeight int64 // as in Config
+	cutShort     bool  // the output quota ran out before the answer ended
+}
+
+// cutTo returns the call as it turns out if the output quota has only so many tokens left.
+func (c Call) cutTo(left int64) Call {
+	if c.Output > max(1, left) {
+		c = c.upTo(max(1, left))
+		c.cutShort = true
+	}
+	return c
 }
 
 // upTo returns the call as if it had been cut off after output tokens.
@@ -51,6 +63,9 @@ const (
 	MistralCounting   Counting = "mistral"   // as Anthropic, but cached input counts
 	GeminiCounting    Counting = "gemini"    // input alone
 	BedrockCounting   Counting = "bedrock"   // as OpenAI on arrival; corrected to uncached input and output at the end
+	// MantleCounting takes uncached input and Call.MaxOutput from the input quota, and returns what the output did not
+	// use. A reply is cut short where the output quota ends.
+	MantleCounting Counting = "mantle"
 )
 
 // costs returns what the limits are charged when call arrives, and the final charge once it has ended. generated is the
@@ -71,7 +86,9 @@ func (c Counting) costs(call Call, generated int64) (onArrival, inAll Load) {
 	case GeminiCounting:
 		return Load{1, call.Input, 0}, Load{1, call.Input, 0}
 	case BedrockCounting:
-		return Load{1, call.Input, ceiling}, Load{1, uncached, generated}
+		return Load{1, call.Input, ceiling}, Load{1, uncached, generated * max(1, call.outputWeight)}
+	case MantleCounting:
+		return Load{1, uncached + ceiling, 0}, Load{1, uncached + generated, generated}
 	}
 	panic(fmt.Sprintf("mock: unknown counting %q", c))
 }
@@ -88,6 +105,7 @@ const (
 	Overloaded  Failure = "overloaded"
 	ServerError Failure = "server error"
 	Invalid     Failure = "invalid"
+	TooLong     Failure = "too long" // the prompt exceeds the model's context window
 	NotFound    Failure = "not found"
 	Hang        Failure = "hang" // for SetOutage only: no reply until the outage ends
 )
@@ -112,6 +130,7 @@ type refusal struct {
 	kind         Failure
 	model        string
 	code, reason string // if set, these replace the dialect's usual code and message
+	inStream     bool   // the reply has begun, so the error is an event
 
 	// These describe the limit that refused the call, and are zero for other failures.
 	limit                 string

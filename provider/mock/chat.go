@@ -45,18 +45,47 @@ func chatEnvelope(c completion, kind string, choices ...object) object {
 
 func chatFinishReason(c completion) string { return c.finishReason("stop", "length", "tool_calls") }
 
-func chatMessageOf(c completion, content string) object {
-	if c.tool == "" {
-		return object{"role": "assistant", "content": content}
+// chatThoughtField returns the field of a message that holds its reasoning, or "" if the provider shows none.
+func (config Config) chatThoughtField(d Dialect) string {
+	switch {
+	case config.isOpenAI(d):
+		return ""
+	case d == Groq || d == OpenRouter:
+		return "reasoning"
 	}
-	call := object{
-		"index": 0, "id": "call_" + c.id, "type": "function", "function": object{"name": c.tool, "arguments": content},
+	return "reasoning_content"
+}
+
+// chatCallIndex returns the place of a part among the tool calls.
+func chatCallIndex(p answerPart) int64 { return p.index - (p.count - int64(len(p.calls))) }
+
+func chatCall(p answerPart, arguments string) object {
+	return object{
+		"index": chatCallIndex(p), "id": p.callID("call_"), "type": "function",
+		"function": object{"name": p.tool.Name, "arguments": arguments},
 	}
-	return object{"role": "assistant", "content": nil, "tool_calls": []object{call}}
+}
+
+func chatMessageOf(c completion) object {
+	message := object{"role": "assistant", "content": nil}
+	field := c.config.chatThoughtField(c.dialect)
+	if field != "" && c.thought != "" {
+		message[field] = c.thought
+	}
+	var calls []object
+	for _, p := range c.parts() {
+		if p.isText() {
+			message["content"] = p.content()
+		} else {
+			calls = append(calls, chatCall(p, p.content()))
+			message["tool_calls"] = calls
+		}
+	}
+	return message
 }
 
 func chatReply(c completion) object {
-	choice := object{"message": chatMessageOf(c, c.content()), "finish_reason": chatFinishReason(c)}
+	choice := object{"message": chatMessageOf(c), "finish_reason": chatFinishReason(c)}
 	reply := chatEnvelope(c, "chat.completion", choice)
 	reply["usage"] = chatUsage(c)
 	return reply
@@ -72,12 +101,30 @@ func chatStream(c completion) []frame {
 	add := func(delta object, generated int64) {
 		frames = append(frames, frame{chunkEvent(c, chatChunk, object{"delta": delta, "finish_reason": nil}), generated})
 	}
-	add(chatMessageOf(c, ""), 0)
-	for piece, generated := range c.pieces() {
-		if c.tool == "" {
-			add(object{"content": piece}, generated)
-		} else {
-			add(object{"tool_calls": []object{{"index": 0, "function": object{"arguments": piece}}}}, generated)
+	parts, field := c.parts(), c.config.chatThoughtField(c.dialect)
+	thinks := field != "" && c.thought != ""
+	opensWithCall := !thinks && !parts[0].isText()
+	if opensWithCall {
+		add(object{"role": "assistant", "content": nil, "tool_calls": []object{chatCall(parts[0], "")}}, 0)
+	} else {
+		add(object{"role": "assistant", "content": ""}, 0)
+	}
+	if thinks {
+		for piece, generated := range c.thoughtPieces(c.thought) {
+			add(object{field: piece}, generated)
+		}
+	}
+	for i, p := range parts {
+		if !p.isText() && (i > 0 || !opensWithCall) {
+			add(object{"tool_calls": []object{chatCall(p, "")}}, 0)
+		}
+		for piece, generated := range p.pieces() {
+			if p.isText() {
+				add(object{"content": piece}, generated)
+			} else {
+				call := object{"index": chatCallIndex(p), "function": object{"arguments": piece}}
+				add(object{"tool_calls": []object{call}}, generated)
+			}
 		}
 	}
 	return append(frames, lastChunks(c, chatChunk, object{"delta": object{}, "finish_reason": chatFinishReason(c)})...)
@@ -137,7 +184,7 @@ func completionReply(c completion) object {
 
 func completionStream(c completion) []frame {
 	var frames []frame
-	for piece, generated := range c.pieces() {
+	for piece, generated := range c.parts()[0].pieces() {
 		frames = append(frames, frame{
 			chunkEvent(c, textCompletion, object{"text": piece, "finish_reason": nil}), generated,
 		})

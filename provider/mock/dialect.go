@@ -56,6 +56,16 @@ func (d Dialect) spec() dialectSpec {
 		return dialectSpec{Bedrock, BedrockCounting, nil, false, bedrockError, encoder{plain: converseReply}}
 	case Compatible:
 		return dialectSpec{OpenAI, PlainCounting, nil, false, compatibleError, chatEncoder}
+	case bedrockMessages:
+		return dialectSpec{Anthropic, MantleCounting, nil, false, withoutHints(anthropicError), messageEncoder}
+	case bedrockInvoke:
+		return dialectSpec{Anthropic, BedrockCounting, nil, false, bedrockError, messageEncoder}
+	case bedrockOpenAI:
+		return dialectSpec{OpenAI, MantleCounting, nil, false, withoutHints(openAIError), chatEncoder}
+	case vertexClaude:
+		return dialectSpec{Anthropic, AnthropicCounting, nil, false, vertexClaudeError, messageEncoder}
+	case vertexGemini:
+		return dialectSpec{Gemini, GeminiCounting, nil, false, vertexError, geminiEncoder}
 	}
 	panic(fmt.Sprintf("mock: unknown dialect %q", d))
 }
@@ -76,7 +86,7 @@ func (p *Provider) Do(ctx context.Context, c Call) (Response, error) {
 	if err != nil {
 		return Response{}, err
 	}
-	dialect, model := cmp.Or(p.config.Dialect, OpenAI), cmp.Or(p.config.Model, defaultModel)
+	dialect, model := p.config.dialect(OpenAI, ""), cmp.Or(p.config.Model, defaultModel)
 	if active.refusal != nil {
 		return dialect.refuse(active.refusal, model, active.atArrival), nil
 	}

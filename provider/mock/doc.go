@@ -19,6 +19,11 @@
 // responses. They belong to the Account. A batch or a background response stays open until a test ends it, with a
 // method such as Account.EndBatch or Account.EndResponse.
 //
+// With Config.Strict, a Handler refuses the bodies that a real service would. With Config.Cloud, it serves a model as
+// Bedrock or Vertex does, and checks the credentials that Account.AddAWSKey and Account.ServiceAccount set up. ListedOn
+// gives the Config of a real model there. All of this follows the vendors' manuals and SDKs and their users' reports,
+// and none of it was compared with a live service.
+//
 // Callers must bound how many calls they make at once. This package must share no code with the ledger or with the
 // product's readers of replies, because they are tested against it.
 //

@@ -1,5 +1,7 @@
 package mock
 
+import "github.com/tidwall/gjson"
+
 // An endpoint describes one POST route of a provider's API. These fields hold gjson paths into the request: required
 // for the mandatory fields, prompt for those that count as input, and ceilings for the cap on output tokens.
 type endpoint struct {
@@ -11,16 +13,22 @@ type endpoint struct {
 	streams  bool   // it always streams, whatever the body says
 	free     bool   // it counts against no limit and costs nothing
 	encoder  encoder
+	// unwrap, if set, checks what a cloud adds to the vendor's body, and returns that body.
+	unwrap func(body gjson.Result, model string) (gjson.Result, error)
+	// validate, if set, checks a body for a provider with Config.Strict.
+	validate func(*validator)
 }
 
 var openAIEndpoints = map[string]*endpoint{
 	"/chat/completions": {
 		format: OpenAI, required: []string{"messages"}, prompt: []string{"messages"},
 		ceilings: []string{"max_completion_tokens", "max_tokens"}, toolName: "tools.#.function.name", encoder: chatEncoder,
+		validate: validateChat,
 	},
 	"/responses": {
 		format: OpenAI, required: []string{"input or previous_response_id"}, prompt: []string{"instructions", "input"},
 		ceilings: []string{"max_output_tokens"}, toolName: "tools.#.name", encoder: responseEncoder,
+		validate: validateResponses,
 	},
 	"/completions": {
 		format: OpenAI, required: []string{"prompt"}, prompt: []string{"prompt"}, ceilings: []string{"max_tokens"},
@@ -34,11 +42,12 @@ var openAIEndpoints = map[string]*endpoint{
 var anthropicEndpoints = map[string]*endpoint{
 	"/v1/messages": {
 		format: Anthropic, required: []string{"messages", "max_tokens"}, prompt: []string{"system", "messages"},
-		ceilings: []string{"max_tokens"}, toolName: "tools.#.name", encoder: messageEncoder,
+		ceilings: []string{"max_tokens"}, toolName: "tools.#.name", encoder: messageEncoder, validate: validateMessages,
 	},
 	"/v1/messages/count_tokens": {
 		format: Anthropic, required: []string{"messages"}, prompt: []string{"system", "messages"}, free: true,
-		encoder: encoder{plain: func(c completion) object { return object{"input_tokens": c.Input} }},
+		encoder:  encoder{plain: func(c completion) object { return object{"input_tokens": c.Input} }},
+		validate: validateMessages,
 	},
 }
 
@@ -69,7 +78,7 @@ func generateContent(streams bool, s encoder) *endpoint {
 		format: Gemini, required: []string{"contents"},
 		prompt:   []string{"systemInstruction", "system_instruction", "contents"},
 		ceilings: []string{"generationConfig.maxOutputTokens", "generation_config.max_output_tokens"},
-		toolName: "tools.#.functionDeclarations.#.name", streams: streams, encoder: s,
+		toolName: "tools.#.functionDeclarations.#.name", streams: streams, encoder: s, validate: validateGemini,
 	}
 }
 

@@ -75,7 +75,11 @@ var limitNames = map[string]struct{ kind, openAI, anthropic, gemini string }{
 	concurrency: {"concurrency", "concurrent requests", "concurrent connections", "ConcurrentRequestsPerProjectPerModel"},
 }
 
-const quotaExceeded = "You exceeded your current quota, please check your plan and billing details."
+const (
+	quotaExceeded   = "You exceeded your current quota, please check your plan and billing details."
+	contextExceeded = "This model's maximum context length is 200000 tokens. " +
+		"However, your messages resulted in 210000 tokens. Please reduce the length of the messages."
+)
 
 var openAIErrors = map[Failure]errorText{
 	Limited:  {429, "requests", "rate_limit_exceeded", "Rate limit reached."},
@@ -88,6 +92,7 @@ var openAIErrors = map[Failure]errorText{
 	},
 	ServerError: {500, "server_error", "", "The server had an error while processing your request."},
 	Invalid:     {400, "invalid_request_error", "", "The request is not valid."},
+	TooLong:     {400, "invalid_request_error", "context_length_exceeded", contextExceeded},
 	NotFound:    {404, "invalid_request_error", "model_not_found", "The model does not exist."},
 }
 
@@ -139,6 +144,7 @@ var azureErrors = map[Failure]errorText{
 	Overloaded:  {429, "", "429", "The system is currently experiencing high demand and cannot process your request."},
 	ServerError: {500, "", "InternalServerError", "The server had an error while processing your request."},
 	Invalid:     {400, "", "BadRequest", "The request is not valid."},
+	TooLong:     {400, "", "context_length_exceeded", contextExceeded},
 	NotFound:    {404, "", "DeploymentNotFound", "The API deployment for this resource does not exist."},
 }
 
@@ -161,6 +167,7 @@ var anthropicErrors = map[Failure]errorText{
 	Overloaded:  {529, "overloaded_error", "", "Overloaded"},
 	ServerError: {500, "api_error", "", "Internal server error"},
 	Invalid:     {400, "invalid_request_error", "", "The request is not valid."},
+	TooLong:     {400, "invalid_request_error", "", "prompt is too long: 210000 tokens > 200000 maximum"},
 	NotFound:    {404, "not_found_error", "", "Not found"},
 }
 
@@ -184,6 +191,10 @@ var geminiErrors = map[Failure]errorText{
 	ServerError: {500, "INTERNAL", "", "An internal error has occurred."},
 	Invalid:     {400, "INVALID_ARGUMENT", "", "Request contains an invalid argument."},
 	NotFound:    {404, "NOT_FOUND", "", "The model is not found."},
+	TooLong: {
+		400, "INVALID_ARGUMENT", "",
+		"The input token count (210000) exceeds the maximum number of tokens allowed (200000).",
+	},
 }
 
 // geminiError sends the same text for TooLarge as for Limited. Only the quota's value tells them apart.
@@ -217,6 +228,7 @@ var mistralErrors = map[Failure]errorText{
 	Overloaded:  {429, "service_tier_capacity_exceeded", "3505", "Service tier capacity exceeded for this model."},
 	ServerError: {500, "internal_server_error", "1000", "Internal server error"},
 	Invalid:     {400, "invalid_request_error", "", "The request is not valid."},
+	TooLong:     {400, "invalid_request_error", "", "Prompt too large for model with 200000 maximum context length"},
 	NotFound:    {400, "invalid_model", "1500", "Invalid model"},
 }
 
@@ -237,6 +249,7 @@ var openRouterErrors = map[Failure]errorText{
 	Overloaded:  {503, "", "", "No provider is available for this model."},
 	ServerError: {502, "", "", "Provider returned error"},
 	Invalid:     {400, "", "", "The request is not valid."},
+	TooLong:     {400, "", "", contextExceeded},
 	NotFound:    {404, "", "", "No endpoints found for this model."},
 }
 
@@ -262,6 +275,7 @@ var bedrockErrors = map[Failure]errorText{
 	Overloaded:  {503, "ServiceUnavailableException", "", "Bedrock is unable to process your request."},
 	ServerError: {500, "InternalServerException", "", "The system encountered an unexpected error during processing."},
 	Invalid:     {400, "ValidationException", "", "The request is not valid."},
+	TooLong:     {400, "ValidationException", "", "Input is too long for requested model."},
 	NotFound:    {404, "ResourceNotFoundException", "", "The model is not found."},
 }
 

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // An exchange is one HTTP request being served. It is billed and passed to Config.Observe before its last bytes are
@@ -26,7 +29,7 @@ type exchange struct {
 func (p *Provider) newExchange(
 	w http.ResponseWriter, r *http.Request, ofPath Dialect, body []byte, model string,
 ) *exchange {
-	dialect := cmp.Or(p.config.Dialect, ofPath)
+	dialect := p.config.dialect(ofPath, r.URL.Path)
 	return &exchange{
 		provider: p, dialect: dialect, key: dialect.key(r), arrived: time.Now(),
 		request: Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), body, model},
@@ -54,14 +57,14 @@ func (x *exchange) serve(ctx context.Context, q parsedRequest) {
 	}
 	call.Key = x.key
 	c := newCompletion(p.config, call, x.dialect, x.request.Model).forRequest(q, script)
-	foreign := cmp.Or(missing, q.checkOwner(p.config.Account))
+	invalid := cmp.Or(missing, x.validate(q), q.checkOwner(p.config.Account))
 	switch {
 	case script.Fail != "":
 		p.countFailure()
 		x.refuse(&refusal{kind: script.Fail}, headerState{})
-	case foreign != nil:
+	case invalid != nil:
 		p.countFailure()
-		x.refuse(foreign, headerState{})
+		x.refuse(invalid, headerState{})
 	case q.stream && script.ErrorEvent != "" && script.After == 0:
 		p.countFailure()
 		x.open(http.StatusOK, x.dialect.header(q.endpoint.encoder.streamType(), time.Now(), headerState{}))
@@ -191,12 +194,16 @@ func (x *exchange) injectFault(ctx context.Context, active *activeCall, c comple
 }
 
 func (x *exchange) errorEvent(c completion, sent int) string {
-	reply := x.dialect.spec().encodeError(&refusal{kind: x.script.ErrorEvent, model: c.model})
+	reply := x.dialect.spec().encodeError(&refusal{kind: x.script.ErrorEvent, model: c.model, inStream: true})
 	return c.request.endpoint.encoder.failure(c, reply, sent)
 }
 
 func (x *exchange) refuse(r *refusal, limits headerState) {
-	x.reply(x.dialect.refuse(r, x.request.Model, limits))
+	response := x.dialect.refuse(r, x.request.Model, limits)
+	if strings.HasSuffix(x.request.Path, ":streamRawPredict") && !gjson.GetBytes(response.Body, "type").Exists() {
+		response.Body = []byte("[" + string(response.Body) + "]") // Google lists its own errors for a streaming method.
+	}
+	x.reply(response)
 }
 
 func (x *exchange) reply(response Response) {

@@ -65,10 +65,10 @@ func TestGeminiStreamsAnArrayUnlessAskedForEvents(t *testing.T) {
 	const target = "/v1beta/models/m:streamGenerateContent"
 	const fields = "[#.usageMetadata.candidatesTokenCount,#.candidates.0.finishReason,#.error.code]"
 	const body = `{"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"maxOutputTokens": 3}}`
-	for script, want := range map[Script]string{
-		{}:                                 `[[1,2,3],["MAX_TOKENS"],[]]`,
-		{ErrorEvent: Overloaded}:           `[[],[],[503]]`,
-		{ErrorEvent: Overloaded, After: 2}: `[[1,2],[],[503]]`,
+	for want, script := range map[string]Script{
+		`[[1,2,3],["MAX_TOKENS"],[]]`: {},
+		`[[],[],[503]]`:               {ErrorEvent: Overloaded},
+		`[[1,2],[],[503]]`:            {ErrorEvent: Overloaded, After: 2},
 	} {
 		reply := send(t.Context(), Handler(New(Config{})), target, body, script).Body.String()
 		equal(t, gjson.Valid(reply), true)

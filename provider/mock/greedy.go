@@ -125,7 +125,7 @@ func (config Config) writeCache(c Call, q parsedRequest) (Call, error) {
 // outlivesCaller reports whether the provider finishes and bills a call whose caller has left. No provider stops a
 // call that is not streamed. OpenRouter's manual lists Google among those that do not stop a stream either.
 func (x *exchange) outlivesCaller(c Call) bool {
-	return x.background || x.provider.config.Greedy && (!c.Stream || x.dialect == Gemini)
+	return x.background || x.provider.config.Greedy && (!c.Stream || x.dialect.spec().format == Gemini)
 }
 
 // workContext returns the context whose end stops the work on a call.

@@ -36,8 +36,8 @@ type Exchange struct {
 	Whole bool
 }
 
-// Handler serves the APIs of OpenAI (on Azure's paths too), Anthropic and Gemini. A call goes to the
-// first provider whose Dialect has that API and whose Model is the one asked for, or is empty.
+// Handler serves the APIs of OpenAI (on Azure's paths too), Anthropic, Gemini, Bedrock and Vertex. A call goes to
+// the first provider that has that API and whose Model is the one asked for, or is empty.
 func Handler(providers ...*Provider) http.Handler {
 	s, mux := router(slices.Clone(providers)), http.NewServeMux()
 	for prefix, dialect := range map[string]Dialect{
@@ -60,6 +60,8 @@ func Handler(providers ...*Provider) http.Handler {
 	} {
 		mux.HandleFunc("GET "+path, func(w http.ResponseWriter, r *http.Request) { s.models(w, r, dialect) })
 	}
+	s.routeBedrock(mux)
+	s.routeVertex(mux)
 	return s.withStore(http.MaxBytesHandler(mux, maxBodyBytes))
 }
 
@@ -89,18 +91,28 @@ func (s router) gemini(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s router) post(w http.ResponseWriter, r *http.Request, dialect Dialect, e *endpoint, model string) {
-	s = s.withFormat(dialect)
+	s = slices.DeleteFunc(s.withFormat(dialect), func(p *Provider) bool { return !p.config.serves(r.URL.Path) })
 	if len(s) == 0 {
 		http.NotFound(w, r)
 		return
 	}
 	raw, body, err := readBody(r)
 	model = cmp.Or(model, body.Get("model").Str)
-	found := slices.IndexFunc(s, func(p *Provider) bool { return cmp.Or(p.config.Model, model) == model })
+	found := slices.IndexFunc(s, func(p *Provider) bool {
+		name := cmp.Or(p.config.Model, model)
+		return name == model || e.free && inferenceProfile.ReplaceAllString(name, "") == model
+	})
 	x := s[max(0, found)].newExchange(w, r, dialect, raw, model)
+	if err == nil && e.unwrap != nil {
+		body, err = e.unwrap(body, model)
+	}
 	q, parseErr := e.read(body)
 	err = cmp.Or(err, checkRequired(r, dialect, model), parseErr, x.readScript())
+	authErr := x.authenticate(r)
 	switch {
+	case authErr != nil:
+		x.provider.countFailure()
+		x.refuse(&refusal{kind: BadKey, reason: authErr.Error()}, headerState{})
 	case err != nil:
 		x.refuse(&refusal{kind: Invalid, reason: err.Error()}, headerState{})
 	case found < 0:
@@ -122,10 +134,11 @@ func readBody(r *http.Request) ([]byte, gjson.Result, error) {
 }
 
 func checkRequired(r *http.Request, dialect Dialect, model string) error {
+	versionInBody := r.PathValue("model") != "" || r.PathValue("call") != ""
 	switch {
 	case model == "":
 		return errors.New("model is required")
-	case dialect == Anthropic && r.Header.Get("Anthropic-Version") == "":
+	case dialect == Anthropic && !versionInBody && r.Header.Get("Anthropic-Version") == "":
 		return errors.New("the anthropic-version header is required")
 	case dialect == Azure && !strings.HasPrefix(r.URL.Path, "/openai/v1/") && r.URL.Query().Get("api-version") == "":
 		return errors.New("the api-version parameter is required")
@@ -153,12 +166,17 @@ func (s router) models(w http.ResponseWriter, r *http.Request, dialect Dialect) 
 	s[0].newExchange(w, r, dialect, nil, "").serveFree(r.Context(), modelList(dialect, names))
 }
 
+func bearerToken(r *http.Request) string {
+	token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if !ok {
+		return ""
+	}
+	return token
+}
+
 // key returns the request's API key. It looks only where the dialect's real provider does.
 func (d Dialect) key(r *http.Request) string {
-	var bearer string
-	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
-		bearer = token
-	}
+	bearer := bearerToken(r)
 	switch d {
 	case Azure:
 		return cmp.Or(r.Header.Get("Api-Key"), bearer)

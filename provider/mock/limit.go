@@ -88,6 +88,16 @@ func (ls limits) room(now time.Time, unit Load) int64 {
 	return room
 }
 
+// outputLeft returns what remains of the limit on output tokens.
+func (ls limits) outputLeft(now time.Time) int64 {
+	for _, l := range ls {
+		if l.name == outputTPM {
+			return l.remaining(now)
+		}
+	}
+	return math.MaxInt64
+}
+
 func (l limit) remaining(now time.Time) int64 { return max(0, l.size-l.counter.used(now)) }
 
 // A limitReading is what a provider's headers say about a limit.

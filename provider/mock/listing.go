@@ -31,10 +31,13 @@ const (
 	GPT41       = "gpt-4.1"
 	Sonnet45    = "claude-sonnet-4-5"
 	Sonnet46    = "claude-sonnet-4-6"
+	Sonnet5     = "claude-sonnet-5"
 	Opus5       = "claude-opus-5"
 	GeminiFlash = "gemini-2.5-flash"
 	GeminiPro   = "gemini-2.5-pro"
 )
+
+var listedModels = []string{GPTTerra, GPT41, Sonnet45, Sonnet46, Sonnet5, Opus5, GeminiFlash, GeminiPro}
 
 const (
 	cent = Dollar / 100
@@ -71,6 +74,11 @@ func Listed(model string) Config {
 		config.Listing = &Listing{
 			Window: 1_000_000, MaxOutput: 128_000, Prices: inCents(300, 30, 375, 600, 1500),
 			Regions: map[string]int64{"us": 110}, SearchFee: cent, TokenPercent: 120,
+		}
+	case Sonnet5:
+		config.Listing = &Listing{
+			Window: 1_000_000, MaxOutput: 128_000, Prices: inCents(200, 20, 250, 400, 1000),
+			Regions: map[string]int64{"us": 110}, SearchFee: cent, TokenPercent: 160, Reasons: true,
 		}
 	case Opus5:
 		config.Listing = &Listing{

@@ -21,6 +21,21 @@ type Config struct {
 	Prices                Prices
 	Caching               *Caching // if nil, only a Call or a Script says what was cached
 
+	// Strict makes a Handler refuse what the real service refuses: unknown fields and betas, malformed tool ids,
+	// results without calls, roles and blocks out of order, empty text, and missing or foreign signatures.
+	Strict bool
+	// ChatOnly makes a server of OpenAI's format that has no Responses API, and that shows its reasoning.
+	ChatOnly bool
+	// LookAlike makes a server of Anthropic's format that is not Claude. Neither accepts the other's thinking.
+	LookAlike bool
+
+	// Cloud is the endpoint that hosts the model. Location and Project, if set, are the only ones that it accepts.
+	Cloud             Cloud
+	Location, Project string
+	// OutputWeight is the quota that an output token takes under BedrockCounting. The default is the model's own on
+	// BedrockRuntime, and otherwise 1.
+	OutputWeight int64
+
 	// Listing makes a Handler count and bill as a real model does; see Listed. The next three fields need one.
 	Listing *Listing
 	// DefaultTier and DefaultRegion are the account's settings, for requests that do not choose.
@@ -67,6 +82,10 @@ type Provider struct {
 
 // New returns a provider with all of its quota unspent.
 func New(config Config) *Provider {
+	config.Counting = cmp.Or(config.Counting, config.Cloud.counting())
+	if config.Cloud == BedrockRuntime {
+		config.OutputWeight = cmp.Or(config.OutputWeight, runtimeOutputWeight(config.Model))
+	}
 	if config.Caching != nil && config.Dialect == Anthropic && strings.Contains(config.Model, "3-5-haiku") {
 		config.Counting = cmp.Or(config.Counting, MistralCounting) // its cache reads count against the limits
 	}
@@ -145,6 +164,10 @@ func (p *Provider) arrive(ctx context.Context, c Call) (*activeCall, error) {
 	defer p.mu.Unlock()
 	c.Latency += p.faults.slowdown
 	c.FirstEvent += p.faults.slowdown
+	c.outputWeight = p.config.OutputWeight
+	if p.config.Cloud.isBedrock() && p.config.Listing != nil {
+		c.MaxOutput = cmp.Or(c.MaxOutput, p.config.Listing.MaxOutput)
+	}
 	active := &activeCall{provider: p, call: c, began: now}
 	failure := p.rejection(c.Key)
 	if failure != "" {
@@ -155,6 +178,9 @@ func (p *Provider) arrive(ctx context.Context, c Call) (*activeCall, error) {
 		p.stats.Failed++
 		active.refusal = &refusal{kind: Invalid, reason: err.Error()}
 		return active, nil
+	}
+	if p.config.Counting == MantleCounting {
+		active.call = active.call.cutTo(p.limits.outputLeft(now))
 	}
 	cost, _ := p.config.Counting.costs(active.call, 0)
 	active.refusal = cmp.Or(p.limits.refusal(now, cost), p.slotRefusal())

@@ -35,9 +35,13 @@ type Script struct {
 	Output     int64 `json:",omitzero"` // capped by the request's max_tokens
 	Reasoning  int64 `json:",omitzero"` // part of the output, and cut to fit it
 
-	// Without Text or Tool, the reply is filler. Neither changes what the call costs.
-	Text string   `json:",omitzero"` // the reply's text, even if the request offers tools
-	Tool ToolCall `json:",omitzero"` // a tool call to reply with, in place of text
+	// Without Text or Tool, the reply is filler. None of these four changes what the call costs.
+	Text     string     `json:",omitzero"` // the reply's text, even if the request offers tools
+	Tool     ToolCall   `json:",omitzero"` // a tool call to reply with, after any Text
+	Parallel []ToolCall `json:",omitzero"` // more tool calls, after Tool
+	// Thought is reasoning before the answer, with the signature that the API gives it. Its text is left out where the
+	// real service would hide it, as when a request to Gemini or the Responses API does not ask for it.
+	Thought string `json:",omitzero"`
 
 	Latency time.Duration `json:",omitzero"` // the pause before the headers
 	Gap     time.Duration `json:",omitzero"` // the pause before each chunk of a stream's content
@@ -93,7 +97,7 @@ func headerNumber(header http.Header, name string, fallback, most int64) (int64,
 }
 
 func (s Script) check() error {
-	known := []Failure{"", Limited, TooLarge, NoCredit, BadKey, Overloaded, ServerError, Invalid, NotFound}
+	known := []Failure{"", Limited, TooLarge, NoCredit, BadKey, Overloaded, ServerError, Invalid, TooLong, NotFound}
 	switch {
 	case min(s.Input, s.Cached, s.CacheWrite, s.Output, s.Reasoning, s.Chunks, s.After) < 0 || min(s.Latency, s.Gap) < 0:
 		return errors.New("a script's numbers must not be negative")
@@ -102,10 +106,17 @@ func (s Script) check() error {
 			maxInput, maxOutput, maxLatency)
 	case !slices.Contains(known, s.Fail) || !slices.Contains(known, s.ErrorEvent):
 		return fmt.Errorf("a script's failures must be among %q", known[1:])
-	case s.Tool != ToolCall{} && (s.Tool.Name == "" || s.Text != ""):
-		return errors.New("a script's tool call needs a name, and cannot go with a text")
+	case slices.ContainsFunc(s.toolCalls(), func(call ToolCall) bool { return call.Name == "" }):
+		return errors.New("a script's tool calls need names")
 	}
 	return nil
+}
+
+func (s Script) toolCalls() []ToolCall {
+	if s.Tool == (ToolCall{}) {
+		return slices.Clone(s.Parallel)
+	}
+	return append([]ToolCall{s.Tool}, s.Parallel...)
 }
 
 func (s Script) call(q parsedRequest) Call {

@@ -11,8 +11,8 @@ import (
 
 var twoSteps = Task{
 	Steps: []Step{
-		{ToolCall{"read", `{"path":"a"}`}, "apple"},
-		{ToolCall{"list", `{"path":"b"}`}, "banana"},
+		{Call: ToolCall{Name: "read", Input: `{"path":"a"}`}, Result: "apple"},
+		{Call: ToolCall{Name: "list", Input: `{"path":"b"}`}, Result: "banana"},
 	},
 	Answer: "Déjà vu: 終わり",
 }
@@ -49,7 +49,7 @@ func TestATaskAdvancesWithEachToolResultInEveryFormat(t *testing.T) {
 		results := ""
 		for _, step := range twoSteps.Steps {
 			_, reply := turn(results)
-			equal(t, ToolCall{reply.Get(api.name).Str, reply.Get(api.input).String()}, step.Call)
+			equal(t, ToolCall{Name: reply.Get(api.name).Str, Input: reply.Get(api.input).String()}, step.Call)
 
 			status, _ := turn(results + fmt.Sprintf(api.result, "no such file"))
 			equal(t, status, http.StatusBadRequest)
@@ -70,7 +70,7 @@ func TestAScriptedTextIsStreamedInWholeCharacters(t *testing.T) {
 }
 
 func TestFreeformInputCallsACustomTool(t *testing.T) {
-	script := Script{Tool: ToolCall{"exec", "print(1)"}}
+	script := Script{Tool: ToolCall{Name: "exec", Input: "print(1)"}}
 	reply := send(t.Context(), Handler(New(Config{})), "/v1/responses", `{"model":"m","input":"Go"}`, script)
 	call := gjson.Get(reply.Body.String(), "output.0.[type,name,input]")
 	equal(t, call.Raw, `["custom_tool_call","exec","print(1)"]`)
