@@ -16,6 +16,7 @@ import (
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/jsonedit"
 	"github.com/quorate/quorate/provider/reader"
+	"github.com/quorate/quorate/provider/translate"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -35,10 +36,16 @@ type attempt struct {
 	endpoint    provider.Endpoint
 	destination provider.Destination
 	key         string
+	header      http.Header // the caller's, or those of its translation
 	request     *http.Request
 	body        *jsonedit.Body
 	op          provider.Operation
 	stream      bool
+	// translation is nil if the target speaks the caller's API. estimatedInput stands in for a count that comes late.
+	translation    *translate.Translation
+	estimatedInput int64
+	// pingInterval is the silence after which the gateway pings a stream that has no pings of its own.
+	pingInterval time.Duration
 	// hideUsage says that the gateway has asked for the stream's usage, and the caller has not.
 	hideUsage bool
 	// anyShape says that the target may answer in a shape of its own.
@@ -180,6 +187,7 @@ func (a *attempt) readError(response *http.Response, replyReader *reader.Reader)
 	}
 	held := &heldReply{status: response.StatusCode, header: response.Header.Clone()}
 	held.setPlainBody(body)
+	a.translateError(held)
 	return a.providerError(held)
 }
 
@@ -188,14 +196,16 @@ func (a *attempt) copyReply(response *http.Response, replyReader *reader.Reader,
 	c := &replyCopier{
 		reader: replyReader, expected: a.sent.Expect, caller: a.caller, key: a.key,
 		source: newReplyBody(response, a.sent.Expect.Framing == provider.Events), onData: a.onData,
-		afterChunk: a.afterChunk, readOn: a.readOn,
+		afterChunk: a.afterChunk, readOn: a.readOn, translator: a.newReplyTranslator(),
 	}
 	if !c.source.readable && c.isChecked() {
 		a.result.reading = replyReader.Reading()
 		return a.defective(provider.Unreadable, retryElsewhere)
 	}
 	c.begin(response, a.hideUsage, a.announcesCost)
+	c.pinger = startPinger(c.out, a.pingInterval, a.pingOf(c))
 	endErr := c.copy(watchdog, a.target.MaxCall.Duration())
+	c.pinger.stop()
 
 	held := c.out.stopTimer()
 	if errors.Is(c.out.err, errCallerStalled) {
@@ -227,7 +237,7 @@ func (a *attempt) copyReply(response *http.Response, replyReader *reader.Reader,
 	}
 	// The caller has had a part of the reply. A stream of events can still tell it why the rest is missing.
 	a.result.abort = c.events == nil || a.caller.hasLeft() ||
-		c.out.writeEvent(a.op.Format.ErrorEvent(a.op, formatError(problemOf(a.log, failed.cause)))) != nil
+		c.out.writeEvent(c.errorEvent(a.op, formatError(problemOf(a.log, failed.cause)))) != nil
 	return nil
 }
 
@@ -239,6 +249,7 @@ func (a *attempt) restoreErrorStatus(held *heldReply, body []byte) {
 	held.status = a.result.reading.Class.Status()
 	held.header.Set("Content-Type", "application/json")
 	held.setPlainBody(body)
+	a.translateError(held)
 }
 
 // reportedError returns a gateway error to send in place of a provider's error that the SDK would not recognize.

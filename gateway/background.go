@@ -43,7 +43,7 @@ func (s storedResponse) hasEnded() bool { return slices.Contains(endedStatuses, 
 
 // isBackground reports whether the call is a background response. An API that stores no responses ignores the field.
 func (m *meteredCall) isBackground() bool {
-	return m.caller.request.Background && m.op.StateMember != ""
+	return m.caller.outbound().Background && m.op.StateMember != ""
 }
 
 // stopBackground cancels the background response of an attempt that has ended, and completes its outcome.

@@ -17,8 +17,10 @@ import (
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/node/inflight"
+	"github.com/quorate/quorate/policy/reach"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/tokenizer"
+	"github.com/quorate/quorate/provider/translate"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -152,11 +154,16 @@ func (c *call) requestFor(route string) quota.Request {
 	return request
 }
 
-// offers returns the targets that a request may use, best first. Its error may be a *quota.Refusal.
-func (c *call) offers(request quota.Request) (offers []quota.Offer, err error) {
+// offers returns the targets that a request may use, best first. They include those for which a call in the API from
+// would be translated. Its error may be a *quota.Refusal.
+func (c *call) offers(request quota.Request, from translate.API) (offers []quota.Offer, err error) {
 	var refusal *quota.Refusal
 	request.Session = node.CallerOf(c.ctx()).SessionFor(request.Session)
 	err = c.gateway.node.Reads.Linearizable(c.ctx(), func(state *fsm.State) {
+		request.Gateway = cmp.Or(request.Gateway, new(quota.GatewayRequest))
+		if from != "" {
+			reach.Outline(reach.FindForeign(state.Ledger, state.Ledger.Candidates(&request), from)).AddTo(request.Gateway)
+		}
 		offers, refusal = state.Ledger.Offers(&request)
 	})
 	if err == nil && refusal != nil {
@@ -168,7 +175,7 @@ func (c *call) offers(request quota.Request) (offers []quota.Offer, err error) {
 // listModels answers from the policy, where a model is a route or a target that the agent may ask for.
 func (c *call) listModels() error {
 	c.caller.held.MarkCostly()
-	offers, err := c.offers(c.requestFor(c.op.Model))
+	offers, err := c.offers(c.requestFor(c.op.Model), reach.MainAPI(c.format()))
 	if err != nil {
 		return err
 	}
@@ -194,6 +201,8 @@ func (c *call) listModels() error {
 const (
 	headerPrefix      = "Quorate-"
 	targetHeader      = "Quorate-Target"
+	modelHeader       = "Quorate-Model"
+	omittedHeader     = "Quorate-Omitted"
 	reservationHeader = "Quorate-Reservation"
 	maxToolUsesHeader = "Quorate-Max-Tool-Uses"
 	maxOutputHeader   = "Quorate-Max-Output"

@@ -30,6 +30,8 @@ type downstream struct {
 	timeout time.Duration
 	// request is the parsed body. dropBody sets it to nil once the call can no longer be retried.
 	request *provider.Request
+	// translated is nil unless the current attempt is translated.
+	translated *translatedRequest
 
 	// held accounts for the call's memory and connections. replyBytes is how much of that memory is the current reply's.
 	held       *inflight.Request
@@ -56,18 +58,24 @@ func (d *downstream) readRequest(op provider.Operation, pool *inflight.BodyPool,
 	if err != nil {
 		return err
 	}
-	if len(body) >= costlyBodyBytes {
-		ctx, cancel := context.WithTimeout(d.r.Context(), d.timeout)
-		defer cancel()
-		if err := d.held.AcquireCPU(ctx); err != nil {
-			return err
-		}
+	if err := d.takeTurn(len(body)); err != nil {
+		return err
 	}
 	d.request, err = provider.ParseBody(op, d.r.Header, body)
 	if err != nil {
 		return handler.Problemf(wire.Invalid, "%v", err)
 	}
 	return nil
+}
+
+// takeTurn calls held.AcquireCPU if working through so many bytes is costly.
+func (d *downstream) takeTurn(bytes int) error {
+	if bytes < costlyBodyBytes {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(d.r.Context(), d.timeout)
+	defer cancel()
+	return d.held.AcquireCPU(ctx)
 }
 
 func (d *downstream) readBody(pool *inflight.BodyPool, limit int64) ([]byte, error) {
@@ -114,6 +122,7 @@ func (d *downstream) discardBody(limit int64) {
 // dropBody frees the body, so that a long stream does not keep its prompt in memory.
 func (d *downstream) dropBody() {
 	d.held.ReleaseBody()
+	d.dropTranslated()
 	d.request = nil
 }
 

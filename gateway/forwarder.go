@@ -62,16 +62,19 @@ func (f *forwarder) newAttempt(
 	if changes.Model != "" {
 		changes.Model = cmp.Or(target.Upstream.Deployment, changes.Model)
 	}
-	to, parsed := registry.Lookup(target.Provider), caller.request
+	to, parsed := registry.Lookup(target.Provider), caller.outbound()
+	query, apiVersion := caller.outboundQuery()
 	a := &attempt{
 		transport: f.transport, log: f.log, caller: caller, agent: agent, op: parsed.Operation, stream: parsed.Stream,
 		target: target, endpoint: to.Endpoint, key: key, body: &jsonedit.Body{Text: parsed.Body},
+		header: caller.outboundHeader(),
 		destination: provider.Destination{
-			BaseURL: destination.BaseURL, Model: changes.Model, Query: passQuery(caller.r.URL.RawQuery),
-			APIVersion: cmp.Or(target.Upstream.APIVersion, caller.r.URL.Query().Get("api-version")),
+			BaseURL: destination.BaseURL, Model: changes.Model, Query: query,
+			APIVersion: cmp.Or(target.Upstream.APIVersion, apiVersion),
 		},
 	}
 	a.hideUsage = to.Format.Rewrite(parsed, changes, a.body)
+	a.adaptToTranslation(changes.Model)
 	a.request, err = a.newRequest(caller.r.Context(), caller.r.Method, parsed.Operation)
 	if err != nil {
 		return nil, misconfigured("the base_url of target %q does not make an address", target.Name)
@@ -91,7 +94,7 @@ func (a *attempt) newRequest(ctx context.Context, method string, op provider.Ope
 		return nil, err
 	}
 	request.Header["User-Agent"] = nil // Otherwise Go would add its own.
-	passHeaders(request.Header, a.caller.r.Header, callerHeaders...)
+	passHeaders(request.Header, a.header, callerHeaders...)
 	if acceptsGzip(a.caller.r.Header) {
 		request.Header.Set("Accept-Encoding", "gzip") // It is the only coding that the gateway can read.
 	}

@@ -34,6 +34,8 @@ type Config struct {
 	ReadOn, InFlight time.Duration
 	// CancelTimeout bounds the cancelling of a background response whose stream has ended early.
 	CancelTimeout time.Duration
+	// PingInterval is the silence after which the gateway pings a stream that has no pings of its own.
+	PingInterval time.Duration
 	// Dial connects to providers.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -45,6 +47,7 @@ const (
 	defaultReadOn        = 30 * time.Second
 	defaultInFlight      = 250 * time.Millisecond
 	defaultCancelTimeout = 10 * time.Second
+	defaultPingInterval  = 15 * time.Second
 
 	// maxCalls bounds the calls that wait or run on one node.
 	maxCalls       = 20_000
@@ -77,6 +80,7 @@ func New(service *node.Service, cfg Config) *Gateway {
 	cfg.ReadOn = cmp.Or(cfg.ReadOn, defaultReadOn)
 	cfg.InFlight = cmp.Or(cfg.InFlight, defaultInFlight)
 	cfg.CancelTimeout = cmp.Or(cfg.CancelTimeout, defaultCancelTimeout)
+	cfg.PingInterval = cmp.Or(cfg.PingInterval, defaultPingInterval)
 	largest := int(cfg.MaxBodyBytes) + 1
 	return &Gateway{
 		cfg: cfg, node: service, forwarder: newForwarder(cfg, service.Auth.HoldsOwnSecret),

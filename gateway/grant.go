@@ -25,8 +25,8 @@ const (
 // imposedLimit returns the output limit to send in place of the request's own, for all choices together, or 0.
 func (m *meteredCall) imposedLimit(held quota.Estimate) int64 {
 	// A ledger of version 1 shortens no call, but may give a limit to one that has none.
-	isImposed := held.Shortened || m.request.Gateway.OpenEnded && !held.OpenEnded
-	if !isImposed || !m.request.Bounds.Adjustable {
+	isImposed := held.Shortened || m.sent.Gateway.OpenEnded && !held.OpenEnded
+	if !isImposed || !m.sent.Bounds.Adjustable {
 		return 0
 	}
 	return max(1, held.MaxOutputTokens)
@@ -46,9 +46,9 @@ type allowance struct {
 
 // allowanceOf returns what a grant allows. modelOutput is the most that its model writes, or 0 if that is unknown.
 func (m *meteredCall) allowanceOf(grant *quota.Reservation, modelOutput int64) allowance {
-	own := *m.request.MaxOutputTokens
-	if m.request.Gateway.OpenEnded {
-		own = cmp.Or(modelOutput, billing.AssumedMaxOutput) * m.caller.request.Choices
+	own := *m.sent.MaxOutputTokens
+	if m.sent.Gateway.OpenEnded {
+		own = cmp.Or(modelOutput, billing.AssumedMaxOutput) * m.caller.outbound().Choices
 	}
 	return allowance{
 		held: grant.Estimate, output: min(cmp.Or(m.imposedLimit(grant.Estimate), own), quota.MaxTokens),
@@ -58,7 +58,7 @@ func (m *meteredCall) allowanceOf(grant *quota.Reservation, modelOutput int64) a
 
 // hidesOutput reports whether a call may be billed for reasoning, tools or media that its text does not show.
 func (m *meteredCall) hidesOutput(grant *quota.Reservation) bool {
-	parsed, bounds := m.caller.request, m.request.Bounds
+	parsed, bounds := m.caller.outbound(), m.sent.Bounds
 	if parsed.Work == nil && parsed.Stream && grant.Estimate.Budgeted && grant.Model != parsed.Model {
 		// The request names a route, and it is the target's model that reasons or does not.
 		parsed = &provider.Request{Operation: parsed.Operation, Body: parsed.Body, Root: parsed.Root, Model: grant.Model}
@@ -73,13 +73,18 @@ func (m *meteredCall) announce(grant *quota.Reservation) {
 	header := m.caller.w.Header()
 	header.Set(targetHeader, grant.Target)
 	header.Set(reservationHeader, grant.ID)
+	header.Set(modelHeader, grant.Model)
+	header.Del(omittedHeader)
+	if t := m.caller.translated; t != nil && len(t.Omitted) > 0 {
+		header.Set(omittedHeader, strings.Join(t.Omitted, ", "))
+	}
 	header.Del(maxToolUsesHeader)
 	if grant.Estimate.ToolsOnce {
 		header.Set(maxToolUsesHeader, "1")
 	}
 	header.Del(maxOutputHeader)
 	if limit := m.imposedLimit(grant.Estimate); limit > 0 {
-		header.Set(maxOutputHeader, strconv.FormatInt(max(1, limit/m.caller.request.Choices), 10))
+		header.Set(maxOutputHeader, strconv.FormatInt(max(1, limit/m.caller.outbound().Choices), 10))
 	}
 }
 

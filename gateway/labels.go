@@ -57,6 +57,7 @@ func (c *call) statedLabels(budgets []quota.Budget) (quota.Labels, error) {
 // refusal as it is.
 func (m *meteredCall) reconsider(r *reserver, refusal *quota.Refusal) (*quota.Reservation, error) {
 	switch {
+	case refusal.Code == quota.NotFound && m.planAgain():
 	case refusal.Label == "":
 		return nil, refusal
 	case refusal.Limit == quota.Concurrency: // The slot may be that of the caller's last call, whose reply it has had.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/policy/reach"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/catalog"
 	"github.com/quorate/quorate/provider/promptcache"
@@ -31,20 +32,31 @@ type meteredCall struct {
 	// request is the reserve for each attempt.
 	request  quota.Request
 	reporter reporter
+	// plan says how the call gets to the foreign targets of its route, and takeoverPlan to that of its caller's
+	// reservation. sent is request, with the estimate of what the current attempt sends.
+	foreign            []reach.Foreign
+	plan, takeoverPlan *reach.Plan
+	sent               *quota.Request
 }
 
 func (c *call) serveMetered() error {
 	parsed := c.caller.request
+	m := &meteredCall{call: c}
 	var budgets []quota.Budget
 	err := c.gateway.node.Reads.Cached(c.ctx(), func(state *fsm.State) bool {
 		parsed.Serving = state.Ledger.Compiled().ModelsOf(parsed.Model)
 		budgets = state.Ledger.Policy().Budgets
+		m.foreign = c.findForeign(state.Ledger)
 		return true
 	})
+	if err == nil {
+		m.plan, err = c.planFor(m.foreign)
+	}
 	if err != nil {
 		return err
 	}
-	m := &meteredCall{call: c, request: c.estimate()}
+	m.request = c.estimate()
+	m.plan.AddTo(m.request.Gateway)
 	if c.options.reservation == "" { // A reservation keeps its own labels.
 		m.request.Labels, err = c.statedLabels(budgets)
 	}
@@ -61,7 +73,9 @@ func (m *meteredCall) serve() error {
 		return err
 	}
 	deadline := m.arrived.Add(wait + retryTime)
-	reserver := &reserver{node: m.gateway.node, settler: m.gateway.settler, request: m.request, waitLeft: wait}
+	reserver := &reserver{
+		node: m.gateway.node, settler: m.gateway.settler, request: m.request, waitLeft: wait, asSentUnder: m.planTakeover,
+	}
 
 	grant, err := reserver.first(m.ctx(), m.options.reservation)
 	if refusal, refused := errors.AsType[*quota.Refusal](err); refused && m.options.reservation == "" {
@@ -74,6 +88,9 @@ func (m *meteredCall) serve() error {
 		}
 		if m.attempts == maxAttempts || failed.retry == noRetry || time.Now().After(deadline) {
 			return failed
+		}
+		if errors.Is(failed, errStalePlan) {
+			m.planAgain()
 		}
 		grant, err = reserver.next(m.ctx(), grant, failed, deadline)
 		if err != nil && !keepsPlace(err) && !isStopping(err) {
@@ -132,14 +149,22 @@ func (m *meteredCall) maxWait() (wait time.Duration, err error) {
 func (m *meteredCall) attempt(grant *quota.Reservation) *failure {
 	g := m.gateway
 	m.attempts++
-	m.announce(grant)
+	m.sent = &m.request
+	defer m.caller.dropTranslated()
 	to, err := m.findTarget(grant)
+	if err == nil {
+		err = m.translateFor(grant, to.target, to.mayTranslate)
+	}
+	m.announce(grant)
 	var a *attempt
 	if err == nil {
 		a, err = m.prepareAttempt(grant, to.target)
 	}
 	if err != nil {
 		g.settler.now(m.ctx(), notSent(grant.ID))
+		if errors.Is(err, errStalePlan) {
+			return &failure{cause: err, retry: retryLater}
+		}
 		return &failure{cause: err, retry: retryElsewhere}
 	}
 	affinity := m.trackAffinity(a, grant, to.hasAlternatives)
@@ -177,17 +202,21 @@ type grantedTarget struct {
 	sheet  *catalog.Sheet
 	// hasAlternatives says that another target speaks the same format.
 	hasAlternatives bool
+	// mayTranslate is false while the ledger has version 1.
+	mayTranslate bool
 }
 
 func (m *meteredCall) findTarget(grant *quota.Reservation) (to grantedTarget, err error) {
-	isUsable := func() bool { return to.target != nil && to.target.Upstream.Format == m.format() }
+	isUsable := func() bool { return to.target != nil && to.target.Upstream.Format != "" }
 	err = m.gateway.node.Reads.Cached(m.ctx(), func(state *fsm.State) bool {
 		to.target = state.Ledger.Compiled().Target(grant.Target)
 		to.hasAlternatives = state.Ledger.Compiled().CountTargets(m.format()) > 1
+		to.mayTranslate = state.Ledger.Version() > quota.FirstVersion
 		if isUsable() {
 			to.sheet = state.Ledger.Sheet(to.target, grant.Model)
 		}
-		return isUsable()
+		_, planned := m.plan.For(grant.Target)
+		return isUsable() && to.target.Upstream.Format == m.request.AsTranslated(planned).Format
 	})
 	if err == nil && !isUsable() {
 		err = misconfigured("the policy has just removed target %q", grant.Target)
@@ -196,7 +225,7 @@ func (m *meteredCall) findTarget(grant *quota.Reservation) (to grantedTarget, er
 }
 
 func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Target) (*attempt, error) {
-	held, parsed := grant.Estimate, m.caller.request
+	held, parsed := grant.Estimate, m.caller.outbound()
 	a, err := m.gateway.forwarder.newAttempt(m.caller, m.options.request.Agent, target, provider.Changes{
 		Model: grant.Model, Ceiling: m.imposedLimit(held), StreamUsage: true,
 		ExtendCache: held.ExtendCache, StandardTier: held.StandardTier, BoundTools: held.Budgeted,
@@ -209,8 +238,9 @@ func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Tar
 	a.sent.ServiceTier, a.sent.Grounded, a.sent.ImageModel = parsed.ServiceTier, parsed.Grounded, parsed.ImageModel
 	a.announcesCost = grant.Priced
 	a.anyShape = m.op.Media != nil && m.isListedAt(target)
-	if parsed.Stream && len(m.request.Prompt.Prefixes) > 0 {
-		a.afterChunk = firstEventReporter(grant, m.op.EarlyUsage, m.gateway.settler)
+	a.estimatedInput, a.pingInterval = held.InputTokens, m.gateway.cfg.PingInterval
+	if parsed.Stream && len(m.sent.Prompt.Prefixes) > 0 {
+		a.afterChunk = firstEventReporter(grant, a.op.EarlyUsage, m.gateway.settler)
 	}
 	return a, nil
 }
@@ -218,7 +248,7 @@ func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Tar
 // trackAffinity makes an attempt look for the parts of its reply that later requests can refer to. It returns nil if
 // the operation has none.
 func (m *meteredCall) trackAffinity(a *attempt, grant *quota.Reservation, hasAlternatives bool) *affinityScanner {
-	if m.op.StateMember == "" {
+	if m.op.StateMember == "" || a.translation != nil { // The state in a translated reply names its issuer itself.
 		return nil
 	}
 	affinity := newAffinityScanner(m.op.StateMember, m.caller.request.Conversation)

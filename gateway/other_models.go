@@ -37,6 +37,11 @@ func checkOtherModels(service *node.Service, caller *downstream, request quota.R
 // checkRefs returns an error for the first reference to a model that the request may not run.
 func checkRefs(ledger *quota.Ledger, request quota.Request, refs []modelrefs.Ref) error {
 	offers, refusal := ledger.Offers(&request)
+	if refusal != nil && refusal.Code == quota.NotFound && request.Route != "" {
+		// The call can only be translated. Otherwise such targets do not count, since they get no field that names a model.
+		request.Format = ""
+		offers, refusal = ledger.Offers(&request)
+	}
 	if refusal != nil {
 		return refusal
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/policy/reach"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/reader"
 )
@@ -32,7 +33,10 @@ type replyCopier struct {
 
 	// events is nil unless the caller gets server-sent events.
 	events *eventFilter
-	out    *replyWriter
+	// translator is nil if the reply is in the caller's API, and pinger if the gateway adds no pings to it.
+	translator *replyTranslator
+	pinger     *pinger
+	out        *replyWriter
 	// start is the decompressed beginning of a JSON body, in case that turns out to be an error.
 	start []byte
 	// answering says that content has been let through to the writer.
@@ -65,6 +69,10 @@ func (c *replyCopier) begin(response *http.Response, hideUsage, announcesCost bo
 	case c.expected.Framing.IsOpaque(), c.expected.AnyShape:
 	case c.isChecked() && !strings.Contains(head.header.Get("Content-Type"), "application/json"):
 		head.header.Set("Content-Type", "application/json")
+	}
+	if c.translator != nil {
+		head.setPlainBody(nil)
+		reach.AdaptReplyHeader(head.header)
 	}
 	// A part of one JSON object is of no use to an SDK, so such a reply is held until it ends or grows too large.
 	timed := !c.isChecked() || c.expected.Framing == provider.List || c.events != nil && isEventStream(response.Header)
@@ -111,7 +119,7 @@ func (c *replyCopier) copy(watchdog *time.Timer, maxSilence time.Duration) error
 		if c.reader.Failed() {
 			onward = maskKey(onward, c.key)
 		}
-		_ = c.out.write(onward)
+		endErr = c.send(onward, next.plain, endErr)
 		c.countMemory()
 		if endErr != nil {
 			if errors.Is(endErr, errCorrupt) {
@@ -122,11 +130,22 @@ func (c *replyCopier) copy(watchdog *time.Timer, maxSilence time.Duration) error
 	}
 }
 
+// send writes what check has returned, in the caller's API. It returns why the reply has ended, if it has.
+func (c *replyCopier) send(onward, plain []byte, endErr error) error {
+	c.pinger.pause()
+	if c.translator != nil {
+		onward, endErr = c.translate(onward, plain, endErr)
+	}
+	_ = c.out.write(onward)
+	c.pinger.resume(len(onward) > 0)
+	return endErr
+}
+
 // countMemory stops holding the reply back if the caller's key has no room for it, and frees the request's body once no
 // other attempt can follow.
 func (c *replyCopier) countMemory() {
 	held, isOpen := c.out.heldBytes()
-	bytes := c.source.bytes() + held + cap(c.start)
+	bytes := c.source.bytes() + held + cap(c.start) + c.translator.bytes()
 	if c.events != nil {
 		bytes += c.events.bytes()
 	}

@@ -128,10 +128,21 @@ func (w *replyWriter) heldBytes() (bytes int, isOpen bool) {
 
 // writeEvent adds an event to a stream. If the stream has stopped within another event, it ends that one first.
 func (w *replyWriter) writeEvent(event []byte) error {
-	if len(w.tail) > 0 && !bytes.HasSuffix(w.tail, []byte("\n\n")) && !bytes.HasSuffix(w.tail, []byte("\r\n\r\n")) {
+	if w.isWithinEvent() {
 		event = append([]byte("\n\n"), event...)
 	}
 	return w.write(event)
+}
+
+func (w *replyWriter) isWithinEvent() bool {
+	return len(w.tail) > 0 && !bytes.HasSuffix(w.tail, []byte("\n\n")) && !bytes.HasSuffix(w.tail, []byte("\r\n\r\n"))
+}
+
+// isBetweenEvents reports whether the caller has had the start of a stream, and no part of its next event.
+func (w *replyWriter) isBetweenEvents() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.held == nil && !w.isWithinEvent()
 }
 
 // flush sends what is held, and then p. If that fails, the SDK counts as having hung up. mu must be held.

@@ -26,6 +26,8 @@ type reserver struct {
 	node    *node.Service
 	settler *settler
 	request quota.Request
+	// asSentUnder returns request as it would be sent to the target of a reservation, which may need a translation.
+	asSentUnder func(request *quota.Request, made *quota.Reservation) (*quota.Request, error)
 	// waitLeft is the time that the call may still spend in queues and in backoff.
 	waitLeft time.Duration
 	// tried has the target of each failed attempt, and excluded those of them that would fail again.
@@ -48,15 +50,17 @@ func (r *reserver) first(ctx context.Context, id string) (*quota.Reservation, er
 	if err == nil && made != nil {
 		err = inheritLabels(&r.request, made, node.CallerOf(ctx).Key.Labels)
 	}
+	sent := &r.request
+	if err == nil && made != nil {
+		sent, err = r.asSentUnder(sent, made)
+	}
 	if err != nil {
 		return nil, err
 	}
 	// The token keeps a second request, such as an SDK's retry, from using the same reservation.
-	takeover := &quota.Takeover{
-		Agent: r.request.Agent, Format: r.request.Format, Token: rand.Uint64() | 1, Lease: r.request.TTL,
-	}
-	if made != nil && r.isCoveredBy(made.Estimate) {
-		takeover.Request = &r.request
+	takeover := &quota.Takeover{Agent: sent.Agent, Format: sent.Format, Token: rand.Uint64() | 1, Lease: sent.TTL}
+	if made != nil && isCoveredBy(sent, made.Estimate) {
+		takeover.Request = sent
 	}
 	// Even a reservation that is to be replaced is taken over first, which checks that it is the caller's and unspent.
 	grant, err := r.submit(ctx, quota.Op{Verb: quota.Start, ID: id, Takeover: takeover}, r.waitLeft)
@@ -67,9 +71,9 @@ func (r *reserver) first(ctx context.Context, id string) (*quota.Reservation, er
 	return r.reserve(ctx, nil, r.waitLeft)
 }
 
-func (r *reserver) isCoveredBy(held quota.Estimate) bool {
+func isCoveredBy(request *quota.Request, held quota.Estimate) bool {
 	covers := func(reserved, needed int64) bool { return needed <= reserved+reserved/4+coverSlack }
-	return covers(held.InputTokens, *r.request.InputTokens) && covers(held.MaxOutputTokens, *r.request.MaxOutputTokens)
+	return covers(held.InputTokens, *request.InputTokens) && covers(held.MaxOutputTokens, *request.MaxOutputTokens)
 }
 
 // next returns the reservation for the attempt after a failed one. It takes another target that has room now, or else

@@ -8,6 +8,7 @@ import (
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/policy/reach"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/billing"
 	"github.com/quorate/quorate/quota"
@@ -22,6 +23,9 @@ func (c *call) serveUnmetered() error {
 	}
 	if err != nil {
 		return err
+	}
+	if offer.Translated {
+		return c.answerCount()
 	}
 	c.caller.w.Header().Set(targetHeader, offer.Target.Name)
 	var changes provider.Changes
@@ -49,7 +53,8 @@ func (c *call) pickTarget() (offer quota.Offer, err error) {
 	}
 	request := c.requestFor(c.caller.request.Model)
 	request.Gateway = &quota.GatewayRequest{Follows: affinityKeys(follows)}
-	offers, err := c.offers(request)
+	offers, err := c.offers(request, reach.FamilyOf(c.op))
+	offers = c.untranslated(offers)
 	refusal, refused := errors.AsType[*quota.Refusal](err)
 
 	if c.op.Kind == provider.Unmetered {

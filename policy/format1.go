@@ -26,6 +26,11 @@ func refuseFormat2Keys(doc document) {
 			refuse(doc.top.entries[key].Key)
 		}
 	}
+	for _, target := range doc.targets.all {
+		if target.has("api") {
+			refuse(target.entries["api"].Key)
+		}
+	}
 	for _, pool := range doc.pools.all {
 		for _, kind := range []quota.Kind{quota.USDPerWeek, quota.USD} {
 			if entry, isStated := findEntry(pool.node("limits"), string(kind)); isStated {

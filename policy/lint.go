@@ -43,6 +43,7 @@ func (l linter) run(parser Parser) {
 		l.checkPool(pool, use.named[pool.Name], anyCritical)
 	}
 	l.checkRegions()
+	l.checkReach(parser.LedgerVersion != quota.FirstVersion)
 	l.checkShares()
 }
 

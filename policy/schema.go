@@ -26,7 +26,7 @@ var (
 	targetSchema = &schema{"target", "{provider: openai, limits: {rpm: 500}}", append([]string{
 		"provider", "model", "match", "pools", "price", "region", "max_call", "extends",
 		"breaker", "base_url", "api_key_env", "api_key_file", "deployment", "api_version", "unmetered", "cache_ttl",
-		"max_input_tokens", "max_output_tokens",
+		"max_input_tokens", "max_output_tokens", "api",
 	}, poolSchema.keys...)}
 	routeSchema = &schema{"route", "{tiers: [[first, second], [fallback]]}", []string{"tiers", "weights"}}
 	agentSchema = &schema{"agent", "{priority: high}", []string{

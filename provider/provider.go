@@ -34,6 +34,9 @@ type Provider struct {
 	// BaseURL and KeyEnv are the provider's public address and the usual variable for its key. They are empty if the
 	// address differs by customer, as at Azure.
 	BaseURL, KeyEnv string
+	// OnlyAPI is set if the provider has just one of its format's APIs. PreferredAPI is the one that a translated call
+	// tries before the format's usual one. Both are names of package translate.
+	OnlyAPI, PreferredAPI string
 	// HasDeployments says that a target may set "deployment" and "api_version".
 	HasDeployments bool
 	// StopsOnDisconnect says that the provider is known to stop generating, and billing, when the connection of a stream

@@ -254,6 +254,9 @@ const (
 	NotProbe     = routing.NotProbe
 	WouldFill    = routing.WouldFill
 	LowerScore   = routing.LowerScore
+
+	Untranslatable = routing.Untranslatable
+	NotOwnAPI      = routing.NotOwnAPI
 )
 
 // Usage and budgets.

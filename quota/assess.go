@@ -319,6 +319,8 @@ func (rt *router) ratingOf(o, best *option) Rating {
 type Offer struct {
 	Route, Model string
 	Target       *Target
+	// Translated says that the request would be translated for the target, and Blocked that its provider is down.
+	Translated, Blocked bool
 }
 
 // Offers lists the targets that a request may have, whatever room they have. Those that are not blocked come first, and
@@ -342,7 +344,9 @@ func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 		}
 		for _, c := range sel.allowed {
 			offer := Offer{Route: name, Model: cmp.Or(sel.model, c.Model), Target: c.Target.Target}
-			if l.health.IsDown(c.Target, offer.Model, who.sender) {
+			offer.Translated = sel.gateway.translationFor(c.Target) != nil
+			offer.Blocked = l.health.IsDown(c.Target, offer.Model, who.sender)
+			if offer.Blocked {
 				blocked = append(blocked, offer)
 			} else {
 				offers = append(offers, offer)
@@ -353,6 +357,30 @@ func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 		return nil, refusal
 	}
 	return append(offers, blocked...), nil
+}
+
+// Candidates lists every target of a request's route, even those that the request may not have now. A request without a
+// route gets every target of the policy.
+func (l *Ledger) Candidates(r *Request) (all []Offer) {
+	if r.Route == "" {
+		for _, t := range l.policy.Targets {
+			all = append(all, Offer{Route: t.Name, Model: t.Model, Target: t.Target})
+		}
+		return all
+	}
+	rt := l.decider(l.now, nil).router
+	who, refusal := rt.checker.principalOf(&Op{Request: r})
+	if refusal != nil {
+		return nil
+	}
+	sel, _ := rt.selectTargets(r, &who)
+	if sel.route == nil {
+		return nil
+	}
+	for _, c := range sel.route.Candidates {
+		all = append(all, Offer{Route: r.Route, Model: cmp.Or(sel.model, c.Model), Target: c.Target.Target})
+	}
+	return all
 }
 
 // Repeat returns the answer to a reserve whose id the ledger knows. It reports false for a new id.

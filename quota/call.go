@@ -193,7 +193,7 @@ func newCall(op *Op, g *grant, details *grantDetails, now Instant) *call {
 	if g.who.calibrates {
 		c.StatedOutput = r.OutputTokens
 		if !c.Augmented && !r.gateway().Continues { // Otherwise the request does not show all its input.
-			c.StatedInput = valueOr(r.InputTokens, 0)
+			c.StatedInput = g.statedInput(r)
 		}
 	}
 	return c

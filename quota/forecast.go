@@ -81,9 +81,10 @@ func (b Batch) withQuotes(quotes []*Quote, restsOn basis) Batch {
 		if op.Request != nil && op.Quote == nil {
 			op.Quote = new(Quote) // A repeat has no target to quote.
 		}
-		if op.Request != nil && (op.Request.Prompt != nil || op.Request.Bounds != nil) {
+		if op.Request != nil && (op.Request.Prompt != nil || op.Request.Bounds != nil || op.Request.Gateway != nil) {
 			op.Request = new(*op.Request)
 			op.Request.Prompt, op.Request.Bounds = nil, nil
+			op.Request.Gateway = op.Request.Gateway.withoutTranslations()
 		}
 		if op.Takeover != nil {
 			op.Takeover = new(*op.Takeover)

@@ -62,8 +62,8 @@ func (r Request) AsFormat1() Request {
 		Region: r.Region, Run: r.Run, Attempt: r.Attempt, Session: r.format1Session(), Pin: r.Pin, Format: r.Format,
 	}
 	if r.Gateway != nil {
-		old.Gateway = new(*r.Gateway)
-		old.Gateway.Shape = 0
+		old.Gateway = new(*r.Gateway.withoutTranslations())
+		old.Gateway.Shape, old.Gateway.FollowsModel = 0, false
 	}
 	return old
 }

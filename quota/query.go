@@ -39,6 +39,11 @@ func (l *Ledger) ReservationOf(v Viewer, id string) Result {
 	}
 }
 
+// OriginOf returns the target whose reply had an affinity key, or "" if that is not known.
+func (l *Ledger) OriginOf(key AffinityKey) string {
+	return l.hints.Sessions.OriginOf([]AffinityKey{key}).Target
+}
+
 // Filter selects reservations. An empty field selects all.
 type Filter struct {
 	States []State

@@ -64,11 +64,13 @@ type TargetQuote struct {
 	Held    Held            `codec:"11"`
 	// Advice is set if the leader has found that a budget cannot admit the call.
 	Advice *Advice `codec:"12"`
+	// TranslatedInput is the estimate, before calibration, of a call's input as it is translated for the target, or 0.
+	TranslatedInput int64 `codec:"13"`
 }
 
 func (q *TargetQuote) valid() bool {
 	return q.Estimate.Valid() && q.Cache.Valid() && q.Price.Valid() && q.Service.Valid() && q.Held.valid() &&
-		base.Within(billing.MaxCost, q.Ceiling)
+		base.Within(billing.MaxCost, q.Ceiling) && base.Within(MaxTokens, q.TranslatedInput)
 }
 
 // isUnpriced reports whether the call could incur a cost that its hold leaves out, so that no budget may admit it.
@@ -127,6 +129,9 @@ func (rt *router) quoteTarget(r *Request, who *principal, sel *selection, o *opt
 	o.quote = TargetQuote{Target: o.Name, Tier: o.Tier, Model: sel.model, Estimate: e}
 	o.quote.Claims = make([]QuotedClaim, 0, size)
 	o.isCutShort = false
+	if o.IsTranslated {
+		o.quote.TranslatedInput = valueOr(r.InputTokens, 0)
+	}
 	if rt.quoting {
 		o.quote.Estimate = rt.predict(r, who, sel, o, e)
 		o.quote.Cache = o.Cache.Plan
@@ -218,7 +223,7 @@ func (rt *router) quoteReserve(r *Request, who *principal, sel *selection, optio
 	for i := range options {
 		q.Targets = append(q.Targets, options[i].quote)
 	}
-	if sel.pinned && rt.origin(r).Target == "" {
+	if sel.pinned && sel.origin == nil {
 		// A grant ahead in the log may move the session's pin, so quote the targets that only the pin rules out too.
 		others := *sel
 		others.pinned = false

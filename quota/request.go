@@ -67,12 +67,19 @@ type GatewayRequest struct {
 	Exclude []string `codec:"1" msgpack:"x,omitempty"`
 	// OpenEnded says that the call has no output ceiling, and MaxOutputTokens is only a default.
 	OpenEnded bool `codec:"2" msgpack:"o,omitempty"`
-	// Follows names the earlier replies that the request refers to. It must go to the account of the first known one.
+	// Follows names the earlier replies that the request refers to. Unless it is translated, it must go to the
+	// account of the first known one.
 	Follows []AffinityKey `codec:"3,fixed" msgpack:"f,omitempty"`
 	// Continues says that the provider adds that earlier call's input and output to this call's input.
 	Continues bool `codec:"4" msgpack:"c,omitempty"`
 	// Shape is a hash that is the same for requests which use the same features, whatever their text.
 	Shape uint64 `codec:"5,fixed" msgpack:"-"`
+	// Translations let the call go to targets that do not speak its API. Skipped rules targets out, whatever their format.
+	Translations []Translation `codec:"6" msgpack:"-"`
+	Skipped      []Skip        `codec:"7" msgpack:"-"`
+	// FollowsModel says that Follows names signatures of a model's thinking, which do not belong to one account. The call
+	// then keeps to the targets of that model, if its route has any.
+	FollowsModel bool `codec:"8" msgpack:"-"`
 }
 
 var noGateway = new(GatewayRequest)
@@ -160,7 +167,7 @@ func (r *Request) check() error {
 		checkRange("ttl_ms", r.TTL, MaxLease),
 		checkRange("max_tier", r.MaxTier, maxTierOrAttempt),
 		checkRange("attempt", r.Attempt, maxTierOrAttempt),
-		r.checkCachedInput(), checkPrompt(r.Prompt), r.Labels.Check(MaxLabels),
+		r.checkCachedInput(), checkPrompt(r.Prompt), r.Labels.Check(MaxLabels), r.gateway().checkTranslations(),
 	)
 	if err == nil && e.MaxOutputTokens < e.OutputTokens {
 		return fmt.Errorf("max_output_tokens (%d) is below output_tokens (%d); "+

@@ -154,6 +154,8 @@ func (rt *router) appendOptions(options []option, r *Request, who *principal, se
 
 // evaluate quotes a call on an option's target, and checks it for room.
 func (rt *router) evaluate(r *Request, who *principal, sel *selection, o *option) {
+	translation := sel.gateway.translationFor(o.Target)
+	r, o.IsTranslated = r.AsTranslated(translation), translation != nil
 	calibrated := rt.calibrate(r, who, o.Target)
 	rt.quoteTarget(r, who, sel, o, calibrated)
 	rt.checker.checkOption(r, who, o)
@@ -177,7 +179,8 @@ func fitsOnlyIfCached(options []option) (mightFit bool) {
 }
 
 // preferWarmTarget makes a call wait for the target that has its prompt cached, while that wait is cheaper than losing
-// the cache hit. It sets waitsForCache on the other options, except those of a better tier.
+// the cache hit. It sets waitsForCache on the other options, except those of a better tier, and those whose API makes
+// them the first choice within the same tier.
 func preferWarmTarget(options []option, who *principal) {
 	for i := range options {
 		o := &options[i]
@@ -190,7 +193,9 @@ func preferWarmTarget(options []option, who *principal) {
 		return
 	}
 	for i := range options {
-		if o := &options[i]; o != warmest && o.Tier >= warmest.Tier {
+		o := &options[i]
+		isBetter := o.Tier < warmest.Tier || o.Tier == warmest.Tier && warmest.IsSecondChoice() && !o.IsTranslated
+		if o != warmest && !isBetter {
 			worthWaiting := routing.MoveCost(warmest.Target, warmest.Cache.Cached-o.Cache.Cached) - who.Waited
 			o.waitsForCache = min(worthWaiting, who.mayWait) > warmest.worst.Wait
 		}

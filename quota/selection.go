@@ -27,10 +27,12 @@ type selection struct {
 	maxTier int
 	region  string
 	format  Format
-	exclude []string
+	gateway *GatewayRequest
 	pinned  bool
-	// sameAccountAs is the target whose reply the call follows up on, if the route does not include that target.
-	sameAccountAs *compiled.Target
+	// origin is the target whose reply the call follows up on, if that restricts where it may go.
+	origin *compiled.Target
+	// hasOrigin says that the route includes origin.
+	hasOrigin bool
 }
 
 // selectTargets finds the targets that a request may have, whatever room they have. It refuses if there are none.
@@ -60,17 +62,13 @@ func (rt *router) selectTargets(r *Request, who *principal) (sel selection, refu
 	sel = selection{
 		route: route, allowed: route.Candidates, model: cmp.Or(r.Model, sel.model), home: session.Latest(route),
 		maxTier: cmp.Or(r.MaxTier, agent.Defaults.MaxTier), region: cmp.Or(r.Region, agent.Defaults.Region),
-		format: r.Format, exclude: r.gateway().Exclude, pinned: r.Pin && len(session) > 0,
+		format: r.Format, gateway: r.gateway(), pinned: r.Pin && len(session) > 0,
 	}
 	if rt.quoting {
 		sel.home = rt.home(route, r, rt.pending)
 	}
 	if origin := policy.FindTarget(rt.origin(r).Target); origin != nil {
-		session = routing.Session{origin.Name}
-		sel.home, sel.pinned = session.Latest(route), true
-		if sel.home == "" {
-			sel.sameAccountAs = origin
-		}
+		sel.follow(origin)
 	}
 	isRuledOut := func(c compiled.Candidate) bool { return rt.rulesOut(&sel, c) != "" }
 	if slices.ContainsFunc(sel.allowed, isRuledOut) {
@@ -82,12 +80,53 @@ func (rt *router) selectTargets(r *Request, who *principal) (sel selection, refu
 	return sel, nil
 }
 
+// follow keeps a call where the state in an earlier reply of origin is valid. Signatures of thinking restrict nothing on
+// a route without their model, because the gateway then leaves them out.
+func (sel *selection) follow(origin *compiled.Target) {
+	acceptsSignatures := func(c compiled.Candidate) bool { return sharesModel(c.Target, origin) }
+	switch {
+	case !sel.gateway.FollowsModel:
+		onRoute := routing.Session{origin.Name}.Latest(sel.route)
+		sel.origin, sel.pinned, sel.hasOrigin = origin, true, onRoute != ""
+		isTranslatedHome := func(c compiled.Candidate) bool {
+			return c.Name == sel.home && sel.gateway.translationFor(c.Target) != nil
+		}
+		if !slices.ContainsFunc(sel.route.Candidates, isTranslatedHome) { // The conversation may have moved on.
+			sel.home = onRoute
+		}
+	case !sel.pinned && slices.ContainsFunc(sel.route.Candidates, acceptsSignatures):
+		sel.origin, sel.pinned = origin, true
+	}
+}
+
+func sharesModel(a, b *compiled.Target) bool {
+	return a == b || a.Model == b.Model && a.Upstream.Format == b.Upstream.Format
+}
+
+// keepsPin reports whether a target is one that the call's session, or the reply that it follows up on, allows.
+func (rt *router) keepsPin(sel *selection, target *compiled.Target) bool {
+	switch {
+	case !sel.pinned:
+		return true
+	case sel.origin == nil:
+		return target.Name == sel.home
+	case sel.gateway.translationFor(target) != nil: // A translation leaves the reasoning of another API out.
+		return true
+	case sel.gateway.FollowsModel:
+		return sharesModel(target, sel.origin)
+	case sel.hasOrigin:
+		return target == sel.origin
+	default:
+		return rt.checker.health.ShareAccount(target, sel.origin)
+	}
+}
+
 // rulesOut returns why a request may not have a target of its route, or is empty if it may.
 func (rt *router) rulesOut(sel *selection, c compiled.Candidate) Reason {
-	keepsPin := !sel.pinned || c.Name == sel.home ||
-		sel.sameAccountAs != nil && rt.checker.health.ShareAccount(c.Target, sel.sameAccountAs)
 	switch {
-	case sel.format != "" && c.Upstream.Format != sel.format:
+	case sel.gateway.featureLackedBy(c.Name) != "":
+		return Untranslatable
+	case sel.format != "" && c.Upstream.Format != sel.format && sel.gateway.translationFor(c.Target) == nil:
 		return OtherFormat
 	case sel.model != "" && !c.Serves(sel.model):
 		return OtherModel
@@ -95,7 +134,7 @@ func (rt *router) rulesOut(sel *selection, c compiled.Candidate) Reason {
 		return OtherRegion
 	case sel.maxTier > 0 && c.Tier > sel.maxTier:
 		return AboveMaxTier
-	case !keepsPin || slices.Contains(sel.exclude, c.Name):
+	case !rt.keepsPin(sel, c.Target) || slices.Contains(sel.gateway.Exclude, c.Name):
 		return NotPinned
 	case rt.checker.pauses.onTarget(c.Target) != nil:
 		return OnPause
@@ -111,24 +150,35 @@ func (rt *router) explainEmptySelection(sel *selection, name string, session rou
 		if reason == OnPause {
 			return rt.checker.pauses.onTarget(c.Target).refusal(rt.checker.view.At)
 		}
-		anyHasFormat = anyHasFormat || reason != OtherFormat
-		anyHasModel = anyHasModel || reason != OtherFormat && reason != OtherModel
+		hasFormat := reason != OtherFormat && reason != Untranslatable
+		anyHasFormat = anyHasFormat || hasFormat
+		anyHasModel = anyHasModel || hasFormat && reason != OtherModel
 	}
+	skips := sel.describeSkips()
 	switch {
+	case !anyHasFormat && skips != "":
+		return refuse(Invalid, "", "no target of %q can take this request: %s; "+
+			"leave that out, or give the route a target of the request's own API", name, skips)
 	case !anyHasFormat:
 		return refuse(NotFound, "", "%q has no target that the gateway can reach in the %s format, "+
-			"and it does not translate; use the SDK of the target's provider, or give the target its provider and base_url",
-			name, sel.format)
+			"and it does not translate this call; use the SDK of the target's provider, "+
+			"or give the target its provider and base_url", name, sel.format)
 	case !anyHasModel:
 		return refuse(NotFound, "", "%q has no target that serves the model %q; leave model out, "+
 			"or list it under a target's match", name, sel.model)
+	case sel.origin != nil:
+		return mustStayOn(sel.origin.Name, name)
 	case sel.pinned:
-		return refuse(NotFound, "", "the call must stay on target %q, which is not in %q, "+
-			"or not within the call's region and max_tier; ask for that target", cmp.Or(sel.home, session[0]), name)
+		return mustStayOn(cmp.Or(sel.home, session[0]), name)
 	default:
 		return refuse(NotFound, "", "%q has no target within the region and max_tier of the call, "+
 			"or of its agent's defaults; loosen them", name)
 	}
+}
+
+func mustStayOn(target, route string) *Refusal {
+	return refuse(NotFound, "", "the call must stay on target %q, which is not in %q, "+
+		"or not within the call's region and max_tier; ask for that target", target, route)
 }
 
 // checkNeedsNoInput refuses a request without input_tokens if a limit needs them. It looks at every candidate, so that

@@ -65,7 +65,7 @@ func (r *Request) mayBeCached() bool {
 		return false
 	}
 	call := r.ops()[0].Request
-	return call.CachedInputTokens != nil || call.Prompt != nil && len(call.Prompt.Prefixes) > 0
+	return call.CachedInputTokens != nil || call.HasPrefixes()
 }
 
 // size counts operations. A policy may be megabytes, so any other command but a small one counts as a whole entry.

@@ -59,6 +59,12 @@ func Find(r *provider.Request, header http.Header, query string) []Ref {
 	return f.refs
 }
 
+// IsHeader reports whether a header with this name names a model, or lets the provider choose one.
+func IsHeader(name string) bool {
+	role := roleOf(strings.TrimSuffix(name, "-Deployment"))
+	return role == namesModels || role == choosesModels
+}
+
 // modelInPath matches the paths that the gateway does not read a model from, but a provider does.
 var modelInPath = regexp.MustCompile(`(?:^|/)(?:deployments|engines|tunedModels|models?)/([^/:]+)`)
 

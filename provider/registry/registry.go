@@ -21,10 +21,11 @@ var providers = []provider.Provider{
 	{
 		Name: "openai", BaseURL: "https://api.openai.com/v1", KeyEnv: "OPENAI_API_KEY", StopsOnDisconnect: true,
 		Format: openai.Format{MaxCompletionTokens: true, StandardTier: "default"}, Endpoint: openai.Endpoint{},
-		Rules: openai.Rules{LimitRules: limits{Name: "openai", CountCeiling: true, TokenBucket: true, RefillsDaily: true}},
+		Rules:        openai.Rules{LimitRules: limits{Name: "openai", CountCeiling: true, TokenBucket: true, RefillsDaily: true}},
+		PreferredAPI: "responses",
 	},
 	{
-		Name: "azure", HasDeployments: true, StopsOnDisconnect: true,
+		Name: "azure", HasDeployments: true, StopsOnDisconnect: true, PreferredAPI: "responses",
 		Format: openai.Format{MaxCompletionTokens: true, StandardTier: "default"}, Endpoint: azure.Endpoint{},
 		Rules: openai.Rules{LimitRules: limits{Name: "azure", CountCeiling: true, TenSecondLimit: true}},
 	},
@@ -43,7 +44,7 @@ var providers = []provider.Provider{
 		},
 	},
 	{
-		Name: "mistral", BaseURL: "https://api.mistral.ai/v1", KeyEnv: "MISTRAL_API_KEY",
+		Name: "mistral", BaseURL: "https://api.mistral.ai/v1", KeyEnv: "MISTRAL_API_KEY", OnlyAPI: "chat",
 		Format: openai.Format{NoStreamOptions: true}, Endpoint: openai.Endpoint{}, Rules: PlainRules,
 	},
 	{

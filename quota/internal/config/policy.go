@@ -68,6 +68,9 @@ func (p Policy) KeyBeyondFormat1() string {
 	case p.Zone != "":
 		return "timezone"
 	}
+	if slices.ContainsFunc(p.Targets, func(t Target) bool { return t.Upstream.API != "" }) {
+		return "api"
+	}
 	for _, pool := range p.Pools {
 		for _, limit := range pool.Limits {
 			if limit.Kind == base.USDPerWeek || limit.Kind == base.USD {
@@ -184,6 +187,8 @@ type Upstream struct {
 	APIVersion string `codec:"6" msgpack:"api_version,omitempty"`
 	// Unmetered lists the paths that may pass uncounted, each exact or with one trailing star.
 	Unmetered []string `codec:"7" msgpack:"unmetered,omitempty"`
+	// API is the only one of its format's APIs that the target speaks, or is empty.
+	API string `codec:"13" msgpack:"-"`
 }
 
 // Route is a name for tiers of targets, best tier first.

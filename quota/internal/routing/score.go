@@ -45,28 +45,30 @@ type Rating struct {
 // Reason says why a target was passed over.
 type Reason string
 
-// The reasons. A target with one of the first eight has no score.
+// The reasons. A target with one of the first nine has no score.
 const (
-	OtherFormat  Reason = "format"
-	OtherRegion  Reason = "region"
-	OtherModel   Reason = "model"
-	AboveMaxTier Reason = "max_tier"
-	NotPinned    Reason = "pin"
-	OnPause      Reason = "paused"
-	Blocked      Reason = "halted"
-	NoRoom       Reason = "no_room"
-	NotSession   Reason = "session" // the session stays on another target
-	NotCached    Reason = "cache"   // another target has more of the prompt cached
-	WorseTier    Reason = "tier"
-	NotProbe     Reason = "probe" // another target needs the call as its probe
-	WouldFill    Reason = "filling"
-	LowerScore   Reason = "score"
+	Untranslatable Reason = "untranslatable" // the request uses a feature that cannot be carried to the target's API
+	OtherFormat    Reason = "format"
+	OtherRegion    Reason = "region"
+	OtherModel     Reason = "model"
+	AboveMaxTier   Reason = "max_tier"
+	NotPinned      Reason = "pin"
+	OnPause        Reason = "paused"
+	Blocked        Reason = "halted"
+	NoRoom         Reason = "no_room"
+	NotSession     Reason = "session" // the session stays on another target
+	NotCached      Reason = "cache"   // another target has more of the prompt cached
+	WorseTier      Reason = "tier"
+	NotOwnAPI      Reason = "translation" // another target needs no translation
+	NotProbe       Reason = "probe"       // another target needs the call as its probe
+	WouldFill      Reason = "filling"
+	LowerScore     Reason = "score"
 )
 
 // These list what decides between targets that have room, most important first. Apply goes by format1Preferences for
 // an entry of format 1, so those must never change.
 var (
-	leaderPreferences  = []Reason{WorseTier, NotCached, NotSession, NotProbe, WouldFill, LowerScore}
+	leaderPreferences  = []Reason{WorseTier, NotOwnAPI, NotCached, NotSession, NotProbe, WouldFill, LowerScore}
 	format1Preferences = []Reason{NotSession, WorseTier, NotProbe, WouldFill, LowerScore}
 )
 
@@ -78,6 +80,8 @@ type Choice struct {
 	Cache Prediction
 	// IsHome says that the call's conversation last had this target.
 	IsHome bool
+	// IsTranslated says that the target does not speak the caller's API.
+	IsTranslated bool
 	// IsProbe says that an open breaker would let the call through as its probe.
 	IsProbe bool
 	// Latency is the usual length of the target's calls, or 0 if that is not known.
@@ -101,11 +105,17 @@ func (c *Choice) Compare(other *Choice, quoting bool) (int, Reason) {
 	return 0, LowerScore
 }
 
+// IsSecondChoice reports whether a target yields to those of its tier that speak the caller's API. A translated one
+// does, unless the call's own conversation is warm there. A prefix that it shares with others is no reason to start one.
+func (c *Choice) IsSecondChoice() bool { return c.IsTranslated && (!c.IsHome || !c.Cache.Warm) }
+
 // rank returns how a choice stands in one preference. Less is better.
 func (c *Choice) rank(preference Reason) int64 {
 	switch preference {
 	case WorseTier:
 		return int64(c.Tier)
+	case NotOwnAPI:
+		return base.Bit(c.IsSecondChoice())
 	case NotCached:
 		return -c.Cache.Cached * base.Bit(c.Cache.Warm)
 	case NotSession:

@@ -1,0 +1,113 @@
+// Package reach works out how the gateway reaches a target for a call in one API: untouched, by translation, or not at
+// all. The gateway, explain and the policy's checks all ask it, so that they agree. Nothing here does I/O.
+package reach
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/quorate/quorate/provider"
+	"github.com/quorate/quorate/provider/registry"
+	"github.com/quorate/quorate/provider/translate"
+	"github.com/quorate/quorate/quota"
+)
+
+// APIs lists every API in which a caller can ask for an answer.
+var APIs = []translate.API{translate.Messages, translate.Chat, translate.Responses, translate.Gemini}
+
+var formats = map[translate.API]quota.Format{
+	translate.Messages: "anthropic", translate.Chat: "openai", translate.Responses: "openai", translate.Gemini: "gemini",
+}
+
+// FormatOf returns the format that an API belongs to, or "" for an unknown API.
+func FormatOf(api translate.API) quota.Format { return formats[api] }
+
+// MainAPI returns the API of a format that every server of that format is expected to speak.
+func MainAPI(format quota.Format) translate.API {
+	for _, api := range APIs {
+		if formats[api] == format {
+			return api
+		}
+	}
+	return ""
+}
+
+// FamilyOf returns the API that an operation is a part of, as counting tokens is of Messages. It is empty for the
+// operations that a format has beside its APIs, such as embeddings.
+func FamilyOf(op provider.Operation) translate.API {
+	op.Kind = provider.Metered
+	if api := translate.APIOf(op); api != "" {
+		return api
+	}
+	op.Path, _, _ = strings.Cut(op.Path, "/")
+	return translate.APIOf(op)
+}
+
+// onlyAPI returns the one API of its format that a target is confined to, or "".
+func onlyAPI(target *quota.Target) translate.API {
+	return translate.API(cmp.Or(target.Upstream.API, registry.Lookup(target.Provider).OnlyAPI))
+}
+
+// Speaks reports whether calls in an API pass to a target untouched.
+func Speaks(target *quota.Target, api translate.API) bool {
+	return target.Upstream.Format == formats[api] && cmp.Or(onlyAPI(target), api) == api
+}
+
+// TranslatedTo returns the APIs into which a call in an API may be translated for a target, best first. It returns nil
+// if the call passes untouched, or cannot reach the target.
+func TranslatedTo(target *quota.Target, from translate.API) []translate.API {
+	if target.Upstream.Format == "" || from == "" || from == translate.Gemini || Speaks(target, from) {
+		return nil
+	}
+	if only := onlyAPI(target); only != "" {
+		return []translate.API{only}
+	}
+	preferred := translate.API(registry.Lookup(target.Provider).PreferredAPI)
+	usual := MainAPI(target.Upstream.Format)
+	return slices.Compact([]translate.API{cmp.Or(preferred, usual), usual})
+}
+
+// Reaches reports whether a call in an API can get to a target at all.
+func Reaches(target *quota.Target, from translate.API) bool {
+	return Speaks(target, from) || TranslatedTo(target, from) != nil
+}
+
+// Describe returns what a translation into an API depends on, for a model at a target. It leaves MaxOutput out.
+func Describe(target *quota.Target, model string, api translate.API) translate.Target {
+	u := &target.Upstream
+	return translate.Target{
+		API: api, Provider: target.Provider, Model: model,
+		Issuer: strings.Join([]string{target.Provider, u.BaseURL, u.KeyEnv, u.KeyFile}, "\n"),
+	}
+}
+
+// Foreign is a target for which a call must be translated.
+type Foreign struct {
+	Name   string
+	Format quota.Format
+	// Ways lists the translations to try, best first. It is never empty.
+	Ways []translate.Target
+}
+
+// FindForeign returns those of the offers for which a call in an API must be translated. A ledger of version 1 has
+// none, since it could not quote a translation.
+func FindForeign(ledger *quota.Ledger, offers []quota.Offer, from translate.API) (found []Foreign) {
+	if ledger.Version() == quota.FirstVersion {
+		return nil
+	}
+	for _, offer := range offers {
+		target := offer.Target
+		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format}
+		for _, api := range TranslatedTo(target, from) {
+			way := Describe(target, offer.Model, api)
+			listed := ledger.Sheet(target, offer.Model).MaxOutput
+			way.MaxOutput = min(cmp.Or(target.MaxOutputTokens, listed), cmp.Or(listed, target.MaxOutputTokens))
+			foreign.Ways = append(foreign.Ways, way)
+		}
+		if foreign.Ways != nil {
+			found = append(found, foreign)
+		}
+	}
+	return found
+}
