@@ -134,7 +134,7 @@ func (m *meteredCall) translateFor(grant *quota.Reservation, target *quota.Targe
 func (a *attempt) adaptToTranslation(model string) {
 	if t := a.caller.translated; t != nil {
 		a.translation, a.hideUsage = t.Translation, false // The translator needs the usage, and knows whether to show it.
-	} else if api := reach.FamilyOf(a.op); api != "" {
+	} else if api := reach.FamilyOf(a.op); api != "" && a.op.NeedsModel() {
 		translate.DropForeignState(a.caller.request, reach.Describe(a.target, model, api), a.body)
 	}
 }
