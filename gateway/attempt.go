@@ -27,25 +27,25 @@ var errSilent = errors.New("the provider is silent")
 
 // attempt is one request to a provider, and its reply. It knows nothing of reservations or of retries.
 type attempt struct {
-	transport http.RoundTripper
-	log       *slog.Logger
-	caller    *downstream
-	agent     string
+	log    *slog.Logger
+	caller *downstream
+	agent  string
 
-	target      *quota.Target
-	endpoint    provider.Endpoint
-	destination provider.Destination
-	key         string
-	header      http.Header // the caller's, or those of its translation
-	request     *http.Request
-	body        *jsonedit.Body
-	op          provider.Operation
-	stream      bool
+	target  *quota.Target
+	sender  *sender
+	key     string
+	header  http.Header // the caller's, or those of its translation
+	request *http.Request
+	body    *jsonedit.Body
+	op      provider.Operation
+	stream  bool
 	// translation is nil if the target speaks the caller's API. estimatedInput stands in for a count that comes late.
 	translation    *translate.Translation
 	estimatedInput int64
 	// pingInterval is the silence after which the gateway pings a stream that has no pings of its own.
 	pingInterval time.Duration
+	// omitted names the hints of the request that the target is not sent.
+	omitted []string
 	// hideUsage says that the gateway has asked for the stream's usage, and the caller has not.
 	hideUsage bool
 	// anyShape says that the target may answer in a shape of its own.
@@ -142,7 +142,7 @@ func (a *attempt) exchange(watchdog *time.Timer) *failure {
 		GetConn: func(string) { a.connected.Store(false) }, // It runs again if an idle connection has closed.
 		GotConn: func(httptrace.GotConnInfo) { a.connected.Store(true) },
 	}
-	response, err := a.transport.RoundTrip(a.request.WithContext(httptrace.WithClientTrace(a.ctx, trace)))
+	response, err := a.sender.send(a.op, a.request.WithContext(httptrace.WithClientTrace(a.ctx, trace)))
 	a.body.Text = "" // The response keeps its request alive, which must not keep the prompt.
 	a.result.connected = a.connected.Load()
 	if err != nil {

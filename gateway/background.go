@@ -104,8 +104,7 @@ func (a *attempt) askForResponse(ctx context.Context, method, path string) (stor
 	}
 	request.Header.Del("Accept-Encoding")
 	request.Header.Del("Idempotency-Key") // It belongs to the request that created the response.
-	a.sign(request)
-	response, err := a.transport.RoundTrip(request)
+	response, err := a.sender.send(a.op, request)
 	if err != nil {
 		return stored
 	}

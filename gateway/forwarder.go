@@ -3,108 +3,159 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
-	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/quorate/quorate/api/handler"
+	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/policy"
 	"github.com/quorate/quorate/provider"
+	"github.com/quorate/quorate/provider/credentials"
 	"github.com/quorate/quorate/provider/jsonedit"
-	"github.com/quorate/quorate/provider/registry"
 	"github.com/quorate/quorate/quota"
 )
 
-const (
-	dialTimeout = 10 * time.Second
-	maxKeyBytes = 16 << 10
-)
+const dialTimeout = 10 * time.Second
 
 // forwarder makes the requests that go to providers, and owns the connections to them.
 type forwarder struct {
 	// transport is used without a client, so that no redirect is followed.
 	transport   *http.Transport
 	log         *slog.Logger
-	getenv      func(name string) string
-	isOwnSecret func(key string) bool
+	credentials *credentials.Store
 }
 
 func newForwarder(cfg Config, isOwnSecret func(string) bool) *forwarder {
 	if cfg.Dial == nil {
 		cfg.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	}
-	return &forwarder{log: cfg.Logger, getenv: cfg.Getenv, isOwnSecret: isOwnSecret, transport: &http.Transport{
+	transport := &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: cfg.Dial, TLSHandshakeTimeout: dialTimeout,
 		MaxIdleConnsPerHost: 512, IdleConnTimeout: 90 * time.Second,
 		MaxResponseHeaderBytes: maxHeldBytes, DisableCompression: true,
 		// Pings detect a dead HTTP/2 connection, on which many calls would otherwise hang.
 		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
-	}}
+	}
+	store := credentials.NewStore(credentials.Config{Getenv: cfg.Getenv, IsOwnSecret: isOwnSecret, Transport: transport})
+	return &forwarder{log: cfg.Logger, transport: transport, credentials: store}
 }
 
-// newAttempt rewrites the caller's request for a target. The host that it goes to comes from the policy alone.
-func (f *forwarder) newAttempt(
-	caller *downstream, agent string, target *quota.Target, changes provider.Changes,
-) (*attempt, error) {
-	destination := policy.DestinationOf(target)
-	key, err := f.readKey(destination)
+// sender is a target with its credentials. It serves any request to that target, with or without a caller. Get a new
+// one for each attempt, since credentials expire.
+type sender struct {
+	provider provider.Provider
+	// destination has the target's address and model. The host of a request comes from the policy alone.
+	destination provider.Destination
+	signer      credentials.Signer
+	transport   http.RoundTripper
+}
+
+// senderFor returns the way to a model of a target. model is empty for a request that names none.
+func (f *forwarder) senderFor(ctx context.Context, target *quota.Target, model string) (*sender, error) {
+	to, destination := target.ProviderFor(model), policy.DestinationOf(target)
+	if to.Endpoint == nil {
+		return nil, misconfigured("the gateway cannot reach target %q", target.Name)
+	}
+	source := credentials.Source{
+		KeyEnv: destination.KeyEnv, KeyFile: destination.KeyFile, Bearer: target.Upstream.Bearer,
+		File: destination.CredentialsFile, Profile: destination.Profile, Role: destination.Role,
+	}
+	signer, err := f.credentials.Signer(ctx, source, to)
 	if err != nil {
 		f.log.Error("a target's key is missing on this node", "target", target.Name, "error", err)
 		return nil, misconfigured("this node has no key for target %q: %v", target.Name, err)
 	}
-	if changes.Model != "" {
-		changes.Model = cmp.Or(target.Upstream.Deployment, changes.Model)
+	if model != "" {
+		model = cmp.Or(target.Upstream.Deployment, model)
 	}
-	to, parsed := registry.Lookup(target.Provider), caller.outbound()
+	return &sender{
+		provider: to, signer: signer, transport: f.transport,
+		destination: provider.Destination{BaseURL: destination.BaseURL, Model: model, APIVersion: target.Upstream.APIVersion},
+	}, nil
+}
+
+// newRequest returns a request for an operation, with no headers and no body.
+func (s *sender) newRequest(ctx context.Context, method string, op provider.Operation) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.provider.Endpoint.URL(op, s.destination), nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header["User-Agent"] = nil // Otherwise Go would add its own.
+	return request, nil
+}
+
+// send signs a request that is otherwise complete, and sends it once. The reply reads as the format's own.
+func (s *sender) send(op provider.Operation, request *http.Request) (*http.Response, error) {
+	if err := s.signer.Sign(request); err != nil {
+		return nil, err
+	}
+	if request.Header["Idempotency-Key"] != nil || request.Header["X-Idempotency-Key"] != nil {
+		request.GetBody = nil // With such a header, Go would send the call again unasked if its connection broke.
+	}
+	response, err := s.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
+		s.signer.Refused()
+	}
+	if s.provider.Adapter != nil {
+		s.provider.Adapter.AdaptReply(op, response)
+	}
+	return response, nil
+}
+
+// newAttempt rewrites the caller's request for a target.
+func (f *forwarder) newAttempt(
+	caller *downstream, agent string, target *quota.Target, changes provider.Changes,
+) (*attempt, error) {
+	parsed := caller.outbound()
+	if feature := target.ProviderFor(changes.Model).Lacks(parsed); feature != "" {
+		return nil, handler.Problemf(wire.Invalid, "target %q does not support %s", target.Name, feature)
+	}
+	to, err := f.senderFor(caller.r.Context(), target, changes.Model)
+	if err != nil {
+		return nil, err
+	}
 	query, apiVersion := caller.outboundQuery()
+	to.destination.Query, to.destination.Stream = query, parsed.Stream
+	to.destination.APIVersion = cmp.Or(to.destination.APIVersion, apiVersion)
+	changes.Model = to.destination.Model
 	a := &attempt{
-		transport: f.transport, log: f.log, caller: caller, agent: agent, op: parsed.Operation, stream: parsed.Stream,
-		target: target, endpoint: to.Endpoint, key: key, body: &jsonedit.Body{Text: parsed.Body},
+		log: f.log, caller: caller, agent: agent, op: parsed.Operation, stream: parsed.Stream,
+		target: target, sender: to, key: to.signer.Secret, body: &jsonedit.Body{Text: parsed.Body},
 		header: caller.outboundHeader(),
-		destination: provider.Destination{
-			BaseURL: destination.BaseURL, Model: changes.Model, Query: query,
-			APIVersion: cmp.Or(target.Upstream.APIVersion, apiVersion),
-		},
 	}
-	a.hideUsage = to.Format.Rewrite(parsed, changes, a.body)
+	a.hideUsage = to.provider.Format.Rewrite(parsed, changes, a.body)
 	a.adaptToTranslation(changes.Model)
 	a.request, err = a.newRequest(caller.r.Context(), caller.r.Method, parsed.Operation)
 	if err != nil {
 		return nil, misconfigured("the base_url of target %q does not make an address", target.Name)
 	}
-	a.body.AttachTo(a.request)
-	if a.request.Header["Idempotency-Key"] != nil || a.request.Header["X-Idempotency-Key"] != nil {
-		a.request.GetBody = nil // With such a header, Go would send the call again unasked if its connection broke.
+	if to.provider.Adapter != nil {
+		a.omitted = to.provider.Adapter.AdaptRequest(parsed, changes, a.request.Header, a.body)
 	}
-	a.sign(a.request)
+	a.body.AttachTo(a.request)
 	return a, nil
 }
 
 // newRequest returns a request to the attempt's target that has the caller's headers, and neither a body nor a key.
 func (a *attempt) newRequest(ctx context.Context, method string, op provider.Operation) (*http.Request, error) {
-	request, err := http.NewRequestWithContext(ctx, method, a.endpoint.URL(op, a.destination), nil)
+	request, err := a.sender.newRequest(ctx, method, op)
 	if err != nil {
 		return nil, err
 	}
-	request.Header["User-Agent"] = nil // Otherwise Go would add its own.
 	passHeaders(request.Header, a.header, callerHeaders...)
-	if acceptsGzip(a.caller.r.Header) {
-		request.Header.Set("Accept-Encoding", "gzip") // It is the only coding that the gateway can read.
+	// It is the only coding that the gateway can read. An adapter reads plain replies only.
+	if acceptsGzip(a.caller.r.Header) && a.sender.provider.Adapter == nil {
+		request.Header.Set("Accept-Encoding", "gzip")
 	}
 	return request, nil
-}
-
-func (a *attempt) sign(request *http.Request) {
-	if a.key != "" {
-		a.endpoint.Sign(request, a.key)
-	}
 }
 
 // hopHeaders are about one connection, and pass in neither direction.
@@ -146,45 +197,4 @@ func acceptsGzip(header http.Header) bool {
 		}
 	}
 	return false
-}
-
-// readKey returns the provider's key, or "" for a server that needs none. It reads a file each time, so that the key
-// can be rotated.
-func (f *forwarder) readKey(to policy.Destination) (key string, err error) {
-	source := "the variable " + to.KeyEnv
-	switch {
-	case to.KeyEnv != "":
-		key = f.getenv(to.KeyEnv)
-	case to.KeyFile != "":
-		source = "the file " + to.KeyFile
-		key, err = readKeyFile(to.KeyFile)
-	default:
-		return "", nil
-	}
-	key = strings.TrimSpace(strings.TrimPrefix(key, "\ufeff"))
-	switch {
-	case err != nil:
-		return "", err
-	case key == "":
-		return "", errors.New(source + " is empty or not set")
-	case len(key) >= maxKeyBytes || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", errors.New(source + " holds more than a key")
-	case f.isOwnSecret(key):
-		return "", errors.New("the policy names a secret of Quorate's own, which never goes to a provider")
-	default:
-		return key, nil
-	}
-}
-
-func readKeyFile(path string) (string, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", &fs.PathError{Op: "read", Path: path, Err: errors.New("not a regular file")} // A pipe would block.
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	key, err := io.ReadAll(io.LimitReader(file, maxKeyBytes))
-	return string(key), err
 }

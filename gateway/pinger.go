@@ -23,6 +23,9 @@ func (a *attempt) pingOf(c *replyCopier) func() []byte {
 	if c.translator != nil && c.translator.stream != nil {
 		return c.translator.stream.Ping
 	}
+	if ping := a.sender.provider.Ping; ping != "" && c.translator == nil && c.events != nil {
+		return func() []byte { return []byte(ping) }
+	}
 	return nil
 }
 

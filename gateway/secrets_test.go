@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quorate/quorate/policy"
 	"github.com/quorate/quorate/provider/mock"
 	"github.com/quorate/quorate/quota"
 )
@@ -50,9 +49,9 @@ func TestADefaultKeyGoesOnlyToItsProvidersOwnAddress(t *testing.T) {
 		func(string) bool { return false })
 	for url, want := range map[string]string{"": "of-OPENAI_API_KEY", "http://127.0.0.1:1": ""} {
 		target := &quota.Target{Provider: "openai", Upstream: quota.Upstream{BaseURL: url}}
-		key, err := f.readKey(policy.DestinationOf(target))
+		to, err := f.senderFor(t.Context(), target, "")
 		check(t, err)
-		equal(t, key, want)
+		equal(t, to.signer.Secret, want)
 	}
 }
 

@@ -52,29 +52,27 @@ func newSecretDestination(known, next []quota.Target) string {
 	}
 	for i := range next {
 		d := policy.DestinationOf(&next[i])
-		sendsSecret := d.BaseURL != "" && d.KeyEnv+d.KeyFile != ""
-		if !sendsSecret || d.IsProviderDefault() || isKnown[d] {
-			continue
+		if d.BaseURL != "" && d.Secret() != "" && !d.IsProviderDefault() && !isKnown[d] {
+			return fmt.Sprintf("target %q would send %s to %s, where it does not go now", next[i].Name, d.Secret(), d.BaseURL)
 		}
-		secret := "the variable " + d.KeyEnv
-		if d.KeyFile != "" {
-			secret = fmt.Sprintf("the file %q", d.KeyFile)
-		}
-		return fmt.Sprintf("target %q would send %s to %s, where it does not go now", next[i].Name, secret, d.BaseURL)
 	}
 	return ""
 }
 
 // newAddress describes a target with a base_url that no known target has. Even without a key, that address would get
-// callers' prompts, and could answer as their model.
+// callers' prompts, and could answer as their model. A cloud's project is an address too, as its owner can log prompts.
 func newAddress(known, next []quota.Target) string {
-	isKnown := map[string]bool{"": true}
+	isKnown, isKnownProject := map[string]bool{"": true}, map[string]bool{"": true}
 	for i := range known {
 		isKnown[policy.DestinationOf(&known[i]).BaseURL] = true
+		isKnownProject[known[i].Upstream.Cloud.Project] = true
 	}
 	for i := range next {
 		if address := next[i].Upstream.BaseURL; !isKnown[address] {
 			return fmt.Sprintf("target %q would send calls to %s, where none go now", next[i].Name, address)
+		}
+		if project := next[i].Upstream.Cloud.Project; !isKnownProject[project] {
+			return fmt.Sprintf("target %q would send calls to the project %s, where none go now", next[i].Name, project)
 		}
 	}
 	return ""

@@ -16,7 +16,7 @@ var format2Keys = []string{"budgets", "alerts", "identity", "timezone"}
 
 // refuseFormat2Keys refuses the keys that ledger version 1 could not enforce at all. Its errors are never waived,
 // because no stored file of that version can have such a key.
-func refuseFormat2Keys(doc document) {
+func refuseFormat2Keys(doc document, targets []quota.Target) {
 	refuse := func(key *tree.Node) {
 		doc.errorf(key, "%s cannot apply until every node is upgraded; finish the upgrade first, or remove the key",
 			key.Text)
@@ -26,9 +26,9 @@ func refuseFormat2Keys(doc document) {
 			refuse(doc.top.entries[key].Key)
 		}
 	}
-	for _, target := range doc.targets.all {
-		if target.has("api") {
-			refuse(target.entries["api"].Key)
+	for i := range targets {
+		if key, d := targets[i].KeyBeyondFormat1(), doc.targets.byName[targets[i].Name]; d.has(key) {
+			refuse(d.entries[key].Key)
 		}
 	}
 	for _, pool := range doc.pools.all {

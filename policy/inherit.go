@@ -13,8 +13,14 @@ import (
 // dropped by accident: each is inherited unless the heir overrides it by name. inheritMoneyKeys does that for "limits"
 // and "run_limits", and inheritBudgetPools for pools with a money limit.
 
-// alternatives pairs mutually exclusive keys. An heir that sets one does not inherit the other.
-var alternatives = map[string]string{"api_key_env": "api_key_file", "api_key_file": "api_key_env"}
+// alternatives lists the keys that exclude each key. An heir that sets one of them does not inherit that key.
+var alternatives = map[string][]string{
+	"api_key_env":      {"api_key_file", "credentials_file", "profile", "role_arn"},
+	"api_key_file":     {"api_key_env", "credentials_file", "profile", "role_arn"},
+	"credentials_file": {"api_key_env", "api_key_file"},
+	"profile":          {"api_key_env", "api_key_file"},
+	"role_arn":         {"api_key_env", "api_key_file"},
+}
 
 // inheritKeys copies into each heir the keys of its bases that it lacks. It never copies "match", since two targets
 // cannot match the same name.
@@ -22,7 +28,7 @@ func inheritKeys(s *section) {
 	for _, heir := range s.all {
 		for _, base := range s.ancestors(heir, "extends") {
 			for key, entry := range base.entries {
-				if key != "match" && !heir.has(key) && !heir.has(alternatives[key]) {
+				if key != "match" && !heir.has(key) && !slices.ContainsFunc(alternatives[key], heir.has) {
 					heir.entries[key] = entry
 				}
 			}

@@ -118,7 +118,7 @@ func (p Parser) parse(name string, data []byte, diag *diagnostics) (*File, error
 	resolved.Alerts = resolveAlerts(doc, resolved.Profiles)
 	resolved.Identity = resolveIdentity(doc)
 	if p.LedgerVersion == quota.FirstVersion {
-		refuseFormat2Keys(doc)
+		refuseFormat2Keys(doc, resolved.Targets)
 	}
 	if !diag.failed() { // These steps follow references between definitions, which must all be valid.
 		inheritBudgetPools(doc, &resolved, pools)

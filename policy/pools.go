@@ -20,6 +20,8 @@ const (
 	maxAdaptiveSlots     = 1_000_000
 )
 
+var presetNames, presets = registry.Presets()
+
 var defaultQueue = quota.Queue{Max: 10_000, High: 50, Low: 10}
 
 func resolvePools(doc document, targets []quota.Target) (resolved []quota.Pool) {
@@ -43,7 +45,9 @@ func resolvePools(doc document, targets []quota.Target) (resolved []quota.Pool) 
 				Name: preset.Name, CountCeiling: preset.CountCeiling, FreeCacheReads: preset.FreeCacheReads,
 				InputOnly: preset.InputOnly, HoldOutput: preset.HoldOutput,
 				Refund:       value(d.object, "refund", preset.Refund, scalar.Bool),
-				OutputWeight: value(d.object, "output_weight", quota.UnitWeight, scalar.OutputWeight),
+				OutputWeight: value(d.object, "output_weight", outputWeight(preset, users[d.name]), scalar.OutputWeight),
+
+				CeilingOnInput: preset.CeilingOnInput,
 			},
 			Limits:        readLimits(d, preset),
 			Slack:         value(d.object, "slack", defaultSlack, scalar.Duration(0, quota.MaxSlack)),
@@ -90,13 +94,12 @@ func serveDifferentModels(targets []*quota.Target) bool {
 
 // readPreset returns the counting rules that the pool's "rules" key names, or else those that users' providers share.
 func readPreset(pool *definition, users []*quota.Target) provider.LimitRules {
-	presetOf := func(name string) provider.LimitRules { return registry.Lookup(name).Rules.Limits() }
 	if pool.has("rules") || len(users) == 0 {
-		return presetOf(pool.choice("rules", append([]string{registry.PlainRules.Name}, providerNames...)...))
+		return presets[cmp.Or(pool.choice("rules", presetNames...), registry.PlainRules.Name)]
 	}
-	shared := presetOf(users[0].Provider)
+	shared := users[0].ProviderFor("").Rules.Limits()
 	for _, user := range users[1:] {
-		other := presetOf(user.Provider)
+		other := user.ProviderFor("").Rules.Limits()
 		switch {
 		case other == shared:
 		case hasOnlyBudgets(pool):
@@ -107,6 +110,19 @@ func readPreset(pool *definition, users []*quota.Target) provider.LimitRules {
 		}
 	}
 	return shared
+}
+
+// outputWeight returns the default output_weight of a pool: the highest of the models that count by its preset.
+func outputWeight(preset provider.LimitRules, users []*quota.Target) int64 {
+	times := int64(1)
+	for _, user := range users {
+		for _, model := range servedModels(user) {
+			if p := user.ProviderFor(model); p.Rules.Limits().Name == preset.Name {
+				times = max(times, p.OutputWeight)
+			}
+		}
+	}
+	return times * quota.UnitWeight
 }
 
 func hasOnlyBudgets(pool *definition) bool {

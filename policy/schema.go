@@ -26,7 +26,8 @@ var (
 	targetSchema = &schema{"target", "{provider: openai, limits: {rpm: 500}}", append([]string{
 		"provider", "model", "match", "pools", "price", "region", "max_call", "extends",
 		"breaker", "base_url", "api_key_env", "api_key_file", "deployment", "api_version", "unmetered", "cache_ttl",
-		"max_input_tokens", "max_output_tokens", "api",
+		"max_input_tokens", "max_output_tokens",
+		"api", "auth", "location", "project", "endpoint", "credentials_file", "profile", "role_arn",
 	}, poolSchema.keys...)}
 	routeSchema = &schema{"route", "{tiers: [[first, second], [fallback]]}", []string{"tiers", "weights"}}
 	agentSchema = &schema{"agent", "{priority: high}", []string{
@@ -85,6 +86,9 @@ var otherNames = map[string]string{
 	"percall": "per_request", "request": "per_request", "websearch": "web_search_per_1000",
 	"threshold": "at", "thresholds": "at", "webhook": "url_env", "webhookurl": "url_env", "secret": "secret_env",
 	"iss": "issuer", "issuerurl": "issuer", "aud": "audience", "clientid": "audience", "claims": "labels",
+	"awsregion": "location", "awsregionname": "location", "vertexlocation": "location", "vertexproject": "project",
+	"projectid": "project", "vertexcredentials": "credentials_file", "awsprofile": "profile",
+	"awsprofilename": "profile", "awsrolename": "role_arn",
 	"oidc": "identity", "alerting": "alerts", "tz": "timezone", "ttl": "run_ttl", "rpmlimit": "rpm", "tpmlimit": "tpm",
 }
 

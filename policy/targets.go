@@ -50,6 +50,7 @@ func resolveTargets(doc document) (resolved []quota.Target) {
 		target.MaxOutputTokens = value(d.object, "max_output_tokens", 0, scalar.ModelLimit)
 		target.BlocksByModel = len(target.Match) > 0
 		target.Upstream = readUpstream(d, registry.Lookup(target.Provider), unmetered)
+		readCloud(d, &target)
 		target.Upstream.API = readAPI(d, target)
 		target.CacheTTL = readCacheTTL(d, target)
 		if at, listed := slices.BinarySearch(target.Pools, d.name); d.hasPoolKeys() && !listed {

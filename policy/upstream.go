@@ -11,7 +11,6 @@ import (
 
 	"github.com/quorate/quorate/policy/internal/tree"
 	"github.com/quorate/quorate/provider"
-	"github.com/quorate/quorate/provider/registry"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -21,33 +20,9 @@ const maxLocationBytes = 1024
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 	urlSegment   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	keyPrefix    = regexp.MustCompile(`^(Bearer |sk-|(sk|gsk)_[A-Za-z0-9]{12}|AIza|(AKIA|ASIA)[A-Z0-9]{16}$)`)
+	keyPrefix    = regexp.MustCompile(`^(Bearer |sk-|bedrock-api-key-|ya29\.|(sk|gsk)_[A-Za-z0-9]{12}|AIza|(AKIA|ASIA)[A-Z0-9]{16}$)`)
 	longWord     = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
 )
-
-// Destination is the URL that a target's calls go to, and the variable or file that holds their API key. BaseURL is
-// empty if neither the target nor its provider has one. KeyEnv and KeyFile are both empty if no key is sent.
-type Destination struct {
-	BaseURL, KeyEnv, KeyFile string
-}
-
-// DestinationOf returns a target's Destination, with its provider's defaults filled in. The provider's default key
-// variable is used only with the provider's default URL, so that the key cannot leak to a custom base_url.
-func DestinationOf(target *quota.Target) Destination {
-	u, p := target.Upstream, registry.Lookup(target.Provider)
-	d := Destination{BaseURL: cmp.Or(u.BaseURL, p.BaseURL), KeyEnv: u.KeyEnv, KeyFile: u.KeyFile}
-	if u.BaseURL == "" && u.KeyFile == "" {
-		d.KeyEnv = cmp.Or(u.KeyEnv, p.KeyEnv)
-	}
-	return d
-}
-
-// IsProviderDefault reports whether d is a provider's default URL with that provider's default key variable.
-func (d Destination) IsProviderDefault() bool {
-	return slices.ContainsFunc(registry.Providers(), func(p provider.Provider) bool {
-		return p.BaseURL != "" && d == Destination{BaseURL: p.BaseURL, KeyEnv: p.KeyEnv}
-	})
-}
 
 // readUpstream reads how the gateway reaches a target of provider p. No message repeats a value that may be a secret.
 func readUpstream(target *definition, p provider.Provider, unmetered unmeteredLists) quota.Upstream {
@@ -59,9 +34,16 @@ func readUpstream(target *definition, p provider.Provider, unmetered unmeteredLi
 		BaseURL:    readBaseURL(target),
 		Unmetered:  unmetered.read(target),
 		KeyEnv:     readKeyEnv(target),
-		KeyFile:    readKeyFile(target),
-		Deployment: readDeploymentSetting(target, "deployment", p),
+		KeyFile:    readSecretFile(target, "api_key_file"),
 		APIVersion: readDeploymentSetting(target, "api_version", p),
+		Bearer:     target.choice("auth", "api_key", "bearer") == "bearer",
+	}
+	if !cloudTakes(p, "deployment") {
+		u.Deployment = readDeploymentSetting(target, "deployment", p)
+	}
+	if target.has("auth") && p.Cloud != nil {
+		target.errorf(target.entries["auth"].Key, "auth does not apply to provider: %s, which has its own ways to sign; "+
+			"remove it", p.Name)
 	}
 	// The format stays empty if the gateway could not meter a call, or would not know where to send it.
 	if p.Format != nil && cmp.Or(u.BaseURL, p.BaseURL) != "" {
@@ -167,17 +149,18 @@ func isOwnSecret(variable string) bool {
 	return variable == "QUORATE_ADMIN_KEY" || variable == "QUORATE_CLUSTER_SECRET"
 }
 
-func readKeyFile(target *definition) string {
-	path, at := readLocation(target.object, "api_key_file")
+// readSecretFile reads the path of a file that holds a secret.
+func readSecretFile(target *definition, key string) string {
+	path, at := readLocation(target.object, key)
 	switch {
 	case at == nil:
-	case !strings.ContainsAny(path, `/\.`) && looksLikeKey(path):
-		target.errorf(at, "api_key_file looks like a key itself, and every node stores the policy; "+
-			"put the key in a file, and write its path, as in /run/secrets/openai")
+	case !strings.ContainsAny(path, `/\.`) && looksLikeKey(path), strings.HasPrefix(path, `{"`):
+		target.errorf(at, "%s looks like a key itself, and every node stores the policy; "+
+			"put the key in a file, and write its path, as in /run/secrets/openai", key)
 	case hasBracedVariable(path), strings.HasPrefix(path, "$"), strings.HasPrefix(path, "~"):
-		target.errorf(at, "api_key_file has a variable or a ~, and neither is ever expanded; write the whole path")
+		target.errorf(at, "%s has a variable or a ~, and neither is ever expanded; write the whole path", key)
 	default:
-		checkBareVariable(target.diagnostics, at, "api_key_file")
+		checkBareVariable(target.diagnostics, at, key)
 		return path
 	}
 	return ""

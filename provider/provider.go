@@ -4,9 +4,10 @@
 //   - An [Endpoint] is where its requests go, and how they are signed.
 //   - Its [Rules] say how its limits count, and how long its prompt cache lives.
 //
-// The packages openai, anthropic, gemini, azure and bedrock implement them, and package registry lists the providers.
+// The packages openai, anthropic, gemini, azure, bedrock and vertex implement them, and package registry lists the
+// providers. A [Cloud] has all three only once its model and its location are known.
 // To handle a call, get its [Operation] from the registry, parse its body with [ParseRequest], and give the reply to
-// package reader, which returns a [Reading]. Nothing here does I/O or reads a clock.
+// package reader, which returns a [Reading]. Nothing here opens a connection or reads a clock.
 package provider
 
 import (
@@ -25,10 +26,18 @@ import (
 type Provider struct {
 	// Name is what a policy writes under "provider".
 	Name string
-	// Format and Endpoint are nil for a provider that the gateway cannot call.
+	// Format and Endpoint are nil for a cloud, except in the result of [Cloud.At].
 	Format   Format
 	Endpoint Endpoint
 	Rules    Rules
+	// Cloud is nil unless the provider is one. Adapter, Signing, Ping and OutputWeight are set only by [Cloud.At].
+	Cloud   Cloud
+	Adapter Adapter
+	Signing Signing
+	// Ping is the event that keeps a stream alive, if its clients need one and the provider sends none.
+	Ping string
+	// OutputWeight is how many tokens of a limit one token of output uses up. 0 stands for 1.
+	OutputWeight int64
 	// Replies describes the replies of a provider that has no Format, so that clients can still report them.
 	Replies Dialect
 	// BaseURL and KeyEnv are the provider's public address and the usual variable for its key. They are empty if the
@@ -85,7 +94,7 @@ type Format interface {
 type Endpoint interface {
 	// URL returns the address of an operation. It accepts a base URL with or without the version that SDKs append.
 	URL(Operation, Destination) string
-	// Sign adds the credentials to a request that is otherwise complete.
+	// Sign adds an API key to a request. Package credentials signs with a cloud's own credentials.
 	Sign(request *http.Request, key string)
 }
 
@@ -100,6 +109,8 @@ type Destination struct {
 	BaseURL, Model, APIVersion string
 	// Query holds "name=value" pairs that are already escaped.
 	Query []string
+	// Stream says that the request asks for a stream.
+	Stream bool
 }
 
 // URL returns the address of an operation below root, with the destination's model and query.
@@ -127,6 +138,7 @@ type LimitRules struct {
 	InputOnly      bool // Output does not count against a limit on tokens.
 	HoldOutput     bool // Output counts as it is generated, so it is held for as long as the call runs.
 	Refund         bool // What a call did not use is given back when it ends.
+	CeilingOnInput bool // While a call runs, its output ceiling also counts against a limit on input.
 
 	TokenBucket    bool // Limits refill continuously. Otherwise they count over a sliding window.
 	RefillsDaily   bool // Daily limits refill like the others. Otherwise they reset at midnight.

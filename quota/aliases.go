@@ -162,6 +162,7 @@ type (
 	Breaker   = config.Breaker
 	Format    = config.Format
 	Upstream  = config.Upstream
+	Cloud     = config.Cloud
 	Route     = config.Route
 	Weights   = config.Weights
 	Profile   = config.Profile

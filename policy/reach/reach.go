@@ -63,7 +63,7 @@ func TranslatedTo(target *quota.Target, from translate.API) []translate.API {
 	if only := onlyAPI(target); only != "" {
 		return []translate.API{only}
 	}
-	preferred := translate.API(registry.Lookup(target.Provider).PreferredAPI)
+	preferred := translate.API(target.ProviderFor("").PreferredAPI)
 	usual := MainAPI(target.Upstream.Format)
 	return slices.Compact([]translate.API{cmp.Or(preferred, usual), usual})
 }
@@ -78,7 +78,7 @@ func Describe(target *quota.Target, model string, api translate.API) translate.T
 	u := &target.Upstream
 	return translate.Target{
 		API: api, Provider: target.Provider, Model: model,
-		Issuer: strings.Join([]string{target.Provider, u.BaseURL, u.KeyEnv, u.KeyFile}, "\n"),
+		Issuer: strings.Join([]string{target.Provider + target.CloudAccount(), u.BaseURL, u.KeyEnv, u.KeyFile}, "\n"),
 	}
 }
 

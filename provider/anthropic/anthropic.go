@@ -18,7 +18,10 @@ import (
 )
 
 // Format implements [provider.Format].
-type Format struct{}
+type Format struct {
+	// NoServiceTier says that the provider refuses service_tier.
+	NoServiceTier bool
+}
 
 // Name implements [provider.Format].
 func (Format) Name() string { return "anthropic" }
@@ -128,10 +131,11 @@ func (Format) Parse(r *provider.Request) error {
 }
 
 // Rewrite implements [provider.Format].
-func (Format) Rewrite(r *provider.Request, changes provider.Changes, body *jsonedit.Body) (addedUsage bool) {
+func (f Format) Rewrite(r *provider.Request, changes provider.Changes, body *jsonedit.Body) (addedUsage bool) {
 	changes.SetCeiling(r, body, "max_tokens")
 	thinking, _ := jsonedit.ParseObject(r.Root.Members["thinking"]) // Parse has reported any error.
 	provider.FitThinking(body, thinking.Members["budget_tokens"], changes.CeilingFor(r), leastThinking)
+	changes.StandardTier = changes.StandardTier && !f.NoServiceTier
 	if r.TakesCeiling {
 		changes.SetStandardTier(r, body, "service_tier", "standard_only")
 		boundTools(r, changes, body)

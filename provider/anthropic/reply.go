@@ -43,9 +43,13 @@ func messagesShape(p *provider.Progress, e *provider.Event) {
 	e.Raised = e.Name == "error" // The SDKs go by the event's name alone.
 }
 
+// StatusOverloaded is the status with which Anthropic says that it has no capacity.
+const StatusOverloaded = 529
+
 var errorTypes = map[int]string{
 	400: "invalid_request_error", 401: "authentication_error", 403: "permission_error", 404: "not_found_error",
 	413: "request_too_large", 429: "rate_limit_error", 500: "api_error", 504: "timeout_error",
+	StatusOverloaded: "overloaded_error",
 }
 
 // ErrorBody implements [provider.Format].

@@ -1,155 +1,130 @@
-// Package bedrock describes the replies of Amazon Bedrock, so that Quorate can read the usage and errors in those that
-// clients report. It has no format or endpoint, so the gateway cannot call Bedrock.
+// Package bedrock is Amazon Bedrock, which serves Claude in Anthropic's format and other models in OpenAI's. It has two
+// endpoints with separate quotas: Mantle, which speaks those formats nearly as they are, and the older runtime.
+// Package credentials signs its requests.
 package bedrock
 
 import (
 	"cmp"
-	"encoding/base64"
-	"encoding/binary"
-	"hash/crc32"
-
-	"github.com/tidwall/gjson"
+	"net/url"
+	"regexp"
+	"strings"
 
 	"github.com/quorate/quorate/provider"
-	"github.com/quorate/quorate/provider/internal/jsonfilter"
+	"github.com/quorate/quorate/provider/anthropic"
+	"github.com/quorate/quorate/provider/openai"
 )
-
-// Dialect covers the Converse API, and the events of a model that InvokeModelWithResponseStream wraps.
-var Dialect = provider.Dialect{
-	Members: jsonfilter.Members{
-		"delta": {Members: jsonfilter.Members{
-			"text":             jsonfilter.Text,
-			"toolUse":          {Members: jsonfilter.Members{"input": jsonfilter.Text}},
-			"reasoningContent": {Members: jsonfilter.Members{"text": jsonfilter.Text}},
-		}},
-		"amazon-bedrock-invocationMetrics": {Tag: provider.TagLast, Keep: jsonfilter.OtherUsage},
-
-		"serviceTier": {Members: jsonfilter.Members{"type": {Keep: jsonfilter.ServiceTier}}},
-
-		"Message": {Keep: jsonfilter.ErrorMessage},
-		"__type":  {Keep: jsonfilter.ErrorType},
-	},
-	Billing: provider.Billing{
-		// The names that end in Count are those of the invocation metrics.
-		Counts: map[provider.Count][]string{
-			provider.CountInput:           {"inputTokens", "inputTokenCount"},
-			provider.CountOutput:          {"outputTokens", "outputTokenCount"},
-			provider.CountExtraCacheRead:  {"cacheReadInputTokens", "cacheReadInputTokenCount"},
-			provider.CountExtraCacheWrite: {"cacheWriteInputTokens", "cacheWriteInputTokenCount"},
-			provider.CountCacheWrite1h:    {`cacheDetails.#(ttl=="1h").inputTokens`},
-		},
-		TierHeaders: []string{"x-amzn-bedrock-service-tier"},
-	},
-	Preambles:  []string{"messageStart"},
-	NewDecoder: newDecoder,
-}
 
 const (
-	preludeBytes   = 12 // A prelude has the message's length, the headers' length, and a checksum of both.
-	checksumBytes  = 4
-	maxHeaderBytes = 4 << 10
-	// A base64 chunk event that is larger than maxChunkBytes is skipped.
-	maxChunkBytes = 2 << 20
+	// Name is the provider's name in a policy.
+	Name = "bedrock"
+
+	mantle  = "mantle"
+	runtime = "runtime"
+
+	// regionPattern must admit nothing that would make an address somebody else's, as "s3" would.
+	regionPattern = `[a-z]{2,4}(?:-[a-z]+){1,2}-\d{1,2}`
 )
 
-// decoder splits Amazon's binary event stream, which Bedrock sends in place of server-sent events. It stops for good at
-// a prelude that is wrong, because nothing else says where the next message starts. It checks no other checksum.
-type decoder struct {
-	sink       provider.EventSink
-	part       part
-	taken      int64 // taken counts the bytes of the current part.
-	sizes      [partCount]int64
-	buffer     []byte
-	wrapped    bool // wrapped says that the payload holds the model's own event in base64.
-	recognized bool
-	lost       bool
-}
-
-func newDecoder(sink provider.EventSink) provider.Decoder {
-	return &decoder{sink: sink, sizes: [partCount]int64{partPrelude: preludeBytes, partChecksum: checksumBytes}}
-}
-
-// part is a section of a binary message. The constants are in wire order, and Decode steps through them.
-type part uint8
-
-const (
-	partPrelude part = iota
-	partHeaders
-	partPayload
-	partChecksum
-	partCount
+var (
+	regionName = regexp.MustCompile(`^` + regionPattern + `$`)
+	// ownHost matches Bedrock's public and private addresses, and captures their endpoint and region.
+	ownHost = regexp.MustCompile(`(?:^|\.)bedrock-(mantle|runtime)(?:-fips)?\.(` + regionPattern +
+		`)\.(?:vpce\.)?(?:amazonaws\.com|api\.aws)$`)
 )
 
-// Decode implements [provider.Decoder].
-func (d *decoder) Decode(p []byte) (recognized bool) {
-	for len(p) > 0 && !d.lost {
-		n := min(int64(len(p)), d.sizes[d.part]-d.taken)
-		if d.part == partPayload && !d.wrapped {
-			d.sink.WriteData(p[:n])
-		} else if d.sizes[d.part] <= maxChunkBytes {
-			d.buffer = append(d.buffer, p[:n]...)
-		}
-		p = p[n:]
-		d.taken += n
-		if d.taken == d.sizes[d.part] {
-			d.endPart()
-			d.part = (d.part + 1) % partCount
-			d.taken, d.buffer = 0, d.buffer[:0]
-		}
-	}
-	return d.recognized
+// Cloud implements [provider.Cloud].
+type Cloud struct{}
+
+// Keys implements [provider.Cloud].
+func (Cloud) Keys() []string {
+	return []string{"location", "endpoint", "profile", "role_arn", "deployment"}
 }
 
-func (d *decoder) endPart() {
-	switch d.part {
-	case partPrelude:
-		total, headers := int64(binary.BigEndian.Uint32(d.buffer)), int64(binary.BigEndian.Uint32(d.buffer[4:]))
-		d.sizes[partHeaders], d.sizes[partPayload] = headers, total-preludeBytes-headers-checksumBytes
-		d.lost = crc32.ChecksumIEEE(d.buffer[:8]) != binary.BigEndian.Uint32(d.buffer[8:]) ||
-			headers > maxHeaderBytes || d.sizes[partPayload] < 0
-		d.recognized = d.recognized || !d.lost
-	case partHeaders:
-		headers := stringHeaders(d.buffer)
-		exception := cmp.Or(headers[":exception-type"], headers[":error-code"])
-		d.sink.NameEvent(headers[":event-type"], exception)
-		d.wrapped = headers[":event-type"] == "chunk" && exception == ""
-	case partPayload:
-		if d.wrapped {
-			event, _ := base64.StdEncoding.DecodeString(gjson.GetBytes(d.buffer, "bytes").Str)
-			d.sink.WriteData(event)
-		}
-		d.sink.EndEvent()
+// Complete leaves a site without a location or an address unreachable. Clients can still report their calls to it.
+func (Cloud) Complete(site provider.Site) (provider.Site, *provider.SiteError) {
+	if site.Location == "" && site.BaseURL == "" {
+		return site, nil
 	}
+	sent := cmp.Or(site.Deployment, site.Model)
+	hostEndpoint, hostRegion := readHost(site.BaseURL)
+	site.Location = cmp.Or(site.Location, hostRegion)
+	site.Endpoint = cmp.Or(strings.ToLower(site.Endpoint), hostEndpoint, endpointOf(sent))
+	site.Format = openai.Format{}.Name()
+	if isClaude(site.Model) {
+		site.Format = anthropic.Format{}.Name()
+	}
+
+	switch {
+	case site.Location != "" && !regionName.MatchString(site.Location):
+		return site, provider.SiteErrorf("location", "has a location that is not a region of AWS; write it like us-east-1")
+	case site.Endpoint != mantle && site.Endpoint != runtime:
+		return site, provider.SiteErrorf("endpoint", "has an unknown endpoint; write mantle or runtime, "+
+			"and give an address as base_url")
+	case hostRegion != "" && (hostRegion != site.Location || hostEndpoint != site.Endpoint):
+		return site, provider.SiteErrorf("base_url", "has the base_url of the %s endpoint in %s, but another endpoint "+
+			"or location; make them agree", hostEndpoint, hostRegion)
+	case !isARN(site.Model) && !modelID.MatchString(site.Model):
+		return site, provider.SiteErrorf("model", "would send the model %q, which is not an id of Bedrock; write it like "+
+			"us.anthropic.claude-sonnet-4-6, and put other names in a route's match", site.Model)
+	case site.Endpoint == mantle && (isARN(sent) || strings.HasPrefix(sent, "global.")):
+		return site, provider.SiteErrorf("endpoint", "names an ARN or a global profile, which Mantle does not take; "+
+			"write endpoint: runtime, or an id like anthropic.claude-sonnet-5")
+	case isOpaque(site.Model):
+		return site, &provider.SiteError{Key: "model", IsWarning: true, Message: "has an ARN that does not name its " +
+			"model, which is taken for a Claude of unknown price; write the model's id as model, and the ARN as deployment"}
+	}
+	return site, nil
 }
 
-// These types of header begin with their length. The other types have the fixed sizes in headerSizes.
-const (
-	headerBytes  = 6
-	headerString = 7
-)
-
-var headerSizes = [...]int{0, 0, 1, 2, 4, 8, headerBytes: 2, headerString: 2, 8, 16}
-
-// stringHeaders returns the headers of type string, up to the first that is malformed.
-func stringHeaders(p []byte) map[string]string {
-	headers := map[string]string{}
-	for len(p) > 0 && len(p) > int(p[0])+1 {
-		end := int(p[0]) + 1
-		name, kind, rest := p[1:end], int(p[end]), p[end+1:]
-		if kind >= len(headerSizes) || len(rest) < headerSizes[kind] {
-			break
-		}
-		size := headerSizes[kind]
-		if kind == headerBytes || kind == headerString {
-			size += int(binary.BigEndian.Uint16(rest))
-		}
-		if len(rest) < size {
-			break
-		}
-		if kind == headerString {
-			headers[string(name)] = string(rest[2:size])
-		}
-		p = rest[size:]
+// readHost returns the endpoint and the region of one of Bedrock's own addresses. Both are empty for any other.
+func readHost(baseURL string) (endpoint, region string) {
+	address, err := url.Parse(baseURL)
+	if err != nil {
+		return "", ""
 	}
-	return headers
+	if m := ownHost.FindStringSubmatch(address.Hostname()); m != nil {
+		return m[1], m[2]
+	}
+	return "", ""
+}
+
+// At implements [provider.Cloud].
+func (c Cloud) At(site provider.Site) provider.Provider {
+	p := provider.Provider{
+		Name: Name, Cloud: c,
+		Signing: provider.Signing{Scheme: provider.SigV4, Region: site.Location, KeyEnv: "AWS_BEARER_TOKEN_BEDROCK"},
+	}
+	if site.Endpoint == mantle {
+		p.BaseURL, p.Signing.Service = "https://bedrock-mantle."+site.Location+".api.aws", "bedrock-mantle"
+		p.Rules = MantleRules
+	} else {
+		p.BaseURL, p.Signing.Service = "https://bedrock-runtime."+site.Location+"."+runtimeDomain(site.Location), "bedrock"
+		p.Rules, p.OutputWeight = RuntimeRules, outputWeight(site.Model)
+	}
+
+	claude := anthropic.Format{NoServiceTier: true}
+	switch {
+	case site.Format != claude.Name():
+		e := compatible{root: compatibleRoot(site)}
+		p.Format, p.Endpoint, p.Adapter = openai.Format{MaxCompletionTokens: isOpenAIs(site.Model)}, e, e
+		if isGPT(site.Model) { // Some of these have no other API.
+			p.PreferredAPI = "responses"
+		}
+	case site.Endpoint == mantle:
+		p.Format, p.Endpoint, p.Adapter = claude, messages{}, messages{}
+	default:
+		p.Format, p.Endpoint, p.Adapter = claude, invoke{}, invoke{}
+		p.Ping = "event: ping\ndata: {\"type\": \"ping\"}\n\n"
+	}
+	return p
+}
+
+func runtimeDomain(region string) string {
+	switch {
+	case strings.HasPrefix(region, "cn-"):
+		return "amazonaws.com.cn"
+	case strings.HasPrefix(region, "eusc-"):
+		return "amazonaws.eu"
+	}
+	return "amazonaws.com"
 }

@@ -17,7 +17,10 @@ import (
 )
 
 // Format implements [provider.Format].
-type Format struct{}
+type Format struct {
+	// NoServiceTier says that the provider refuses serviceTier.
+	NoServiceTier bool
+}
 
 // Name implements [provider.Format].
 func (Format) Name() string { return "gemini" }
@@ -141,14 +144,14 @@ func (Format) Parse(r *provider.Request) error {
 }
 
 // Rewrite implements [provider.Format]. The path names the model, but the body and the requests in it may repeat it.
-func (Format) Rewrite(r *provider.Request, changes provider.Changes, body *jsonedit.Body) (addedUsage bool) {
+func (f Format) Rewrite(r *provider.Request, changes provider.Changes, body *jsonedit.Body) (addedUsage bool) {
 	if ceiling := changes.CeilingFor(r); ceiling > 0 {
 		body.SetWithin(r.Root, "generationConfig", "maxOutputTokens", strconv.FormatInt(ceiling, 10))
 		settings, _ := jsonedit.ParseObject(r.Root.Members["generation_config"]) // Parse has reported any error.
 		thinking, _ := jsonedit.ParseObject(settings.Members["thinking_config"])
 		provider.FitThinking(body, thinking.Members["thinking_budget"], ceiling, leastThinking)
 	}
-	if r.TakesCeiling {
+	if r.TakesCeiling && !f.NoServiceTier {
 		changes.SetStandardTier(r, body, "serviceTier", "standard")
 	}
 	if changes.Model == "" {

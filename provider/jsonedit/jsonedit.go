@@ -118,6 +118,34 @@ func (b *Body) SetWithin(o Object, outer, name, value string) {
 	}
 }
 
+// Remove removes the members of an object that pass a test, and any edits within them. It must follow every Set on that
+// object, and be called only once for it.
+func (b *Body) Remove(object gjson.Result, test func(name string) bool) {
+	// The members that are removed begin at from, if that is not 0, and end at to. keptEnd ends the last that stays.
+	var from, to, keptEnd int
+	for key, member := range object.ForEach {
+		end := member.Index + len(member.Raw)
+		if test(key.Str) {
+			from, to = cmp.Or(from, key.Index), end
+			continue
+		}
+		if from > 0 {
+			b.Splice(from, key.Index, "")
+		}
+		from, keptEnd = 0, end
+	}
+	if from == 0 {
+		return
+	}
+	for i := len(b.edits) - 1; i >= 0 && keptEnd == 0; i-- {
+		if e := &b.edits[i]; e.to == object.Index+1 { // No member is left to follow the last one that Set has added.
+			e.text = strings.TrimSuffix(e.text, ",")
+			break
+		}
+	}
+	b.Splice(cmp.Or(keptEnd, from), to, "")
+}
+
 // AttachTo makes the edited text the body of a request. The transport can read it again if a connection was stale.
 func (b *Body) AttachTo(request *http.Request) {
 	request.Body, request.ContentLength = b.Open()
@@ -132,7 +160,7 @@ func (b *Body) AttachTo(request *http.Request) {
 
 // Open returns the edited body and its length.
 func (b *Body) Open() (body io.ReadCloser, length int64) {
-	slices.SortStableFunc(b.edits, func(x, y edit) int { return cmp.Compare(x.from, y.from) })
+	slices.SortStableFunc(b.edits, func(x, y edit) int { return cmp.Or(x.from-y.from, x.to-y.to) })
 	var pieces []io.Reader
 	add := func(text string) {
 		pieces = append(pieces, strings.NewReader(text))
@@ -140,6 +168,9 @@ func (b *Body) Open() (body io.ReadCloser, length int64) {
 	}
 	done := 0
 	for _, e := range b.edits {
+		if e.from < done {
+			continue // It lies within text that has been replaced.
+		}
 		add(b.Text[done:e.from])
 		add(e.text)
 		done = e.to

@@ -14,6 +14,7 @@ import (
 	"github.com/quorate/quorate/provider/bedrock"
 	"github.com/quorate/quorate/provider/gemini"
 	"github.com/quorate/quorate/provider/openai"
+	"github.com/quorate/quorate/provider/vertex"
 )
 
 // providers is in the order in which messages list the names.
@@ -56,10 +57,8 @@ var providers = []provider.Provider{
 		Name: "openrouter", BaseURL: "https://openrouter.ai/api/v1", KeyEnv: "OPENROUTER_API_KEY",
 		Format: openai.Format{}, Endpoint: openai.Endpoint{}, Rules: PlainRules,
 	},
-	{
-		Name: "bedrock", Replies: bedrock.Dialect,
-		Rules: limits{Name: "bedrock", CountCeiling: true, FreeCacheReads: true, Refund: true},
-	},
+	{Name: bedrock.Name, Cloud: bedrock.Cloud{}, Rules: bedrock.RuntimeRules, Replies: bedrock.Dialect},
+	{Name: vertex.Name, Cloud: vertex.Cloud{}, Rules: vertex.ClaudeRules},
 	compatible,
 }
 
@@ -95,6 +94,28 @@ func Lookup(name string) provider.Provider {
 		return providers[i]
 	}
 	return compatible
+}
+
+// At is Lookup for a target. The result for a cloud has the format, the endpoint and the rules of the site, unless the
+// gateway cannot reach that.
+func At(name string, site provider.Site) provider.Provider {
+	p := Lookup(name)
+	if p.Cloud == nil || site.Format == "" {
+		return p
+	}
+	return p.Cloud.At(site)
+}
+
+// Presets returns the counting rules that a policy can name, by those names.
+func Presets() (names []string, rules map[string]provider.LimitRules) {
+	rules = map[string]provider.LimitRules{}
+	add := func(name string, preset provider.LimitRules) { names, rules[name] = append(names, name), preset }
+	add(PlainRules.Name, PlainRules)
+	for _, p := range providers {
+		add(p.Name, p.Rules.Limits())
+	}
+	add(bedrock.MantleRules.Name, bedrock.MantleRules.LimitRules)
+	return names, rules
 }
 
 // FormatNames returns the names of all formats.

@@ -68,7 +68,7 @@ func targetDefinitions(p *compiled.Policy) []renames.Definition {
 	all := make([]renames.Definition, len(p.Targets))
 	for i, t := range p.Targets {
 		u := t.Upstream
-		account := hashText(t.Provider, t.Region, u.BaseURL, u.KeyEnv, u.KeyFile)
+		account := hashText(t.Provider+t.CloudAccount(), t.Region, u.BaseURL, u.KeyEnv, u.KeyFile)
 		price := hashText(fmt.Sprint(cmp.Or(t.PriceTerms, new(billing.Terms)).Rates))
 		sharedPools := base.Filter(t.Pools, func(pool string) bool { return pool != t.Name })
 		all[i] = renames.Definition{

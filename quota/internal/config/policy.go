@@ -68,8 +68,10 @@ func (p Policy) KeyBeyondFormat1() string {
 	case p.Zone != "":
 		return "timezone"
 	}
-	if slices.ContainsFunc(p.Targets, func(t Target) bool { return t.Upstream.API != "" }) {
-		return "api"
+	for i := range p.Targets {
+		if key := p.Targets[i].KeyBeyondFormat1(); key != "" {
+			return key
+		}
 	}
 	for _, pool := range p.Pools {
 		for _, limit := range pool.Limits {
@@ -187,6 +189,10 @@ type Upstream struct {
 	APIVersion string `codec:"6" msgpack:"api_version,omitempty"`
 	// Unmetered lists the paths that may pass uncounted, each exact or with one trailing star.
 	Unmetered []string `codec:"7" msgpack:"unmetered,omitempty"`
+	// Cloud is the zero value unless the gateway reaches the target at a cloud.
+	Cloud Cloud `codec:"8" msgpack:"-"`
+	// Bearer sends the API key as a bearer token, whatever header the provider's own API wants.
+	Bearer bool `codec:"9" msgpack:"-"`
 	// API is the only one of its format's APIs that the target speaks, or is empty.
 	API string `codec:"13" msgpack:"-"`
 }

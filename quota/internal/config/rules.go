@@ -24,6 +24,8 @@ type Rules struct {
 	Refund bool `codec:"6" msgpack:"refund,omitempty"`
 	// OutputWeight is what an output token counts as, in thousandths.
 	OutputWeight int64 `codec:"7" msgpack:"output_weight"`
+	// CeilingOnInput also counts max_output_tokens against a limit on input, until the call is settled.
+	CeilingOnInput bool `codec:"8" msgpack:"-"`
 }
 
 // Claimed returns the resources that a call claims of a limit on limited. A limit on all tokens gets separate claims

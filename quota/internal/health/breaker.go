@@ -267,9 +267,12 @@ func (r *registry) inherit(old *registry) {
 	}
 }
 
-// credentialOf names the variable or file that holds a target's provider key, or is empty.
+// credentialOf names the variable or file that holds a target's provider key, or is empty. At a cloud, it names the
+// credentials together with the place where they are used, since each region and endpoint accepts them by itself.
 func credentialOf(t *compiled.Target) string {
 	switch {
+	case t.Upstream.IsCloud():
+		return "cloud:" + t.CloudAccount()
 	case t.Upstream.KeyEnv != "":
 		return "env:" + t.Upstream.KeyEnv
 	case t.Upstream.KeyFile != "":
@@ -292,7 +295,7 @@ func accountsOf(targets []*compiled.Target) accounts {
 		}
 		for _, pool := range t.AllPools {
 			if pool.Parent == "" {
-				a.join("target:"+t.Name, t.Provider+":pool:"+pool.Name)
+				a.join("target:"+t.Name, t.Provider+t.CloudAccount()+":pool:"+pool.Name)
 			}
 		}
 	}
