@@ -35,6 +35,8 @@ type Command struct {
 	Seal []quota.UsageFile `codec:"7" msgpack:"-"`
 	// Alerts reports a refusal, a delivery or a node's variables. Any node may make it, from ledger version 2 on.
 	Alerts *alerts.Command `codec:"9" msgpack:"-"`
+	// Objects records what a provider has stored or deleted. Any node may make it, from ledger version 2 on.
+	Objects *quota.ObjectChange `codec:"11" msgpack:"-"`
 }
 
 // Applied is what Machine.Apply returns for a readable entry.

@@ -174,6 +174,8 @@ func (m *Machine) applyCommand(command Command, calendars []quota.Calendar) Outc
 		}
 	case command.Election != nil:
 		m.emit(Event{Election: command.Election})
+	case command.Objects != nil:
+		outcome.Refusal = s.Ledger.ChangeObjects(command.Objects)
 	case command.Seal != nil:
 		s.Ledger.SealUsage(command.Seal)
 	}

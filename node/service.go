@@ -48,6 +48,8 @@ type Service struct {
 	Admin     *Admin           // operators' commands, keys and members
 	Policies  *Policies        // the policy and its versions
 	Budgets   *Budgets         // the budgets of names
+	Objects   *Objects         // the owners of what providers store
+	Jobs      *Jobs            // the holds of batches and background responses
 	Prices    *Prices          // reading and replacing the price catalog
 	History   *history.Archive // the files of the history of usage
 	Alerts    Alerts           // the outcomes of sending alerts
@@ -107,6 +109,8 @@ func Open(cfg Config) (*Service, error) {
 	}
 	s.Policies = &Policies{leader: s.leader, reads: s.Reads, log: log, keysAreOn: s.Auth.KeysAreOn()}
 	s.Budgets = newBudgets(s.Reads, s.Admin)
+	s.Objects = &Objects{leader: s.leader, reads: s.Reads}
+	s.Jobs = &Jobs{calls: s.Calls, reads: s.Reads}
 	s.Prices = &Prices{reads: s.Reads, admin: s.Admin}
 	s.Alerts = Alerts{s.leader}
 	s.Unsettled = UnsettledStore{s.cluster}
@@ -191,6 +195,7 @@ func (s *Service) Cluster() cluster.Status {
 			status.Began = state.CreatedAt().Time()
 		}
 		status.Alarms = append(status.Alarms, excessAlarms(Excesses(state))...)
+		status.Alarms = append(status.Alarms, jobAlarms(state.Ledger)...)
 		status.Alarms = append(status.Alarms, alertAlarms(state.Alerts(), status.Members)...)
 	})
 	if s.policyFile != nil {

@@ -55,6 +55,11 @@ func (s *Submitter) Submit(ctx context.Context, batch quota.Batch) (answer Answe
 	if len(batch.Ops) == 0 || len(batch.Ops) > quota.MaxBatch {
 		return Answer{}, invalidf("ops has %d operations; a batch takes 1 to %d", len(batch.Ops), quota.MaxBatch)
 	}
+	if slices.ContainsFunc(batch.Ops, quota.Op.NeedsVersion2) {
+		if err := s.reads.requireVersion2(ctx); err != nil {
+			return Answer{}, err
+		}
+	}
 	generated := generateIDs(batch.Ops)
 	var wait queueWait
 	defer func(began time.Time) {

@@ -71,6 +71,8 @@ type Reservation struct {
 	Price *Price `codec:"17" msgpack:"-"`
 	// Labels are those of the request, with those of its key.
 	Labels Labels `codec:"18" msgpack:"-"`
+	// Job is set if the reservation is for a batch or a background response. It belongs to the ledger.
+	Job *JobPart `codec:"19" msgpack:"-"`
 }
 
 // Items returns the items of a settled call's cost.
@@ -104,6 +106,8 @@ type call struct {
 	// Gateway says that the gateway reserved the call or took it over, and so must extend and settle it.
 	Gateway bool   `codec:"27"`
 	Labels  Labels `codec:"30"`
+	// Job is set for a batch or a background response. Like JobOrigin, it is replaced and never changed in place.
+	Job *JobPart `codec:"50"`
 
 	details *grantDetails // nil for an id that was released before it was ever reserved
 	usage   *Usage        // nil until the call is settled
@@ -143,6 +147,9 @@ type call struct {
 	InRun bool `codec:"15"`
 	// SlotsAtStart says that the call is of an atomic batch, and takes its names' slots only as it starts.
 	SlotsAtStart bool `codec:"41"`
+	// JobOrigin is set with Job. HoldsOnlyMoney says that the job is a batch, or has outlasted any live call.
+	JobOrigin      *jobOrigin `codec:"51"`
+	HoldsOnlyMoney bool       `codec:"52"`
 
 	// accounts are the budgets of names that limit the call. They follow from the policy, and no snapshot reads them.
 	accounts []named.Account
@@ -169,6 +176,7 @@ type endedCall struct {
 	Gateway      bool     `codec:"14"`
 	Provisional  bool     `codec:"20"`
 	Labels       Labels   `codec:"15"`
+	Job          *JobPart `codec:"23"`
 	// Only a call that can still be settled or amended keeps Held and StatedCost.
 	Held       Held   `codec:"21"`
 	StatedCost *Money `codec:"22"`
@@ -181,6 +189,9 @@ func newCall(op *Op, g *grant, details *grantDetails, now Instant) *call {
 		Gateway: op.FromGateway, TTL: cmp.Or(r.TTL, DefaultTTL), GrantedAt: now, SentAt: now,
 		Profile: g.who.Profile, Priority: g.who.Priority,
 		Estimate: g.quote.Estimate, Cache: g.quote.Cache, Claims: g.claims, details: details,
+	}
+	if r.Job != nil {
+		c.makeJob(op, g.candidate.Target.Target)
 	}
 	c.renew(now)
 	if op.Quote != nil { // Format 1 cannot store these.
@@ -210,7 +221,7 @@ func (c *call) reservation() *Reservation {
 		return &Reservation{ID: c.ID, State: c.State, Index: c.Index}
 	}
 	r := &Reservation{
-		ID: c.ID, State: c.State, Index: c.Index, Agent: c.Agent, Run: c.Run, Labels: c.Labels,
+		ID: c.ID, State: c.State, Index: c.Index, Agent: c.Agent, Run: c.Run, Labels: c.Labels, Job: c.Job,
 		Target: d.Target, Provider: d.Provider, Model: d.Model, Tier: d.Tier, Pools: d.Pools,
 		Estimate: c.Estimate, Priced: c.isPriced(c.usage), Ceiling: c.ceiling(), GrantedAt: c.GrantedAt, Usage: c.usage,
 	}
@@ -232,7 +243,7 @@ func (c *call) ended(now Instant) endedCall {
 	e := endedCall{
 		State: state, Index: c.Index, Fingerprint: c.Fingerprint, Agent: c.Agent, Run: c.Run, Labels: c.Labels,
 		Estimate: c.Estimate, Usage: c.usage, Surcharge: c.Surcharge, Gateway: c.Gateway, Provisional: c.provisional,
-		SinceGrant: now.Sub(c.GrantedAt), SinceRenewal: now.Sub(c.RenewedAt), TTL: c.TTL,
+		SinceGrant: now.Sub(c.GrantedAt), SinceRenewal: now.Sub(c.RenewedAt), TTL: c.TTL, Job: c.Job,
 	}
 	if c.State == Expired {
 		e.Serial, e.Previous = c.Serial, c.Previous
@@ -249,7 +260,7 @@ func (e *endedCall) call(id, key string, endedAt Instant) *call {
 		ID: id, Key: key, State: states[e.State], Index: e.Index, Fingerprint: e.Fingerprint, Agent: e.Agent, Run: e.Run,
 		Estimate: e.Estimate, usage: e.Usage, Surcharge: e.Surcharge, Gateway: e.Gateway, provisional: e.Provisional,
 		GrantedAt: endedAt.Add(-e.SinceGrant), RenewedAt: endedAt.Add(-e.SinceRenewal), TTL: e.TTL,
-		Serial: e.Serial, Previous: e.Previous, Held: e.Held, StatedCost: e.StatedCost, Labels: e.Labels,
+		Serial: e.Serial, Previous: e.Previous, Held: e.Held, StatedCost: e.StatedCost, Labels: e.Labels, Job: e.Job,
 	}
 }
 
@@ -262,14 +273,15 @@ func (c *call) valid(hasDetails bool) bool {
 		c.Estimate.Valid() && c.Cache.Valid() && checkInput(c.KnownInput) == nil && c.Held.valid() &&
 		base.Within(MaxMoney, *cmp.Or(c.StatedCost, new(Money))) && (c.usage == nil || c.usage.Bill.Valid()) &&
 		base.Within(MaxTokens, c.StatedInput, c.StatedOutput) && max(c.Surcharge, -c.Surcharge) <= billing.MaxCost &&
-		base.Within(MaxLease, c.TTL) && base.Within(base.EndOfTime, c.GrantedAt, c.RenewedAt, c.SentAt) && c.Due >= 0 &&
+		c.Job.valid() && (c.JobOrigin != nil) == (c.Job != nil && c.isOpen()) &&
+		base.Within(batchTTL, c.TTL) && base.Within(base.EndOfTime, c.GrantedAt, c.RenewedAt, c.SentAt) && c.Due >= 0 &&
 		max(len(c.ID), len(c.Agent), len(c.Run)) <= MaxNameBytes && len(c.Labels) <= maxLabelsBytes
 }
 
 func (c *call) forBudgets() budgets.Call {
 	return budgets.Call{
 		ID: c.ID, Agent: c.Agent, Key: c.Key, Target: c.details.Target, Pools: c.details.Pools, CarriedTo: c.CarriedTo,
-		GrantedAt: c.GrantedAt, SentAt: c.SentAt, HasStarted: c.isCharged(),
+		GrantedAt: c.GrantedAt, SentAt: c.SentAt, HasStarted: c.isCharged() && c.Job == nil,
 		Ceiling: int64(c.ceiling()), Free: c.details.Price.Free(),
 	}
 }
@@ -282,6 +294,9 @@ func (c *call) forCaches() routing.Call {
 }
 
 func (c *call) isOpen() bool { return c.State.isOpen() }
+
+// isAwaited reports whether an open call is expected to end soon, so that other calls may wait for it.
+func (c *call) isAwaited() bool { return c.State != Unknown && !c.HoldsOnlyMoney }
 
 // isCharged reports whether the call has been started or settled, and so counts as usage. It accepts a nil call.
 func (c *call) isCharged() bool {
@@ -307,6 +322,9 @@ func (c *call) clone() *call {
 func (c *call) renew(now Instant) {
 	c.RenewedAt = now
 	c.Due = c.expiresAt()
+	if c.Job != nil {
+		c.Due = c.jobDue()
+	}
 }
 
 func (c *call) expiresAt() Instant { return c.RenewedAt.Add(c.TTL) }
@@ -315,8 +333,11 @@ func (c *call) expiresAt() Instant { return c.RenewedAt.Add(c.TTL) }
 func (c *call) givenUpAt() Instant { return c.expiresAt().Add(unknownKeep) }
 
 // presumedOver returns when a call that is never extended or settled must have ended. A gateway renews its leases while
-// it lives, so its calls end with their lease.
+// it lives, so its calls end with their lease. A job counts as running for as long as a live call could.
 func (c *call) presumedOver() Instant {
+	if c.Job != nil {
+		return c.SentAt.Add(c.details.MaxCall)
+	}
 	if c.Gateway {
 		return c.expiresAt()
 	}

@@ -22,13 +22,14 @@ import (
 // caps bound the table of calls. They decide what Apply returns, so changing one needs a new ledger version.
 type caps struct {
 	open int // reserved, started and unknown calls
-	ids  int // those, and the ended calls that are remembered
+	jobs int // those of them that belong to jobs
+	ids  int // the open calls, and the ended calls that are remembered
 	// keyBytes bounds the memory of one agent key's rows, in all of the ledger's tables together. The default lets a key
 	// fill any one table, but not all of them at once, and not with the longest names.
 	keyBytes int
 }
 
-var defaultCaps = caps{open: 500_000, ids: 4_000_000, keyBytes: 352 << 20}
+var defaultCaps = caps{open: 500_000, jobs: MaxJobReservations, ids: 4_000_000, keyBytes: 352 << 20}
 
 const (
 	// An ended call is remembered for endedKeep, so that a repeated step gets the same answer. Beyond softIDs ended
@@ -42,6 +43,7 @@ const (
 	claimBytes     = 64
 	cachePlanBytes = 280
 	detailsBytes   = 400
+	jobBytes       = 600
 
 	// A leader logs entries more often than outageGap, so a longer gap between two means that the cluster was down.
 	outageGap = 3 * Second
@@ -61,6 +63,7 @@ type callTable struct {
 	awaited map[string]int64
 	// held counts each agent key's open calls.
 	held      keyshare.Holdings
+	jobs      jobIndex
 	abandoned abandonedMoney
 	nameHolds named.Holds
 	ended     *ids.Table
@@ -90,6 +93,7 @@ func newCallTable() *callTable {
 		caps: defaultCaps, open: map[string]*call{}, byAge: base.NewTree((*call).olderThan), ended: ids.New(softIDs),
 		inState: map[State]int64{}, awaited: map[string]int64{}, abandoned: newAbandonedMoney(), nameHolds: named.Holds{},
 		usualDetails: map[compiled.Candidate]*grantDetails{}, keyDetails: map[keyDetailsID]sharedDetails{},
+		jobs: jobIndex{parts: map[string][]string{}},
 	}
 }
 
@@ -175,7 +179,7 @@ func (t *callTable) end(c *call, now Instant, version int) {
 // count adds an open call to the counts, or with a sign of -1 takes it out.
 func (t *callTable) count(c *call, sign int) {
 	t.inState[c.State] += int64(sign)
-	if c.State == Unknown {
+	if !c.isAwaited() {
 		t.abandoned.count(c, int64(sign))
 	} else {
 		base.AddCount(t.awaited, c.details.Target, int64(sign))
@@ -185,6 +189,10 @@ func (t *callTable) count(c *call, sign int) {
 	if c.Cache != nil {
 		bytes += cachePlanBytes
 	}
+	if c.Job != nil {
+		t.jobs.count(c, sign)
+		bytes += jobBytes + len(c.JobOrigin.Note)
+	}
 	t.held.Add(c.Key, bytes, sign)
 	if c.Key != "" {
 		t.countDetails(c, sign)
@@ -193,7 +201,7 @@ func (t *callTable) count(c *call, sign int) {
 
 func (t *callTable) countNameHolds(c *call, sign int) {
 	if len(c.accounts) > 0 {
-		t.nameHolds.Count(c.accounts, c.heldOfNames(), c.State == Unknown, int64(sign))
+		t.nameHolds.Count(c.accounts, c.heldOfNames(), !c.isAwaited(), int64(sign))
 	}
 }
 
@@ -228,7 +236,7 @@ func (t *callTable) countDetails(c *call, sign int) {
 // othersAwaited counts the reserved and started calls on a call's target, apart from that call.
 func (t *callTable) othersAwaited(c *call) int64 {
 	own := t.open[c.ID]
-	return t.awaited[c.details.Target] - base.Bit(own != nil && own.State != Unknown)
+	return t.awaited[c.details.Target] - base.Bit(own != nil && own.isAwaited())
 }
 
 // cloneToEnd is like clone, for a call that is about to end. The copy is valid only until the next one is made.
@@ -247,7 +255,7 @@ func (t *callTable) extendGatewayLeases(lastEntry, now Instant, index uint64) {
 		return
 	}
 	for _, c := range t.byDue.appendDueBefore(nil, 0, now.Add(outageGrace)) {
-		if c.Gateway && c.State == Started {
+		if c.Gateway && c.State == Started && c.Job == nil {
 			next := *c
 			next.Index = index
 			next.renew(max(c.RenewedAt, now.Add(min(0, outageGrace-c.TTL))))

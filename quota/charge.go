@@ -36,11 +36,10 @@ func (l *Ledger) Cost(id string, report *Report) (cost Money, priced bool) {
 // quoteSettle prices a report by the catalog. Only the leader calls it.
 func (c *call) quoteSettle(prices *catalog.Catalog, report *Report) *Quote {
 	q, d := &Quote{InputKnown: c.KnownInput != nil}, c.details
-	if d.Source == nil { // The call was granted in format 1.
+	if d.Source == nil || report != nil && report.Results != nil { // It is of format 1, or has been priced already.
 		return q
 	}
-	target := catalog.Target{Provider: d.Provider, BaseURL: d.Source.BaseURL, Model: d.Model, Terms: d.Source.Terms}
-	r, sheet := cmp.Or(report, noReport), prices.Sheet(target, c.GrantedAt.Time())
+	r, sheet := cmp.Or(report, noReport), c.sheet(prices)
 	details, isMeasured := c.detailsIn(r), c.Gateway && r.Reply != nil && r.Failure == ""
 	if d.Price != nil && !d.Price.BillsTokens() && !sheet.LacksTokenRates && len(details.Items) == 0 && !isMeasured {
 		return q // The call costs only fees. Unless somebody has counted them, those that it held stand.
@@ -55,6 +54,13 @@ func (c *call) quoteSettle(prices *catalog.Catalog, report *Report) *Quote {
 		q.Bill = &bill
 	}
 	return q
+}
+
+// sheet returns the prices under which a call was granted, which must have been in format 2.
+func (c *call) sheet(prices *catalog.Catalog) *catalog.Sheet {
+	d := c.details
+	target := catalog.Target{Provider: d.Provider, BaseURL: d.Source.BaseURL, Model: d.Model, Terms: d.Source.Terms}
+	return prices.Sheet(target, c.GrantedAt.Time())
 }
 
 // detailsIn returns what a report says about the bill. A server of one's own may state a cost of 0 for every call, so
@@ -74,6 +80,10 @@ func (c *call) detailsIn(r *Report) (details billing.Details) {
 // charge returns a call's usage and its cost. The report is nil if the ledger settles the call by itself, and quote is
 // nil if the leader has not priced it. inputKnown says that the provider itself counted the input.
 func (c *call) charge(report *Report, quote *Quote) (used *Usage, inputKnown bool) {
+	used, inputKnown = c.chargeJob(report)
+	if used != nil {
+		return used, inputKnown
+	}
 	used, inputKnown = c.usageOf(report)
 	r := cmp.Or(report, &Report{OutputUnseen: true})
 	details, price := c.detailsIn(r), c.details.Price

@@ -16,10 +16,14 @@ func (c *call) forNames() *named.Call {
 // heldOfNames returns what an open call holds of each of its accounts.
 func (c *call) heldOfNames() named.Amounts {
 	held := heldFor(c.Estimate, c.ceiling(), c.isGatewayRetry())
-	switch c.State {
-	case Reserved:
+	switch {
+	case c.isBatch():
+		held = named.Amounts{Spend: held.Spend}
+	case c.Job != nil && c.HoldsOnlyMoney:
+		held = named.Amounts{Spend: held.Spend, Tokens: held.Tokens}
+	case c.State == Reserved:
 		held.Slots = base.Bit(!c.SlotsAtStart)
-	case Started:
+	case c.State == Started:
 		held.Requests = 0
 	default: // The call may stay unknown for a day, which is no reason to stop its name's rates for that long.
 		held.Requests, held.Input, held.Output = 0, 0, 0
@@ -33,7 +37,8 @@ func (c *call) isGatewayRetry() bool { return c.Gateway && c.Retry && c.Takeover
 // beginInNames enters a granted or started call in the rows of its names. A request counts from its start.
 func (l *Ledger) beginInNames(c *call, bound Labels) {
 	if len(c.accounts) > 0 {
-		call, request := c.forNames(), named.Amounts{Requests: base.Bit(c.isCharged() && !c.isGatewayRetry())}
+		call := c.forNames()
+		request := named.Amounts{Requests: base.Bit(c.isCharged() && !c.isGatewayRetry() && !c.isBatch())}
 		call.Bound = bound
 		l.names.Charge(call, c.accounts, &named.Charge{Shared: request, Reported: request}, l.now)
 	}
@@ -41,6 +46,10 @@ func (l *Ledger) beginInNames(c *call, bound Labels) {
 
 // settleInNames charges a call's usage to its names. c must still have the state that it had before the settle.
 func (l *Ledger) settleInNames(c *call, charge named.Charge) {
+	if c.isBatch() {
+		charge.Shared = named.Amounts{Spend: charge.Shared.Spend}
+		charge.Reported = charge.Shared
+	}
 	if !l.policy.Config.TrackSpend {
 		l.leaveFormat1Run(c, &charge.Shared)
 		return

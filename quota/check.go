@@ -42,6 +42,8 @@ type principal struct {
 	reporter string
 	// calibrates says that the call's estimate is corrected by its agent's measured error.
 	calibrates bool
+	// isBatch says that the call takes only money, since its provider limits batches apart from live calls.
+	isBatch bool
 	// mayWait is how much longer the call can queue.
 	mayWait Millis
 
@@ -63,6 +65,9 @@ func (c *checker) principalOf(op *Op) (who principal, refusal *Refusal) {
 		agent:  agent, reporter: op.reporter(), calibrates: agent.Calibrate || r.Gateway != nil,
 		sender: health.Sender{Request: r.Hash, Shape: r.gateway().Shape, Agent: r.Agent, Key: op.Key}, mayWait: op.MayWait,
 	}
+	if r.isBatch() {
+		who.isBatch, who.calibrates = true, false
+	}
 	if op.Key != "" && strings.HasSuffix(op.Owner, "*") {
 		// A key for a pattern can make up any number of agents. Without profiles, each would get an allowance.
 		who.Profile = agent.ShareName(op.Owner)
@@ -75,6 +80,9 @@ func (c *checker) principalOf(op *Op) (who principal, refusal *Refusal) {
 	}
 	return who, nil
 }
+
+// takes reports whether the limits on a resource apply to the call.
+func (p *principal) takes(what Resource) bool { return what == Spend || !p.isBatch }
 
 func (c *checker) principalOfCall(granted *call) principal {
 	caller := limits.Caller{Profile: granted.Profile, Priority: granted.Priority, Key: granted.Key}
@@ -134,7 +142,10 @@ func (o *option) grant(who *principal) grant {
 // checkOption fills in o.claims from o.quote, and sets o.worst to the worst verdict of any breaker, limit or budget.
 func (c *checker) checkOption(r *Request, who *principal, o *option) {
 	o.worst = shortfall{}
-	breakers := c.health.BreakersFor(o.Target, cmp.Or(o.quote.Model, o.Model), who.sender, c.view.At)
+	var breakers []*health.Breaker
+	if !who.isBatch {
+		breakers = c.health.BreakersFor(o.Target, cmp.Or(o.quote.Model, o.Model), who.sender, c.view.At)
+	}
 	o.IsProbe = slices.ContainsFunc(breakers, (*health.Breaker).NeedsProbe)
 	o.breakers = nil
 	for _, b := range breakers {
@@ -178,6 +189,9 @@ func (c *checker) checkLimits(who *principal, o *option) {
 	rest := o.quote.Claims
 	o.claims = make([]limits.Claim, 0, len(rest))
 	for m := range compiled.EachLimit(o.pools) {
+		if !who.takes(m.Resource) {
+			continue
+		}
 		var quoted []QuotedClaim
 		quoted, rest = splitClaims(rest, m)
 		first := len(o.claims)

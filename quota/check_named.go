@@ -113,12 +113,12 @@ func (l nameLimit) pool() string { return NamePool(l.Label, l.Name) }
 // NamePool returns the name that the limits of a label's name go by, in the place of a pool's name.
 func NamePool(label, name string) string { return label + ":" + name }
 
-// nameLimits yields each limit of each of the principal's budgets.
+// nameLimits yields each limit of each of the principal's budgets that applies to its call.
 func (p *principal) nameLimits(yield func(nameLimit) bool) {
 	for i := range p.budgets {
 		s := &p.budgets[i]
 		for j := range s.Balances {
-			if !yield(nameLimit{s, &s.Balances[j]}) {
+			if p.takes(s.Balances[j].Kind.Resource()) && !yield(nameLimit{s, &s.Balances[j]}) {
 				return
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/quorate/quorate/internal/keyshare"
 	"github.com/quorate/quorate/quota/internal/base"
 	"github.com/quorate/quorate/quota/internal/limits"
+	"github.com/quorate/quorate/quota/internal/objects"
 	"github.com/quorate/quorate/quota/internal/routing/hints"
 	"github.com/quorate/quorate/quota/internal/usage"
 )
@@ -16,6 +17,7 @@ import (
 type decider struct {
 	calls   *callTable
 	history *usage.History
+	objects *objects.Table
 	router  router
 }
 
@@ -34,7 +36,7 @@ func (l *Ledger) decider(at Instant, pending *Pending) decider {
 	if r.quoting {
 		r.prices, r.checker.abandoned = l.Catalog(), &l.calls.abandoned
 	}
-	return decider{calls: l.calls, history: l.history, router: r}
+	return decider{calls: l.calls, history: l.history, objects: l.objects, router: r}
 }
 
 // decision is what the decider has concluded about one operation. Ledger.execute carries it out.
@@ -120,7 +122,7 @@ func (d *decider) decide(op *Op) (dec decision) {
 		dec.effect, dec.refusal = decideSettle(c, givesUp)
 	}
 	if c != nil && dec.effect != noEffect {
-		dec.refusal = protectGatewayCall(c, op)
+		dec.refusal = cmp.Or(protectGatewayCall(c, op), checkJobStep(c, op, dec.effect))
 	}
 	if dec.refusal != nil {
 		dec.effect = noEffect
@@ -171,6 +173,9 @@ func (d *decider) decideTogether(ops []Op, idle bool) ([]decision, *Refusal) {
 			return nil, dec.refusal
 		}
 		if dec.effect == granting {
+			if refusal := checkDistinctModels(decisions[:i+1]); refusal != nil {
+				return nil, refusal
+			}
 			granted++
 			inBatch.router.placed[hints.Name{Owner: r.Agent, Name: r.Session}] = dec.target()
 			dec.eachAmount(check.policy.Limits, taken.add)
@@ -189,6 +194,11 @@ func (d *decider) decideReserve(op *Op, earlier int) (dec decision) {
 		dec.call, dec.refusal = known, checkRepeat(known, op)
 		return dec
 	}
+	if op.NeedsVersion2() && !d.router.checker.policy.Config.TrackSpend {
+		dec.refusal = NeedsVersion2()
+		dec.refusal.ID = op.ID
+		return dec
+	}
 	// The leader routes a reserve and logs its quote, which every node then only checks. Format 1 has no quotes.
 	if op.Quote != nil {
 		dec.refusal = d.router.followQuote(op, &dec.grant)
@@ -198,7 +208,7 @@ func (d *decider) decideReserve(op *Op, earlier int) (dec decision) {
 	if dec.refusal == nil {
 		newCalls := earlier + 1 // Each takes a place among the open calls, and one among the ids.
 		dec.refusal = cmp.Or(d.checkCapacity(op, newCalls, newCalls), d.checkHistoryRoom(op),
-			d.router.checker.checkNameCapacity(&dec.grant.who, earlier))
+			d.router.checker.checkNameCapacity(&dec.grant.who, earlier), d.checkJobRoom(op, earlier))
 	}
 	if dec.refusal != nil {
 		dec.refusal.ID = op.ID
@@ -277,6 +287,9 @@ func protectGatewayCall(c *call, op *Op) *Refusal {
 	switch {
 	case !c.Gateway || op.FromGateway:
 		return nil
+	case c.Job != nil && (op.Key != "" || op.Verb == Extend || c.State == Started):
+		return refuse(Forbidden, c.ID, "the reservation %q is that of a %s, which Quorate settles from its results; "+
+			"to end it, cancel the %[2]s. An admin may settle it only once it is unknown", c.ID, c.Job.Kind)
 	case op.Key != "" || op.Verb == Extend:
 		return refuse(Forbidden, c.ID,
 			"the gateway is proxying the call %q, and settles it by itself; to end it, close its connection", c.ID)

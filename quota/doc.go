@@ -6,8 +6,8 @@
 //  1. Make a Ledger with New or Restore.
 //  2. For each log entry call Advance once, with the entry's index, its time, and a Calendar for every time zone of the
 //     policy in which an hour has ended.
-//  3. Apply the entry's contents with Apply, SetPolicy, SetAllowances, Pause, Resume, Adjust, SetBudget, Credit or
-//     RaiseVersion.
+//  3. Apply the entry's contents with Apply, SetPolicy, SetAllowances, Pause, Resume, Adjust, SetBudget, Credit,
+//     ChangeObjects or RaiseVersion.
 //  4. Make sure that an entry comes by NextDue, so that what has expired is returned.
 //
 // Those methods, AssumeLostGrants, Budgets, Snapshot and UsageSnapshot need the ledger to themselves. The other
@@ -24,6 +24,8 @@
 // the call (lifecycle.go). If the quote has gone stale, Apply answers Requote and changes nothing. A settle is quoted
 // too, with its bill (charge.go).
 //
+// A batch or a background response is a job, whose money stays held until its results are read (job.go).
+//
 // # Packages
 //
 // This package holds the life cycle of a reservation, the admission check, quoting and snapshots. The state that those
@@ -36,6 +38,7 @@
 //   - compiled: the policy, indexed for lookups
 //   - limits: holds and charges, shares, allowances, and what rate-limit headers say
 //   - usage, ids, meter: the usage table, the ids of ended calls, and buckets, windows and calendars
+//   - objects: who owns what providers store, and on which account
 //   - config: the resolved policy, and how its limits count a call
 //   - base, varint: units, kinds and token counts, and a row encoding
 package quota

@@ -281,6 +281,9 @@ func (dec *decision) nameAmounts(yield func(amountsOfName) bool) {
 	case granting:
 		held = heldFor(g.quote.Estimate, g.quote.Ceiling, g.who.isGatewayRetry)
 		held.Slots = base.Bit(!g.slotsLater)
+		if g.who.isBatch {
+			held = named.Amounts{Spend: held.Spend}
+		}
 		for i := range g.who.budgets {
 			if !yield(amountsOfName{g.who.budgets[i].Account, held}) {
 				return

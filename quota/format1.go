@@ -30,6 +30,10 @@ import (
 func (b Batch) AsFormat1() Batch {
 	ops := slices.Clone(b.Ops)
 	for i, op := range b.Ops {
+		if op.NeedsVersion2() {
+			ops[i] = Op{ID: op.ID} // Without a verb it is refused, and so never granted without its restriction.
+			continue
+		}
 		ops[i] = Op{
 			Verb: op.Verb, ID: op.ID, Report: op.Report.asFormat1(), TTL: op.TTL, Owner: op.Owner,
 			AffinityKeys: op.AffinityKeys, Behind: op.Behind, Waited: op.Waited, MayWait: op.MayWait,
@@ -63,7 +67,7 @@ func (r Request) AsFormat1() Request {
 	}
 	if r.Gateway != nil {
 		old.Gateway = new(*r.Gateway.withoutTranslations())
-		old.Gateway.Shape, old.Gateway.FollowsModel = 0, false
+		old.Gateway.Shape, old.Gateway.FollowsModel, old.Gateway.Account = 0, false, ""
 	}
 	return old
 }

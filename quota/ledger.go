@@ -10,6 +10,7 @@ import (
 	"github.com/quorate/quorate/quota/internal/compiled"
 	"github.com/quorate/quorate/quota/internal/health"
 	"github.com/quorate/quorate/quota/internal/named"
+	"github.com/quorate/quorate/quota/internal/objects"
 	"github.com/quorate/quorate/quota/internal/routing"
 	"github.com/quorate/quorate/quota/internal/usage"
 )
@@ -47,8 +48,11 @@ type Ledger struct {
 	hints   *routing.Hints
 	budgets *budgets.Tracker
 	names   *named.Table
+	objects *objects.Table
 	history *usage.History
 	usage   *usage.Format1Table // empty once the history has begun
+
+	lostJobs []LostJob
 
 	catalog func() *catalog.Catalog // nil for the built-in one
 	events  Events
@@ -83,7 +87,7 @@ func (e *Events) notify(n Notice) { e.Notices = append(e.Notices, n) }
 func New() *Ledger {
 	l := &Ledger{
 		version: FirstVersion, policy: compiled.Compile(Policy{}), pauses: pauses{reviewAt: base.EndOfTime},
-		calls: newCallTable(), hints: routing.New(), budgets: budgets.New(),
+		calls: newCallTable(), hints: routing.New(), budgets: budgets.New(), objects: objects.New(),
 		history: usage.NewHistory(), usage: usage.NewFormat1Table(usage.Format1Rows),
 	}
 	l.names = named.New(l.calls.nameHolds)
@@ -169,6 +173,7 @@ func (l *Ledger) Advance(index uint64, now Instant, calendars []Calendar) {
 	l.budgets.Age(l.policy, before, l.now)
 	l.usage.Age(l.now)
 	l.hints.Forget(l.now)
+	l.objects.Expire(l.now)
 }
 
 // review ends the pauses, provider waits and lowered limits that have expired.

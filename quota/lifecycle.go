@@ -37,14 +37,18 @@ func (l *Ledger) execute(dec *decision) Result {
 		l.beginInNames(c, "")
 		c = l.store(c)
 	case extending:
-		c = l.extend(c.clone(), op)
+		if c.Job != nil {
+			c = l.bindJob(c, op)
+		} else {
+			c = l.extend(c.clone(), op)
+		}
 	case settling:
 		c = l.settleAndLearn(c, op)
 		transition.Settled = true
 	case amending:
 		c = l.amend(c, op)
 	case releasing:
-		if op.Report != nil && op.Report.Failure == Unreachable {
+		if op.Report != nil && op.Report.Failure == Unreachable && !c.isBatch() {
 			l.health.Learn(new(l.calls.outcomeOf(c, op, new(Usage))))
 		}
 		c = l.release(c, Released)
@@ -58,6 +62,9 @@ func (l *Ledger) execute(dec *decision) Result {
 	}
 	if len(op.AffinityKeys) > 0 && c.details != nil {
 		l.hints.Sessions.SetOrigin(op.AffinityKeys, c.asOrigin(), c.Key, l.now)
+	}
+	if op.Object != nil {
+		l.recordObject(c, op.Object)
 	}
 	transition.Key = c.Key
 	transition.Charged, transition.Counted = c.isCharged(), c.countedInput()
@@ -96,7 +103,11 @@ func (l *Ledger) store(c *call) *call {
 func (l *Ledger) grant(op *Op, g *grant) *call {
 	r, target := op.Request, g.candidate.Target
 	c := newCall(op, g, l.calls.detailsOf(g, op.Quote != nil), l.now)
-	c.Serial, c.Previous = l.health.Grant(target, g.breakers, c.ID, c.Key)
+	if c.isBatch() {
+		c.Serial = l.health.NextSerial()
+	} else {
+		c.Serial, c.Previous = l.health.Grant(target, g.breakers, c.ID, c.Key)
+	}
 	if op.Quote != nil && op.Quote.Conversation != 0 {
 		l.hints.Sessions.Homes.Put(op.Quote.Conversation, target.Name, c.Key, l.now)
 	}
@@ -118,7 +129,7 @@ func (l *Ledger) grant(op *Op, g *grant) *call {
 
 // start turns a call's holds into charges, and returns c. It changes c, so pass a new call or a clone.
 func (c *call) start(all *limits.Set, now Instant) *call {
-	all.Start(c.Claims, now)
+	c.startClaims(all, c.Claims, now)
 	c.State = Started
 	c.SentAt = now
 	c.renew(now)
@@ -184,13 +195,12 @@ func (l *Ledger) timeOut(c *call) *call {
 	if c.State == Reserved {
 		return l.release(c, Expired)
 	}
+	if c.Job != nil {
+		return l.timeOutJob(c)
+	}
 	givenUp := c.givenUpAt()
 	if l.now >= givenUp {
-		used, inputKnown := c.charge(nil, nil)
-		used.Assumed = true
-		settled := l.settle(c, used, inputKnown, new(Op))
-		l.events.notify(Notice{Assumed: settled.reservation()})
-		return settled
+		return l.giveUp(c)
 	}
 
 	// The provider may have billed the call, so no token or money returns. Its slots do, once it is presumed over.
@@ -203,4 +213,13 @@ func (l *Ledger) timeOut(c *call) *call {
 		c.Due = c.presumedOver()
 	}
 	return l.store(c)
+}
+
+// giveUp settles a call that has stayed unknown.
+func (l *Ledger) giveUp(c *call) *call {
+	used, inputKnown := c.charge(nil, nil)
+	used.Assumed = true
+	settled := l.settle(c, used, inputKnown, new(Op))
+	l.events.notify(Notice{Assumed: settled.reservation()})
+	return settled
 }

@@ -86,6 +86,29 @@ type Op struct {
 	// Bound holds the labels of the caller's key or token. A reserve carries them, whatever labels it states, and any
 	// other step is confined to the calls that carry them.
 	Bound Labels `codec:"16" msgpack:"-"`
+	// Object goes with the gateway's Extend or Settle, and is what the provider has stored for the call. It binds a job.
+	Object *Object `codec:"17" msgpack:"-"`
+}
+
+// NeedsVersion2 reports whether the operation would allow too much, or charge wrongly, without what format 1 lacks.
+func (op Op) NeedsVersion2() bool {
+	return op.isOfJob() || op.Request != nil && op.Request.gateway().Account != ""
+}
+
+func (op *Op) isOfJob() bool {
+	return op.Request != nil && op.Request.Job != nil || op.Report != nil && op.Report.Results != nil
+}
+
+// checkObject refuses an object that is out of range, and what only the gateway may send.
+func (op *Op) checkObject() error {
+	switch {
+	case !op.FromGateway && (op.Object != nil || op.isOfJob()):
+		return errors.New("only the gateway handles stored objects, batches and background responses")
+	case op.Object != nil:
+		return op.Object.Check()
+	default:
+		return nil
+	}
 }
 
 // reporter returns the agent key that reported the operation's usage. It is empty for the gateway or an admin.
@@ -121,6 +144,8 @@ type Report struct {
 	Details *billing.Details `codec:"8" msgpack:"-"`
 	// OutputUnseen says that the provider may have written more than OutputTokens, up to all that it was allowed.
 	OutputUnseen bool `codec:"9" msgpack:"-"`
+	// Results is the bill of a job, which a JobMeter has worked out. The counts are then the sums of its requests'.
+	Results *Results `codec:"10" msgpack:"-"`
 }
 
 // Check refuses an operation that no ledger could accept in any state. A handler calls it so that such an operation
@@ -129,7 +154,7 @@ func (op Op) Check() *Refusal {
 	if err := checkID(op.ID); err != nil {
 		return refuse(Invalid, "", "%v", err)
 	}
-	if err := cmp.Or(op.checkFields(), op.Bound.Check(MaxLabels)); err != nil {
+	if err := cmp.Or(op.checkFields(), op.checkObject(), op.Bound.Check(MaxLabels)); err != nil {
 		return refuse(Invalid, op.ID, "%v", err)
 	}
 	return nil
@@ -157,7 +182,7 @@ func (op *Op) checkFields() error {
 		op.Report != nil && op.Verb != Settle ||
 		op.Takeover != nil && op.Verb != Start ||
 		(op.TTL != 0 || op.Input != nil || op.Began) && op.Verb != Extend ||
-		len(op.AffinityKeys) > 0 && op.Verb != Extend && op.Verb != Settle
+		(len(op.AffinityKeys) > 0 || op.Object != nil) && op.Verb != Extend && op.Verb != Settle
 	hasBadTakeover := op.Takeover != nil && (op.Takeover.Token == 0 || !base.Within(MaxLease, op.Takeover.Lease))
 	switch {
 	case op.Verb < Reserve || op.Verb > Release:
@@ -217,6 +242,8 @@ func (r *Report) check() error {
 	case !r.Details.Valid():
 		return fmt.Errorf("usd, model, service_tier or items is out of range; a settle may have %d items, "+
 			"whose names are at most %d printable ASCII characters", billing.MaxItems, billing.MaxNameBytes)
+	case !r.Results.valid() || r.Results != nil && r.Failure != "":
+		return errors.New("the results of the job are out of range")
 	case r.Reply != nil && !isValidReply(r.Reply):
 		return errors.New("the reading of the response is out of range")
 	}

@@ -51,6 +51,8 @@ type Filter struct {
 	Agent, Pool, Run string
 	// Labels are pairs that a call must all have.
 	Labels Labels
+	// Jobs selects only the reservations of batches and background responses.
+	Jobs bool
 	// Viewer is who asks.
 	Viewer Viewer
 }
@@ -59,7 +61,7 @@ func (f Filter) selects(c *call) bool {
 	return (len(f.States) == 0 || slices.Contains(f.States, c.State)) &&
 		(f.Agent == "" || Matches(f.Agent, c.Agent)) &&
 		(f.Viewer.Agent == "" || c.details != nil && c.belongsTo(f.Viewer)) &&
-		(f.Run == "" || f.Run == c.Run) && c.Labels.Includes(f.Labels) &&
+		(f.Run == "" || f.Run == c.Run) && c.Labels.Includes(f.Labels) && (!f.Jobs || c.Job != nil) &&
 		(f.Pool == "" || c.details != nil && slices.Contains(c.details.Pools, f.Pool))
 }
 

@@ -132,11 +132,14 @@ func (rt *router) quoteTarget(r *Request, who *principal, sel *selection, o *opt
 	if o.IsTranslated {
 		o.quote.TranslatedInput = valueOr(r.InputTokens, 0)
 	}
-	if rt.quoting {
+	switch {
+	case rt.quoting && who.isBatch:
+		rt.quoteBatchMoney(r, who, o)
+	case rt.quoting:
 		o.quote.Estimate = rt.predict(r, who, sel, o, e)
 		o.quote.Cache = o.Cache.Plan
 		rt.quoteMoney(r, who, o, !o.keepsOutput)
-	} else {
+	default:
 		rt.quoteMoneyAsFormat1(r, who, o)
 	}
 	o.Rates, e = o.quote.Price, o.quote.Estimate
@@ -153,6 +156,7 @@ func (rt *router) quoteTarget(r *Request, who *principal, sel *selection, o *opt
 func (o *option) quoteLimit(m *limits.Limit, who *principal, clamp bool) {
 	q, rules := &o.quote, &m.Pool.Rules
 	switch {
+	case !who.takes(m.Resource):
 	case m.Resource == Spend && q.Price.Free(): // A free call takes no money, and so passes even a spent budget.
 	case o.Cache.LowersClaims && m.FreesCacheReads():
 		countsOutput := m.Resource == Tokens && !rules.InputOnly
@@ -337,6 +341,9 @@ func quotedOption(policy *compiled.Policy, q *TargetQuote, who *principal) (o op
 	o.quote = *q
 	rest := q.Claims
 	for m := range compiled.EachLimit(o.pools) {
+		if !who.takes(m.Resource) {
+			continue
+		}
 		var own []QuotedClaim
 		own, rest = splitClaims(rest, m)
 		isFree := m.Resource == Spend && q.Price.Free()

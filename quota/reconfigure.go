@@ -111,7 +111,7 @@ func (c *call) claimNewLimits(policy *compiled.Policy, now Instant) {
 	}
 	policy.Limits.Hold(added, c.Profile, now)
 	if c.State != Reserved {
-		policy.Limits.Start(added, now)
+		c.startClaims(policy.Limits, added, now)
 	}
 	if now >= c.presumedOver() {
 		policy.Limits.Finish(added, now)
@@ -141,7 +141,7 @@ func (c *call) missingClaims(policy *compiled.Policy, isFree bool) (claims []lim
 			var missing []Resource
 			isBudget := counter.Resource == Spend
 			switch {
-			case has(counter.Resource), isCarried && !isBudget, isBudget && isFree:
+			case has(counter.Resource), (isCarried || c.isBatch()) && !isBudget, isBudget && isFree:
 			case !has(InputTokens):
 				missing = pool.Rules.Claimed(counter.Resource)
 			case !has(OutputTokens) && !pool.Rules.InputOnly: // The pool's rules have begun to count output.

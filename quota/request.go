@@ -59,6 +59,8 @@ type Request struct {
 	Labels Labels `codec:"23" msgpack:"-"`
 	// Hash is a hash of the request's content, or 0. A circuit breaker recognises a resent request by it.
 	Hash uint64 `codec:"25,fixed" msgpack:"-"`
+	// Job is set for a batch or a background response. Only the gateway may set it.
+	Job *JobRequest `codec:"26" msgpack:"-"`
 }
 
 // GatewayRequest is what the gateway adds to a reserve. The estimate of such a reserve is always calibrated.
@@ -80,6 +82,8 @@ type GatewayRequest struct {
 	// FollowsModel says that Follows names signatures of a model's thinking, which do not belong to one account. The call
 	// then keeps to the targets of that model, if its route has any.
 	FollowsModel bool `codec:"8" msgpack:"-"`
+	// Account, if set, keeps the call to the targets on one account, because it names an object that is stored there.
+	Account Account `codec:"10" msgpack:"-"`
 }
 
 var noGateway = new(GatewayRequest)
@@ -120,6 +124,9 @@ func (r *Request) fingerprint() uint64 {
 	}
 	if r.Labels != "" {
 		buf = varint.AppendText(append(buf, 'l'), string(r.Labels))
+	}
+	if r.Job != nil {
+		buf = varint.AppendText(append(buf, 'j'), string(r.Job.Kind), r.Job.ID)
 	}
 	return xxhash.Sum64(buf)
 }
@@ -168,6 +175,7 @@ func (r *Request) check() error {
 		checkRange("max_tier", r.MaxTier, maxTierOrAttempt),
 		checkRange("attempt", r.Attempt, maxTierOrAttempt),
 		r.checkCachedInput(), checkPrompt(r.Prompt), r.Labels.Check(MaxLabels), r.gateway().checkTranslations(),
+		r.Job.check(r), checkName("account", string(r.gateway().Account)),
 	)
 	if err == nil && e.MaxOutputTokens < e.OutputTokens {
 		return fmt.Errorf("max_output_tokens (%d) is below output_tokens (%d); "+

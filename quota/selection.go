@@ -67,7 +67,8 @@ func (rt *router) selectTargets(r *Request, who *principal) (sel selection, refu
 	if rt.quoting {
 		sel.home = rt.home(route, r, rt.pending)
 	}
-	if origin := policy.FindTarget(rt.origin(r).Target); origin != nil {
+	origin := policy.FindTarget(rt.origin(r).Target)
+	if origin != nil && sel.gateway.allows(origin) {
 		sel.follow(origin)
 	}
 	isRuledOut := func(c compiled.Candidate) bool { return rt.rulesOut(&sel, c) != "" }
@@ -134,7 +135,7 @@ func (rt *router) rulesOut(sel *selection, c compiled.Candidate) Reason {
 		return OtherRegion
 	case sel.maxTier > 0 && c.Tier > sel.maxTier:
 		return AboveMaxTier
-	case !rt.keepsPin(sel, c.Target) || slices.Contains(sel.gateway.Exclude, c.Name):
+	case !rt.keepsPin(sel, c.Target) || !sel.gateway.allows(c.Target) || slices.Contains(sel.gateway.Exclude, c.Name):
 		return NotPinned
 	case rt.checker.pauses.onTarget(c.Target) != nil:
 		return OnPause
@@ -166,6 +167,9 @@ func (rt *router) explainEmptySelection(sel *selection, name string, session rou
 	case !anyHasModel:
 		return refuse(NotFound, "", "%q has no target that serves the model %q; leave model out, "+
 			"or list it under a target's match", name, sel.model)
+	case sel.origin == nil && sel.gateway.Account != "":
+		return refuse(NotFound, "", "%q has no target, within the call's region and max_tier, on the account that must "+
+			"take the call; a file, batch, conversation or stored response stays on one account", name)
 	case sel.origin != nil:
 		return mustStayOn(sel.origin.Name, name)
 	case sel.pinned:

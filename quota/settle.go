@@ -59,6 +59,9 @@ func (r *Report) usage(e Estimate) *Usage {
 func (l *Ledger) settleAndLearn(c *call, op *Op) *call {
 	report := cmp.Or(op.Report, noReport)
 	used, inputKnown := c.charge(report, op.Quote)
+	if c.isBatch() || c.Job != nil && c.Job.ObjectID != "" { // What a poller finds says nothing about the provider now.
+		return l.settle(c, used, inputKnown, op)
+	}
 
 	isPredicted := func(claim limits.Claim) bool { return claim.Predicted }
 	switch {
@@ -146,6 +149,11 @@ func (l *Ledger) settle(c *call, used *Usage, inputKnown bool, op *Op) *call {
 
 	totals := usage.TotalsOf(used)
 	totals.Unpriced = base.Bit(!c.isPriced(used) || used.Bill.LacksRate())
+	if c.Job != nil {
+		totals.Calls = c.requestsIn(op.Report)
+		totals.Failed, totals.Assumed = totals.Failed*totals.Calls, totals.Assumed*totals.Calls
+		totals.Unpriced *= totals.Calls
+	}
 	var items []billing.Item
 	if l.version > FirstVersion {
 		items = used.AppendItems(make([]billing.Item, 0, 6), c.details.Price)
@@ -153,6 +161,9 @@ func (l *Ledger) settle(c *call, used *Usage, inputKnown bool, op *Op) *call {
 	l.recordUsage(c, op.Quote, totals, items)
 	c.State, c.usage = Settled, used
 	c.provisional = c.Gateway && !op.FromGateway
+	if c.Job != nil && used.Assumed {
+		l.noteLostJob(c)
+	}
 	return l.store(c)
 }
 

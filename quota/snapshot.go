@@ -18,6 +18,7 @@ import (
 	"github.com/quorate/quorate/quota/internal/ids"
 	"github.com/quorate/quorate/quota/internal/limits"
 	"github.com/quorate/quorate/quota/internal/named"
+	"github.com/quorate/quorate/quota/internal/objects"
 	"github.com/quorate/quorate/quota/internal/usage"
 )
 
@@ -45,6 +46,9 @@ type page struct {
 	NamesSum uint64 `codec:"15,fixed"`
 	// UsageHistory takes the place of Usage once the policy tracks spend.
 	UsageHistory *usage.Page `codec:"18"`
+	// Objects and ObjectsSum are like Names and NamesSum, for the table of stored objects.
+	Objects    []byte `codec:"19"`
+	ObjectsSum uint64 `codec:"20,fixed"`
 }
 
 var pageCodec = codec.For[page]()
@@ -63,6 +67,8 @@ type head struct {
 	AssumeLostGrants bool             `codec:"10" msgpack:"doubted,omitempty"`
 	Basis            basis            `codec:"11" msgpack:"-"`
 	Names            named.Head       `codec:"12" msgpack:"-"`
+	ObjectSerial     uint64           `codec:"13" msgpack:"-"`
+	LostJobs         []LostJob        `codec:"14" msgpack:"-"`
 
 	ModelBreakers []health.StoredModelBreaker `codec:"20" msgpack:"-"`
 	KeyBreakers   []health.StoredKeyBreaker   `codec:"21" msgpack:"-"`
@@ -95,6 +101,7 @@ type Snapshot struct {
 	history usage.Snapshot
 	budgets budgets.Snapshot
 	names   named.Snapshot
+	objects objects.Snapshot
 	hints   []iter.Seq[[]byte] // the encoded pages of each table
 }
 
@@ -120,6 +127,8 @@ func (l *Ledger) Snapshot() *Snapshot {
 	}
 	s.names = l.names.Snapshot()
 	s.head.Names = s.names.Head
+	s.objects = l.objects.Snapshot()
+	s.head.ObjectSerial, s.head.LostJobs = s.objects.Serial, l.lostJobs
 	for _, table := range l.hints.Tables {
 		s.hints = append(s.hints, table.Snapshot())
 	}
@@ -163,6 +172,11 @@ func (s *Snapshot) pages(sumsOnly bool) iter.Seq[[]byte] {
 			emit(page{NamesSum: s.names.Sum})
 		} else {
 			s.names.Pages(func(rows []byte) bool { return emit(page{Names: rows}) })
+		}
+		if sumsOnly && s.objects.Len > 0 {
+			emit(page{ObjectsSum: s.objects.Sum})
+		} else {
+			s.objects.Pages(func(rows []byte) bool { return emit(page{Objects: rows}) })
 		}
 		for i := range s.ended {
 			emit(page{Ended: &s.ended[i]})
@@ -265,6 +279,8 @@ func (r *restorer) addPage(data []byte) (err error) {
 		return l.budgets.LoadHistory(p.History)
 	case p.Names != nil:
 		return l.names.Load(p.Names)
+	case p.Objects != nil:
+		return l.objects.Load(p.Objects)
 	case p.Ended != nil:
 		return l.calls.ended.Load(*p.Ended, r.checkEnded)
 	default:
@@ -280,7 +296,8 @@ func (r *restorer) addHead(h *head) error {
 	l := r.ledger
 	l.version, l.basis = h.Version, h.Basis
 	l.index, l.now = h.Index, h.Now
-	l.assumeLostGrants = h.AssumeLostGrants
+	l.assumeLostGrants, l.lostJobs = h.AssumeLostGrants, h.LostJobs
+	l.objects.Restore(h.ObjectSerial)
 	l.policy = compiled.Compile(h.Policy)
 	l.pauses.set(h.Pauses)
 	l.health.Advance(h.Now)
@@ -290,7 +307,7 @@ func (r *restorer) addHead(h *head) error {
 		Models: h.ModelBreakers, Keys: h.KeyBreakers, Reporters: h.Reporters,
 	})
 	hasBadPause := slices.ContainsFunc(h.Pauses, func(p Pause) bool { return p.check() != nil })
-	if !validHealth || hasBadPause || !base.Within(base.EndOfTime, h.Now) {
+	if !validHealth || hasBadPause || len(h.LostJobs) > maxLostJobs || !base.Within(base.EndOfTime, h.Now) {
 		return errDamagedHead
 	}
 	return nil
@@ -321,7 +338,7 @@ func (r *restorer) addCalls(p *callPage) (err error) {
 			return errDamagedCall
 		}
 		for _, claim := range c.Claims {
-			if !l.policy.Limits.RestoreClaim(claim, c.State != Reserved) {
+			if !l.policy.Limits.RestoreClaim(claim, c.State != Reserved && !c.keepsHeld(claim)) {
 				return fmt.Errorf("a claim of the open call %q is damaged", c.ID)
 			}
 		}

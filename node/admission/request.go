@@ -73,7 +73,7 @@ func (r *Request) size() int {
 	switch admin := r.Command.Admin; {
 	case r.Command.Batch != nil:
 		return max(1, len(r.ops()))
-	case admin != nil && admin.IsSmall(), r.Command.Alerts != nil:
+	case admin != nil && admin.IsSmall(), r.Command.Alerts != nil, r.Command.Objects != nil:
 		return smallAdminWork
 	default:
 		return maxEntryWork

@@ -86,6 +86,8 @@ func (l *Leader) admit(sub *submission, v view) {
 	switch {
 	case refusal != nil:
 		sub.answer(fsm.Outcome{Now: v.Ledger.Now(), Refusal: refusal}, nil)
+	case sub.Command.Objects != nil && l.proposer.open.format == quota.FirstVersion:
+		sub.answer(fsm.Outcome{Now: v.Ledger.Now(), Refusal: quota.NeedsVersion2()}, nil)
 	case sub.Command.Batch == nil:
 		l.proposer.add(sub, sub.Command)
 	case !v.HasPolicy():

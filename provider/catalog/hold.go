@@ -18,6 +18,15 @@ type Hold struct {
 // Total returns the sum of the parts, up to [billing.MaxCost].
 func (h Hold) Total() billing.Money { return min(h.Input+h.Output+h.Other, billing.MaxCost) }
 
+// Plus returns the hold of two calls together.
+func (h Hold) Plus(other Hold) Hold {
+	add := func(a, b billing.Money) billing.Money { return min(a+b, billing.MaxCost) }
+	return Hold{
+		Input: add(h.Input, other.Input), Output: add(h.Output, other.Output), Other: add(h.Other, other.Other),
+		Missing: cmp.Or(h.Missing, other.Missing),
+	}
+}
+
 // Hold returns the most that a request can cost if it reads input tokens and writes output tokens, over all its
 // choices. It takes the dearest service that bounds.Service allows, and of the other fields uses Units, Items,
 // Steps and OpenEnded. Its total never falls as output rises.
@@ -25,6 +34,20 @@ func (s *Sheet) Hold(bounds *billing.Bounds, input, output int64) Hold {
 	if bounds == nil {
 		bounds = new(billing.Bounds)
 	}
+	return s.hold(bounds, input, output, false)
+}
+
+// HoldBatch returns the most that a group of a batch's requests can cost. Every token is held at the rates of the
+// longest request, in whole nano-dollars, because each request's bill is rounded up by itself.
+func (s *Sheet) HoldBatch(g *billing.Group) Hold {
+	longest := s.hold(&g.Bounds, g.Bounds.MostInput, g.MostOutput, true)
+	longest.Input = multiply(g.Input, multiply(1, longest.Input, max(1, g.Bounds.MostInput)), 1)
+	longest.Output = multiply(g.Output, multiply(1, longest.Output, max(1, g.MostOutput)), 1)
+	longest.Other = multiply(g.Requests, longest.Other, 1)
+	return longest
+}
+
+func (s *Sheet) hold(bounds *billing.Bounds, input, output int64, inBatch bool) Hold {
 	switch {
 	case s == nil:
 		return Hold{Missing: MissingTokens}
@@ -33,7 +56,7 @@ func (s *Sheet) Hold(bounds *billing.Bounds, input, output int64) Hold {
 	case s.terms.isFree:
 		return Hold{}
 	}
-	request := request{bounds, s, s, max(input, 0), max(output, 0)}
+	request := request{bounds, s, s, max(input, 0), max(output, 0), inBatch}
 	hold := request.hold()
 	for _, name := range s.own.model.reroutedTo {
 		request.answering = s.related(name, true)
@@ -51,6 +74,7 @@ type request struct {
 	*billing.Bounds
 	target, answering *Sheet
 	input, output     int64
+	inBatch           bool
 }
 
 func (r *request) units() *unitTable { return r.target.own.catalog.units }
@@ -99,7 +123,7 @@ func (r *request) sheetOf(model string) *Sheet {
 // ratesOf returns a model's highest rates. A reply may add its steps up, so the long-context rates go by the sum of all
 // that the call can read.
 func (r *request) ratesOf(s *Sheet) rates {
-	c := s.ceiling(r.Service)
+	c := s.ceiling(r.Service, r.inBatch && s == r.answering) // Another model may lack a batch price.
 	if len(c) == 1 {
 		return c[0].rates
 	}

@@ -47,7 +47,7 @@ type Sheet struct {
 	writtenFor offer
 
 	services memo[billing.Service, *serviceRates]
-	ceilings memo[billing.Service, card]
+	ceilings memo[ceilingKey, card]
 }
 
 type sheetKey struct {
@@ -56,6 +56,11 @@ type sheetKey struct {
 	// related names another model than the target's. It answered if isReply, and otherwise ran within the call.
 	related string
 	isReply bool
+}
+
+type ceilingKey struct {
+	asked   billing.Service
+	inBatch bool
 }
 
 type serviceRates struct {
@@ -121,6 +126,16 @@ func (s *Sheet) OtherModel(answering string) string {
 		return ""
 	}
 	return answering
+}
+
+// IsAnsweredBy reports whether the model that a reply names is the sheet's own, perhaps under a longer name.
+func (s *Sheet) IsAnsweredBy(answering string) bool {
+	if answering == s.key.Model || strings.HasPrefix(answering, s.key.Model+"-20") { // The rest is a date.
+		return true
+	}
+	c := s.own.catalog
+	return s.ListsModel && len(answering) <= maxModelBytes &&
+		c.find(s.seller, answering).model == c.find(s.seller, s.key.Model).model
 }
 
 // related returns the sheet of another model that took part in a call, or nil if nothing is known about it.
@@ -218,8 +233,8 @@ func (s *Sheet) card(service billing.Service, at slot) card {
 }
 
 // ceiling returns the highest rates that a request for a service can be billed at within the next day.
-func (s *Sheet) ceiling(asked billing.Service) card {
-	c, ok := s.ceilings.get(asked)
+func (s *Sheet) ceiling(asked billing.Service, inBatch bool) card {
+	c, ok := s.ceilings.get(ceilingKey{asked, inBatch})
 	if ok {
 		return c
 	}
@@ -229,6 +244,9 @@ func (s *Sheet) ceiling(asked billing.Service) card {
 	isFaster := asked.Tier != billing.StandardTier && (!isKnown || by > one)
 	if isOpen(asked.Tier) || isFaster { // A name that the catalog lacks may be a deployment of a model that it has.
 		tiers = append(tiers, s.seller.unaskedTiers...)
+	}
+	if inBatch { // A live request that only names this tier is not sure to get it.
+		tiers = []string{billing.BatchTier}
 	}
 	if s.ListsModel && asked.Region == "" {
 		regions = append(regions, s.seller.unaskedRegions...)
@@ -243,6 +261,6 @@ func (s *Sheet) ceiling(asked billing.Service) card {
 		}
 	}
 	c = dearest(cards)
-	s.ceilings.put(asked, c, maxServices)
+	s.ceilings.put(ceilingKey{asked, inBatch}, c, maxServices)
 	return c
 }

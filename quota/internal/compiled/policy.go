@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/quota/internal/base"
 	"github.com/quorate/quorate/quota/internal/config"
 	"github.com/quorate/quorate/quota/internal/limits"
+	"github.com/quorate/quorate/quota/internal/objects"
 )
 
 // Policy is a policy with its indexes, and the state of its limits.
@@ -42,6 +43,8 @@ type Target struct {
 	*config.Target
 	// Number is the target's position in the policy.
 	Number int
+	// Account is what AccountOf returns for the target.
+	Account objects.Account
 	// PriceTerms are the target's Terms or, in a policy of format 1, those that its Price stands for. They may be nil.
 	PriceTerms *billing.Terms
 	// AllPools lists the target's pools and their ancestors, each once.
@@ -122,7 +125,7 @@ func Compile(policy config.Policy) *Policy {
 
 func (p *Policy) addTarget(stated *config.Target) {
 	t := &Target{Target: stated, Number: len(p.Targets), AllPools: p.withAncestors(stated.Pools)}
-	t.PriceTerms = cmp.Or(stated.Terms, stated.Price.Terms())
+	t.PriceTerms, t.Account = cmp.Or(stated.Terms, stated.Price.Terms()), AccountOf(stated)
 	isQuota := func(m *limits.Limit) bool { return m.Resource != base.Spend }
 	for _, name := range stated.Pools {
 		pool := p.Limits.Pool(name)

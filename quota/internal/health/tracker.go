@@ -281,6 +281,12 @@ func (t *Tracker) Grant(target *compiled.Target, counting []*Breaker, id, key st
 	return t.grants, previous
 }
 
+// NextSerial numbers a grant that says nothing about its target's health, and so must not break a streak of failures.
+func (t *Tracker) NextSerial() uint64 {
+	t.grants++
+	return t.grants
+}
+
 // Lift closes the breakers of a target as a successful probe would, and returns the causes of those that were open.
 func (t *Tracker) Lift(target *compiled.Target) (causes []Cause) {
 	for _, b := range t.breakers.withAllModels(t.breakers.targets[target.Number]) {

@@ -2,8 +2,8 @@
 // scores the targets that have room.
 //
 // Sessions remembers where conversations went, Calibrations how wrong each agent's estimates are, and Caches which
-// prompts each target has cached. All of it is hints: losing a row costs a worse choice and nothing else. The ledger
-// must call Forget for each log entry.
+// prompts each target has cached. All of it is hints: losing a row costs a worse choice and nothing else. Responses,
+// which says who owns a stored response, may forget in the same way. The ledger must call Forget for each log entry.
 //
 // Only the leader predicts and scores, and it logs the result as a quote. Entries of format 1 are the exception, since
 // Apply routes those itself. So scoring and calibration must not change for them.
@@ -19,6 +19,7 @@ type Hints struct {
 	Sessions     Sessions
 	Calibrations Calibrations
 	Caches       Caches
+	Responses    Responses
 	// Tables lists every table of the above. A snapshot stores a table under its position, so add new ones at the end.
 	Tables []hints.AnyTable
 }
@@ -35,8 +36,10 @@ func New() *Hints {
 	s := Sessions{sessionSchema.New(), originSchema.New(), homeSchema.New()}
 	c := Calibrations{calibrationSchema.New()}
 	caches := Caches{prefixSchema.New(), supersededSchema.New(), accuracySchema.New()}
-	return &Hints{s, c, caches, []hints.AnyTable{
+	responses := Responses{responseSchema.New()}
+	return &Hints{s, c, caches, responses, []hints.AnyTable{
 		s.sessions, c.table, s.origins, caches.prefixes, caches.superseded, s.Homes, caches.accuracies,
+		responses.table,
 	}}
 }
 
