@@ -23,14 +23,15 @@ func DropForeignState(r *provider.Request, t Target, body *jsonedit.Body) {
 		dropThinking(r, body)
 	case Responses, Chat: // A target that speaks both may be described by either.
 		removeItems(body, r.Root.Members["input"], func(item gjson.Result) bool {
-			return isWrapped(item.Get("encrypted_content"))
+			return IsWrapped(item.Get("encrypted_content").Str)
 		})
 	}
 }
 
-func isWrapped(state gjson.Result) bool { return strings.HasPrefix(state.Str, neutral.StatePrefix) }
+// IsWrapped reports whether reasoning state comes from a translation, and not from the provider of its API.
+func IsWrapped(state string) bool { return strings.HasPrefix(state, neutral.StatePrefix) }
 
-func isForeignBlock(block gjson.Result) bool { return isWrapped(block.Get("signature")) }
+func isForeignBlock(block gjson.Result) bool { return IsWrapped(block.Get("signature").Str) }
 
 // dropThinking removes foreign blocks of thinking, and the messages that hold nothing else.
 func dropThinking(r *provider.Request, body *jsonedit.Body) {

@@ -99,8 +99,8 @@ func (s *Stream) Fail(e provider.Error) []byte {
 // Ping returns bytes that keep the caller's connection alive, and may be sent between any two results of Write.
 func (s *Stream) Ping() []byte { return []byte(s.ping) }
 
-// Size returns about how many bytes of memory the stream takes.
-func (s *Stream) Size() int { return cap(s.data) + s.builder.Size() }
+// Bytes returns about how many bytes of memory the stream takes.
+func (s *Stream) Bytes() int { return cap(s.data) + s.builder.Size() }
 
 func (s *Stream) flush() ([]byte, error) {
 	out := s.out.Bytes

@@ -87,10 +87,13 @@ type Target struct {
 	Issuer string
 }
 
+// IsClaude reports whether a target is Claude itself, at Anthropic or in a cloud, and not a server that copies its API.
+func IsClaude(t Target) bool { return t.API == Messages && messages.IsClaude(t.Provider, t.Model) }
+
 // stateIssuer returns a name that targets share if they can read each other's reasoning state.
 func (t Target) stateIssuer() string {
 	switch {
-	case t.API == Messages && messages.IsClaude(t.Provider, t.Model):
+	case IsClaude(t):
 		return "claude"
 	case t.API == Gemini: // Vertex and the Gemini API refuse each other's.
 		return "gemini-" + neutral.Hash(t.Provider, 8)

@@ -44,7 +44,7 @@ func Write(d *neutral.Draft) {
 func (w writer) putSettings() {
 	switch {
 	case w.MaxOutput == 0:
-	case w.MaxCompletionTokens:
+	case w.MaxCompletionTokens || w.Reasons:
 		w.Put(`"max_completion_tokens":$`, w.Ceiling())
 	default:
 		w.Put(`"max_tokens":$`, w.Ceiling())

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/quorate/quorate/provider"
+	"github.com/quorate/quorate/provider/anthropic"
 	"github.com/quorate/quorate/provider/translate/internal/neutral"
 )
 
@@ -174,7 +175,7 @@ const InvalidRequest = "invalid_request"
 // Error returns a failure with the status and the code that OpenAI's clients act on.
 func Error(f *neutral.Failure) provider.Error {
 	e := provider.Error{Status: f.Status, Code: f.Code, Message: f.Message}
-	if e.Status == neutral.StatusOverloaded {
+	if e.Status == anthropic.StatusOverloaded {
 		e.Status = http.StatusServiceUnavailable
 	}
 	switch {

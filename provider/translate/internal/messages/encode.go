@@ -133,7 +133,7 @@ func Error(f *neutral.Failure) provider.Error {
 	e := provider.Error{Status: f.Status, Message: f.Message}
 	switch {
 	case f.Status == http.StatusServiceUnavailable:
-		e.Status = neutral.StatusOverloaded
+		e.Status = anthropic.StatusOverloaded
 	case !f.Overflow || strings.HasPrefix(f.Message, tooLong):
 	case f.Tokens != "":
 		e.Message = tooLong + f.Tokens + " tokens > " + f.Limit + " maximum"

@@ -12,14 +12,14 @@ var claudeVersion = regexp.MustCompile(`claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?:\D|
 
 // The versions at which Claude's requests have changed.
 const (
-	firstThinking   = 307
-	firstOneSampler = 401 // It takes temperature or top_p, but not both.
-	firstSchemas    = 405
-	firstAdaptive   = 406
-	firstNoSampling = 407 // It also takes the effort xhigh, and hides its thinking unless it is asked.
-	firstLateSystem = 408 // Sonnet and Haiku still take none.
-	firstThinksBy   = 500 // It thinks by default.
-	firstNoForcing  = 501 // It cannot be made to call a tool, nor to stop thinking.
+	firstThinking      = 307
+	firstOneSampler    = 401 // It takes temperature or top_p, but not both.
+	firstSchemas       = 405
+	firstAdaptive      = 406
+	firstNoSampling    = 407 // It also takes the effort xhigh, and hides its thinking unless it is asked.
+	firstLateSystem    = 408 // Sonnet and Haiku still take none.
+	firstThinksUnasked = 500
+	firstNoForcing     = 501 // It cannot be made to call a tool, nor to stop thinking.
 )
 
 // model is what a target's model takes.
@@ -29,8 +29,8 @@ type model struct {
 	isClaude bool
 	// version is as [neutral.Version] gives it. It is 0 for a name that has none, such as an ARN.
 	version int
-	// isCloud says that Bedrock or Vertex serves it, and enforcesSchemas that it has structured outputs there.
-	isCloud, enforcesSchemas bool
+	// isCloud says that Bedrock or Vertex serves it.
+	isCloud bool
 }
 
 // IsClaude reports whether a target is Claude, whose signatures are valid at Anthropic, Bedrock and Vertex alike.
@@ -46,9 +46,6 @@ func modelOf(t neutral.Target) model {
 	if strings.Contains(t.Model, "mythos-preview") {
 		m.version = firstNoSampling
 	}
-	// Only Bedrock's Mantle endpoint takes names that have neither a region nor a revision.
-	isMantle := strings.HasPrefix(t.Model, "anthropic.") && !strings.Contains(t.Model, "-v1")
-	m.enforcesSchemas = (m.version == 0 || m.version >= firstSchemas) && !isMantle
 	return m
 }
 
@@ -60,6 +57,8 @@ func (m model) isFamily(families ...string) bool {
 	}
 	return false
 }
+
+func (m model) enforcesSchemas() bool { return m.version == 0 || m.version >= firstSchemas }
 
 func (m model) takesLateSystem() bool {
 	return m.version >= firstLateSystem && m.isFamily("opus", "fable", "mythos")

@@ -77,10 +77,10 @@ func (w *writer) putThinking(messages []neutral.Message, maxTokens int64) (effor
 	case wanted.Effort == neutral.NoEffort && w.alwaysThinks():
 		return neutral.Low, true
 	case wanted.Effort == neutral.NoEffort:
-		if w.version >= firstThinksBy {
+		if w.version >= firstThinksUnasked {
 			w.Put(`"thinking":{"type":"disabled"}`)
 		}
-	case w.isClaude && w.version < firstThinking, isForced && w.version < firstThinksBy:
+	case w.isClaude && w.version < firstThinking, isForced && w.version < firstThinksUnasked:
 		w.Omit("reasoning")
 	case w.version >= firstAdaptive:
 		return w.putAdaptive(), true
@@ -136,7 +136,7 @@ func (w *writer) putOutputConfig(effort neutral.Effort) {
 }
 
 func (w *writer) putFormat() {
-	w.RefuseIf(!w.enforcesSchemas, "structured output")
+	w.RefuseIf(!w.enforcesSchemas(), "structured output")
 	if w.Format.Schema == "" {
 		w.Refuse("JSON output without a schema")
 		return
@@ -174,7 +174,7 @@ func (w *writer) putPrompt(messages []neutral.Message) {
 	if !w.OnlyMarks {
 		w.marksLeft -= 2
 	}
-	atTopLevel := w.isClaude && w.Provider != "bedrock" // One of Bedrock's endpoints refuses it there.
+	atTopLevel := w.isClaude // A server that copies the API may not know it there.
 
 	w.putTools(marksSystem && len(system) == 0)
 	if len(system) > 0 {
@@ -240,7 +240,7 @@ func (w *writer) putTools(marksLast bool) {
 }
 
 func (w *writer) putToolSchema(tool *neutral.Tool) {
-	if tool.Strict && w.enforcesSchemas {
+	if tool.Strict && w.enforcesSchemas() {
 		if traits := neutral.Inspect(tool.Schema); !traits.Open && !traits.Limits {
 			w.Put(`"input_schema":$,"strict":true`, traits.Closed)
 			return

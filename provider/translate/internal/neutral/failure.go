@@ -11,9 +11,6 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// StatusOverloaded is Anthropic's status for what others call 503.
-const StatusOverloaded = 529
-
 // maxMessageBytes bounds what is passed on of an error's message.
 const maxMessageBytes = 8 << 10
 
