@@ -141,10 +141,19 @@ func (c *call) dispatch() error {
 	if err := checkOtherModels(c.gateway.node, c.caller, c.requestFor(c.caller.request.Model)); err != nil {
 		return err
 	}
+	c.askForLongContext()
 	if c.op.Kind == provider.Metered {
 		return c.serveMetered()
 	}
 	return c.serveUnmetered()
+}
+
+// askForLongContext turns a "[1m]" on the model's name, which no provider gets, into the headers that it stands for.
+func (c *call) askForLongContext() {
+	_, hasSuffix := provider.CutLongContext(c.caller.request.Model)
+	if format, canAsk := c.op.Format.(provider.LongContextFormat); hasSuffix && canAsk {
+		format.AskForLongContext(c.caller.r.Header)
+	}
 }
 
 // requestFor returns a ledger request for route, with the call's API format and the options from its headers.

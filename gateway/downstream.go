@@ -79,18 +79,18 @@ func (d *downstream) takeTurn(bytes int) error {
 }
 
 func (d *downstream) readBody(pool *inflight.BodyPool, limit int64) ([]byte, error) {
-	if encoding := d.r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, handler.Problemf(wire.Invalid,
-			"Content-Encoding %q is not supported: send the body uncompressed", handler.Clip(encoding))
-	}
 	control := http.NewResponseController(d.w)
 	extendDeadline := func() { _ = control.SetReadDeadline(time.Now().Add(d.timeout)) }
 	if d.r.ContentLength != 0 {
 		extendDeadline()
 	}
-	body, err := d.held.ReadBody(d.r.Context(), pool, inflight.Body{
-		Reader: d.r.Body, Length: d.r.ContentLength, Limit: limit, Resume: extendDeadline,
-	})
+	var body []byte
+	source, release, err := d.plainBody(limit)
+	if err == nil {
+		source.Resume = extendDeadline
+		body, err = d.held.ReadBody(d.r.Context(), pool, source)
+	}
+	release()
 	if err == nil {
 		_ = control.SetReadDeadline(time.Time{})
 		return body, nil
@@ -101,11 +101,11 @@ func (d *downstream) readBody(pool *inflight.BodyPool, limit int64) ([]byte, err
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return nil, handler.Problemf(wire.BodyTimeout, "the body did not arrive within %v", d.timeout)
-	case errors.Is(err, inflight.ErrTooLarge):
+	case errors.Is(err, inflight.ErrTooLarge), errors.As(err, new(*http.MaxBytesError)):
 		err = handler.Problemf(wire.BodyTooLarge,
 			"the body is larger than the gateway's limit of %d bytes; send less, or raise --gateway-max-body", limit)
-	case !errors.As(err, new(*inflight.Busy)):
-		return nil, handler.Problemf(wire.Invalid, "the body could not be read: %v", err)
+	case handler.ProblemOf(err) == nil:
+		err = handler.Problemf(wire.Invalid, "the body could not be read: %v", err)
 	}
 	d.discardBody(4 * limit)
 	return nil, err

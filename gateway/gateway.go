@@ -96,7 +96,7 @@ func New(service *node.Service, cfg Config) *Gateway {
 // Before returns a handler that serves the gateway's paths, and passes all others to next.
 func (g *Gateway) Before(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		op, ok := registry.Route(r.Method, r.URL)
+		op, ok := registry.Route(r.Method, registry.Qualify(r.URL, r.Header))
 		if !ok {
 			next.ServeHTTP(w, r)
 			return

@@ -50,7 +50,7 @@ func TestBadInputGetsAClearErrorAndReachesNobody(t *testing.T) {
 		"not known":        {"Quorate-Agnet", "x"},
 		"given twice":      {"Quorate-Run", "1", "Quorate-Run", "2"},
 		"priority must be": {"Quorate-Priority", "urgent"},
-		"uncompressed":     {"Content-Encoding", "gzip"},
+		"uncompressed":     {"Content-Encoding", "br"},
 		"id must be":       {"Quorate-Reservation", "?"},
 	} {
 		r.expectRefusal(r.post(chatURL, chat("a", ""), headers...), http.StatusBadRequest, "invalid", words)

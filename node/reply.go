@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/provider"
@@ -27,8 +28,10 @@ type Reply struct {
 // infers the format from the reply. It commits nothing.
 func (s *Submitter) ReadReplies(ctx context.Context, replies []Reply) ([]provider.Reading, error) {
 	requests := make([]reader.Request, len(replies))
+	var now time.Time
 	// A reservation never changes its provider, so any copy of the ledger that has it will do.
 	err := s.reads.Cached(ctx, func(state *fsm.State) (foundAll bool) {
+		now = state.Ledger.Now().Time().Add(time.Since(state.AppliedAt))
 		found := 0
 		for i, reply := range replies {
 			if reservation := state.Ledger.Reservation(reply.ID).Reservation; reservation != nil {
@@ -43,7 +46,7 @@ func (s *Submitter) ReadReplies(ctx context.Context, replies []Reply) ([]provide
 	}
 	readings := make([]provider.Reading, len(replies))
 	for i, reply := range replies {
-		requests[i].ServiceTier = reply.ServiceTier
+		requests[i].ServiceTier, requests[i].Received = reply.ServiceTier, now
 		readings[i] = reader.Read(requests[i], reply.Status, reply.Header, reply.Body)
 	}
 	return readings, nil

@@ -31,6 +31,11 @@ func refuseFormat2Keys(doc document, targets []quota.Target) {
 			refuse(d.entries[key].Key)
 		}
 	}
+	for _, route := range doc.routes.all {
+		if route.has("match") {
+			refuse(route.entries["match"].Key)
+		}
+	}
 	for _, pool := range doc.pools.all {
 		for _, kind := range []quota.Kind{quota.USDPerWeek, quota.USD} {
 			if entry, isStated := findEntry(pool.node("limits"), string(kind)); isStated {

@@ -42,6 +42,7 @@ func (l linter) run(parser Parser) {
 	for _, pool := range l.policy.Pools {
 		l.checkPool(pool, use.named[pool.Name], anyCritical)
 	}
+	l.checkRouteMatches(prices.list)
 	l.checkRegions()
 	l.checkReach(parser.LedgerVersion != quota.FirstVersion)
 	l.checkShares()

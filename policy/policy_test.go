@@ -94,7 +94,7 @@ agents:
 	queue := quota.Queue{Max: 10_000, High: 50, Low: 10}
 	breaker := quota.Breaker{Failures: 5, Cooldown: 30 * quota.Second}
 	wantEqual(t, file.Policy, quota.Policy{
-		TrackSpend: true,
+		TrackSpend: true, Aliases: true,
 		Pools: []quota.Pool{
 			{
 				Name: "org", Rules: plain, Slack: 1000, Zone: "UTC", Queue: queue, NoGuaranteeDebt: true, PaceWindows: true,

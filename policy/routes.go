@@ -11,8 +11,14 @@ import (
 var defaultWeights = quota.Weights{Tokens: 600, Requests: 400}
 
 func resolveRoutes(doc document) (resolved []quota.Route) {
+	matchedBy := map[string]string{}
 	for _, d := range doc.routes.all {
-		resolved = append(resolved, quota.Route{Name: d.name, Weights: readWeights(d), Tiers: readTiers(d, doc.targets)})
+		route := quota.Route{Name: d.name, Weights: readWeights(d), Tiers: readTiers(d, doc.targets)}
+		route.Match = readMatch(doc, d, matchedBy, "routes %q and %q both match %q; keep it on one")
+		if len(route.Match) > quota.MaxRouteMatches {
+			d.errorf(d.node("match"), "route %q matches more than %d names; use patterns", d.name, quota.MaxRouteMatches)
+		}
+		resolved = append(resolved, route)
 	}
 	return resolved
 }

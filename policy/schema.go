@@ -29,7 +29,7 @@ var (
 		"max_input_tokens", "max_output_tokens",
 		"api", "auth", "location", "project", "endpoint", "credentials_file", "profile", "role_arn",
 	}, poolSchema.keys...)}
-	routeSchema = &schema{"route", "{tiers: [[first, second], [fallback]]}", []string{"tiers", "weights"}}
+	routeSchema = &schema{"route", "{tiers: [[first, second], [fallback]]}", []string{"tiers", "weights", "match"}}
 	agentSchema = &schema{"agent", "{priority: high}", []string{
 		"priority", "pools", "routes", "extends", "shares", "defaults", "run_limits", "calibrate",
 	}}

@@ -36,7 +36,7 @@ func resolveTargets(doc document) (resolved []quota.Target) {
 			Provider: d.choice("provider", providerNames...),
 			Model:    cmp.Or(d.label("model"), d.name),
 			Region:   d.label("region"),
-			Match:    readMatch(doc, d, matchedBy),
+			Match:    readMatch(doc, d, matchedBy, bothTargetsMatch),
 			Pools:    d.references("pools", doc.pools),
 			MaxCall:  value(d.object, "max_call", defaultMaxCall, scalar.Duration(1, quota.MaxLease)),
 			Breaker:  readBreaker(d),
@@ -61,22 +61,23 @@ func resolveTargets(doc document) (resolved []quota.Target) {
 	return resolved
 }
 
-// readMatch returns the patterns under a target's "match" key. matchedBy maps the patterns read so far to their
-// targets, to catch duplicates, and readMatch adds to it.
-func readMatch(doc document, target *definition, matchedBy map[string]string) (patterns []string) {
-	for _, item := range readList(doc.diagnostics, target.node("match"), "match") {
+const bothTargetsMatch = "targets %q and %q both match %q; keep it on one, or make a route of that name"
+
+// readMatch returns the patterns under the "match" key of a target or a route. matchedBy maps the patterns read so far
+// to their owners, and readMatch adds to it. ifTaken is the message for a pattern that is there already.
+func readMatch(doc document, d *definition, matchedBy map[string]string, ifTaken string) (patterns []string) {
+	for _, item := range readList(doc.diagnostics, d.node("match"), "match") {
 		pattern := readPattern(doc.diagnostics, item, "a name to match")
 		if strings.Contains(pattern, ",") {
 			doc.errorf(item, "match %q has a comma; to name several, write [%s]", pattern, pattern)
 		}
 		if other, taken := matchedBy[pattern]; taken {
-			doc.errorf(item, "targets %q and %q both match %q; keep it on one, or make a route of that name",
-				other, target.name, pattern)
+			doc.errorf(item, ifTaken, other, d.name, pattern)
 		}
-		if pattern != target.name && (doc.targets.byName[pattern] != nil || doc.routes.byName[pattern] != nil) {
+		if pattern != d.name && (doc.targets.byName[pattern] != nil || doc.routes.byName[pattern] != nil) {
 			doc.warnf(item, "match %q never applies, because a route or target has that name; remove it", pattern)
 		}
-		matchedBy[pattern] = target.name
+		matchedBy[pattern] = d.name
 		patterns = append(patterns, pattern)
 	}
 	slices.Sort(patterns)

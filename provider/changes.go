@@ -15,6 +15,8 @@ type Changes struct {
 	Model string
 	// Ceiling is written into a request that has none, or a higher one. It is for all choices together.
 	Ceiling int64
+	// OtherCeilingName adds a chat's ceiling under the other of its two names than the provider is known to take.
+	OtherCeilingName bool
 	// StreamUsage asks for the usage of a stream that would not state it otherwise.
 	StreamUsage bool
 	// StandardTier asks for the standard service tier, so that the account's settings cannot choose a dearer one.

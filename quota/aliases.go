@@ -150,6 +150,12 @@ func CheckLabelName(label, name string) error { return base.CheckLabelName(label
 // Matches reports whether a name equals a pattern or, if the pattern ends in a star, begins with the rest of it.
 func Matches(pattern, name string) bool { return base.Matches(pattern, name) }
 
+// Covers reports whether wider matches every name that narrower does. Each is a name or a pattern.
+func Covers(wider, narrower string) bool { return base.Covers(wider, narrower) }
+
+// MaxRouteMatches bounds the names and patterns that one route matches.
+const MaxRouteMatches = config.MaxRouteMatches
+
 // The resolved policy.
 type (
 	Policy    = config.Policy

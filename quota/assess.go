@@ -331,7 +331,7 @@ func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 	if refusal != nil {
 		return nil, refusal
 	}
-	names := l.policy.RouteNames
+	names := l.policy.ListedNames
 	if r.Route != "" {
 		names = []string{r.Route}
 	}
@@ -343,7 +343,7 @@ func (l *Ledger) Offers(r *Request) (offers []Offer, refusal *Refusal) {
 			refusal = refused
 		}
 		for _, c := range sel.allowed {
-			offer := Offer{Route: name, Model: cmp.Or(sel.model, c.Model), Target: c.Target.Target}
+			offer := Offer{Route: name, Model: cmp.Or(sel.modelAt(c.Target), c.Model), Target: c.Target.Target}
 			offer.Translated = sel.gateway.translationFor(c.Target) != nil
 			offer.Blocked = l.health.IsDown(c.Target, offer.Model, who.sender)
 			if offer.Blocked {

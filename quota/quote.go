@@ -126,7 +126,7 @@ func (rt *router) quoteTarget(r *Request, who *principal, sel *selection, o *opt
 	for _, pool := range o.pools {
 		size += len(pool.Limits)
 	}
-	o.quote = TargetQuote{Target: o.Name, Tier: o.Tier, Model: sel.model, Estimate: e}
+	o.quote = TargetQuote{Target: o.Name, Tier: o.Tier, Model: sel.modelAt(o.Target), Estimate: e}
 	o.quote.Claims = make([]QuotedClaim, 0, size)
 	o.isCutShort = false
 	if o.IsTranslated {
@@ -176,7 +176,7 @@ func (o *option) quoteLimit(m *limits.Limit, who *principal, clamp bool) {
 
 // predict sets o.Cache to the expected cache hit, and returns e with its input and cached input updated.
 func (rt *router) predict(r *Request, who *principal, sel *selection, o *option, e Estimate) Estimate {
-	q := routing.Query{Target: o.Target.Target, Model: cmp.Or(sel.model, o.Model), Pools: o.pools, Estimate: e}
+	q := routing.Query{Target: o.Target.Target, Model: cmp.Or(o.quote.Model, o.Model), Pools: o.pools, Estimate: e}
 	q.At = rt.checker.view.At
 	switch {
 	case r.CachedInputTokens != nil:
@@ -324,7 +324,7 @@ func (rt *router) pinnedTarget(r *Request) string {
 	if !r.Pin {
 		return ""
 	}
-	route, _ := rt.checker.policy.FindRoute(r.Route)
+	route := rt.checker.policy.RouteFor(r.Route, r.Agent)
 	if route == nil {
 		return ""
 	}

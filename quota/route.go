@@ -110,7 +110,7 @@ func (rt *router) sessionHome(r *Request) string {
 	if r.Session == "" {
 		return ""
 	}
-	route, _ := rt.checker.policy.FindRoute(r.Route)
+	route := rt.checker.policy.RouteFor(r.Route, r.Agent)
 	if route == nil || len(route.Candidates) == 1 {
 		return ""
 	}

@@ -16,7 +16,8 @@ import (
 type selection struct {
 	route   *compiled.Route
 	allowed []compiled.Candidate
-	// model is the request's Model, or else its Route if that matched a target's pattern. Otherwise it is empty.
+	// found is where the request's Route has led, and model is the request's Model, which a target must serve.
+	found compiled.Lookup
 	model string
 	// home is the target that the call's conversation last had, or that gave the reply which the call follows up on.
 	home string
@@ -35,32 +36,50 @@ type selection struct {
 	hasOrigin bool
 }
 
+// modelAt returns the model that the call would use on a target. It is empty if that is the target's own.
+func (sel *selection) modelAt(t *compiled.Target) string {
+	return cmp.Or(sel.model, sel.found.ModelAt(t))
+}
+
+// findRoute looks up the name that a request asks for, and refuses one that its agent may not use.
+func findRoute(policy *compiled.Policy, r *Request, agent *compiled.Profile) (compiled.Lookup, *Refusal) {
+	found := policy.Resolve(r.Route, agent)
+	switch {
+	case len(found.Rivals) > 0:
+		var names []string
+		for _, t := range found.Rivals {
+			names = append(names, t.Name)
+		}
+		return found, refuse(NotFound, "", "%.128q is ambiguous, because it is the model of the targets %s; "+
+			"ask for one of them, or list it under the match of a route", r.Route, listOf(names))
+	case found.Route == nil && len(agent.Routes) > 0:
+		return found, refuse(NotFound, "", "there is no route or target %.128q; the agent %q may use %s",
+			r.Route, r.Agent, listOf(agent.Routes))
+	case found.Route == nil:
+		return found, refuse(NotFound, "", "there is no route or target %.128q; the policy has %s",
+			r.Route, listOf(policy.RouteNames))
+	case !agent.MayUse(found.Route):
+		return found, refuse(Forbidden, "", "the agent %q may not use %q; it may use %s",
+			r.Agent, r.Route, listOf(agent.Routes))
+	}
+	return found, nil
+}
+
 // selectTargets finds the targets that a request may have, whatever room they have. It refuses if there are none.
 func (rt *router) selectTargets(r *Request, who *principal) (sel selection, refusal *Refusal) {
 	policy, agent := rt.checker.policy, who.agent
-	route, isMatch := policy.FindRoute(r.Route)
-	name := r.Route
-	if isMatch {
-		sel.model, name = r.Route, route.Candidates[0].Name
+	found, refusal := findRoute(policy, r, agent)
+	if refusal != nil {
+		return sel, refusal
 	}
-	switch {
-	case route == nil && len(agent.Routes) > 0:
-		return sel, refuse(NotFound, "", "there is no route or target %.128q; the agent %q may use %s",
-			name, r.Agent, listOf(agent.Routes))
-	case route == nil:
-		return sel, refuse(NotFound, "", "there is no route or target %.128q; the policy has %s",
-			name, listOf(policy.RouteNames))
-	case len(agent.Routes) > 0 && !slices.Contains(agent.Routes, name):
-		return sel, refuse(Forbidden, "", "the agent %q may not use %q; it may use %s",
-			r.Agent, r.Route, listOf(agent.Routes))
-	}
+	route, name := found.Route, found.Route.Name
 	if pause := rt.checker.pauses.onCaller(r.Agent, r.Run, agent); pause != nil {
 		return sel, pause.refusal(rt.checker.view.At)
 	}
 
 	session := rt.session(r)
 	sel = selection{
-		route: route, allowed: route.Candidates, model: cmp.Or(r.Model, sel.model), home: session.Latest(route),
+		route: route, allowed: route.Candidates, found: found, model: r.Model, home: session.Latest(route),
 		maxTier: cmp.Or(r.MaxTier, agent.Defaults.MaxTier), region: cmp.Or(r.Region, agent.Defaults.Region),
 		format: r.Format, gateway: r.gateway(), pinned: r.Pin && len(session) > 0,
 	}
@@ -196,7 +215,7 @@ func (rt *router) checkNeedsNoInput(r *Request, sel *selection, who *principal) 
 	for _, c := range sel.allowed {
 		paysForTokens := !c.Price.Free()
 		if rt.quoting { // A target that cannot be priced is refused for that.
-			price := sheetOf(rt.prices, c.Target, sel.model, rt.checker.view.At).Price(billing.Service{})
+			price := sheetOf(rt.prices, c.Target, sel.modelAt(c.Target), rt.checker.view.At).Price(billing.Service{})
 			paysForTokens = price.BillsTokens() && r.USD == nil
 		}
 		needsInput := func(what Resource) bool { return what.IsTokens() || what == Spend && paysForTokens }

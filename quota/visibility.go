@@ -40,7 +40,7 @@ func (l *Ledger) VisibleTo(owner string) *Visibility {
 		v.addPools(profile.AllPools)
 		seesAllTargets = seesAllTargets || len(profile.Routes) == 0
 		for _, name := range profile.Routes {
-			if route, isMatch := l.policy.FindRoute(name); route != nil && !isMatch {
+			if route := l.policy.RouteNamed(name); route != nil {
 				for _, c := range route.Candidates {
 					v.targets[c.Name] = true
 				}

@@ -75,8 +75,10 @@ func Quote(text string) string {
 
 // Body is a request's body, with the edits to make as it is read.
 type Body struct {
-	Text  string
-	edits []edit
+	Text string
+	// Written lists the names of the members that Set has added or replaced, each once.
+	Written []string
+	edits   []edit
 }
 
 // edit replaces Text[from:to].
@@ -95,6 +97,9 @@ func (b *Body) Splice(from, to int, text string) { b.edits = append(b.edits, edi
 
 // Set adds or replaces the member name of o, which must be listed in watched. value is JSON.
 func (b *Body) Set(o Object, name, value string) {
+	if !slices.Contains(b.Written, name) {
+		b.Written = append(b.Written, name)
+	}
 	if old := o.Members[snakeCase(name)]; old.Exists() {
 		b.Replace(old, value)
 		return

@@ -241,7 +241,7 @@ func (f Format) Rewrite(r *provider.Request, changes provider.Changes, body *jso
 		changes.SetCeiling(r, body, "max_output_tokens")
 	case path == completionsPath:
 		changes.SetCeiling(r, body, "max_tokens")
-	case path == chatPath && f.MaxCompletionTokens:
+	case path == chatPath && f.MaxCompletionTokens != changes.OtherCeilingName:
 		changes.SetCeiling(r, body, "max_completion_tokens", "max_tokens")
 	case path == chatPath:
 		changes.SetCeiling(r, body, "max_tokens", "max_completion_tokens")

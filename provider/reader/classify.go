@@ -88,6 +88,9 @@ func classify(h *head, e errorBody) classification {
 		status = cmp.Or(e.status, statusOfEvent(&e))
 	}
 	c := classification{wait: cmp.Or(h.wait, e.delay, waitInMessage(e.message))}
+	if isForbiddenByRate(h, status, &e) || status == http.StatusTooManyRequests && h.resource != "" {
+		status, c.wait = http.StatusTooManyRequests, cmp.Or(c.wait, waitOfWindow(h, &e))
+	}
 	if e.isHTML {
 		c.wait = min(c.wait, maxHTMLWait)
 	}
@@ -101,6 +104,29 @@ func classify(h *head, e errorBody) classification {
 	c.vague = c.class == provider.ServerError && c.wait == 0
 	c.limits = readLimits(h.request.Provider, e.headers, h.date)
 	return c
+}
+
+// forbiddenByRate begins the messages of the rate limits that come as a 403, at GitHub and in Google's older APIs.
+var forbiddenByRate = []string{
+	"api rate limit", "rate limit exceeded", "user rate limit exceeded",
+	"you have exceeded a secondary rate limit", "you have triggered an abuse detection",
+}
+
+// isForbiddenByRate reports whether a 403 is a rate limit. An error that has a code of its own is what that code says,
+// even if its call has taken the last request of a window.
+func isForbiddenByRate(h *head, status int, e *errorBody) bool {
+	_, isSpent := h.spentWindow()
+	return status == http.StatusForbidden && (e.startsWith(forbiddenByRate...) || isSpent && !e.hasWordCode())
+}
+
+// waitOfWindow returns the wait that GitHub asks for where it sends no Retry-After: until a spent window resets, and a
+// minute after a secondary limit.
+func waitOfWindow(h *head, e *errorBody) time.Duration {
+	wait, isSpent := h.spentWindow()
+	if !isSpent && e.mentions("secondary rate limit", "abuse detection") {
+		return time.Minute
+	}
+	return wait
 }
 
 func classOf(h *head, status int, e *errorBody, wait time.Duration) (class provider.Class, daily bool) {

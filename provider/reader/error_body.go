@@ -97,9 +97,10 @@ func (e *errorBody) mentions(phrases ...string) bool {
 }
 
 // isBare reports whether the error has no message and only numeric codes, and is not a web page.
-func (e *errorBody) isBare() bool {
-	isWord := func(code string) bool { return strings.Trim(code, "0123456789") != "" }
-	return e.message == "" && !e.isHTML && !slices.ContainsFunc(e.codes, isWord)
+func (e *errorBody) isBare() bool { return e.message == "" && !e.isHTML && !e.hasWordCode() }
+
+func (e *errorBody) hasWordCode() bool {
+	return slices.ContainsFunc(e.codes, func(code string) bool { return strings.Trim(code, "0123456789") != "" })
 }
 
 func (e *errorBody) perDay() bool {

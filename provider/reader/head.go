@@ -22,13 +22,15 @@ type headers map[string]string
 type head struct {
 	request Request
 	status  int
-	// date is the provider's clock, from which absolute times count. It is zero if the reply has no Date.
+	// date is the provider's clock, from which absolute times count. Without a Date it is request.Received.
 	date                         time.Time
 	wait                         time.Duration
 	errorType, requestID         string
 	tier, contentType            string
 	shouldRetry, announcesStream bool
 	limits                       []provider.LimitStatus
+	// resource is the name that GitHub gives the limit in its headers.
+	resource string
 	// These say which rate-limit headers the reply has: those of Anthropic's fast mode, or those that OpenAI uses.
 	hasFastModeHeaders, hasOpenAIHeaders bool
 }
@@ -45,7 +47,10 @@ func readHead(request Request, status int, header http.Header) *head {
 			h[lower] = strings.TrimSpace(values[0])
 		}
 	}
-	date, _ := http.ParseTime(h["date"])
+	date, err := http.ParseTime(h["date"])
+	if err != nil {
+		date = request.Received
+	}
 	errorType, _, _ := strings.Cut(h["x-amzn-errortype"], ":")
 	contentType := strings.ToLower(h["content-type"])
 	requestID := cmp.Or(h["x-request-id"], h["request-id"], h["x-amzn-requestid"], h["apim-request-id"],
@@ -62,6 +67,7 @@ func readHead(request Request, status int, header http.Header) *head {
 		announcesStream: strings.Contains(contentType, "event-stream") || strings.Contains(contentType, "eventstream"),
 		requestID:       printable(requestID, maxRequestIDBytes),
 		limits:          readLimits(request.Provider, h, date),
+		resource:        h[resourceHeader],
 
 		hasFastModeHeaders: h.hasPrefix("anthropic-fast-"),
 		hasOpenAIHeaders:   h.hasPrefix("x-ratelimit-"),

@@ -145,18 +145,46 @@ func unnamedLimit(h headers, date time.Time) *provider.LimitStatus {
 	if l := ietfLimit(h); l != nil {
 		return l
 	}
-	l := h.triple(provider.Requests, "", date)
-	if l == nil {
-		l = newLimit(provider.Requests, h["ratelimit-limit"], h["ratelimit-remaining"], h["ratelimit-reset"], date)
+	for _, prefix := range []string{"x-ratelimit-", "ratelimit-", "x-rate-limit-"} {
+		if l := newLimit(provider.Requests, h[prefix+"limit"], h[prefix+"remaining"], h[prefix+"reset"], date); l != nil {
+			l.Period = unnamedPeriod(l, h[resourceHeader], date)
+			return l
+		}
 	}
-	if l == nil {
-		return nil
+	return nil
+}
+
+// resourceHeader names which of GitHub's limits a reply is about. Those on searches are per minute, and the others per
+// hour.
+const resourceHeader = "x-ratelimit-resource"
+
+// unnamedPeriod returns the period of a fixed window: the shortest that its reset allows, unless more is known. Too
+// short a guess does no harm, because no more than what remains can be used before the reset.
+func unnamedPeriod(l *provider.LimitStatus, resource string, date time.Time) time.Duration {
+	switch {
+	case strings.Contains(resource, "search"):
+		return time.Minute
+	case resource != "":
+		return time.Hour
+	case defaultPeriod(l) != 0:
+		return time.Minute
+	case !date.IsZero() && date.Add(*l.Reset).UnixMilli()%day.Milliseconds() == 0:
+		return day // OpenRouter's daily limits end at midnight UTC.
+	case *l.Reset <= time.Hour+time.Second:
+		return time.Hour
+	default:
+		return day
 	}
-	l.Period = defaultPeriod(l)
-	if l.Period == 0 && !date.IsZero() && date.Add(*l.Reset).UnixMilli()%day.Milliseconds() == 0 {
-		l.Period = day // OpenRouter's daily limits end at midnight UTC.
+}
+
+// spentWindow reports whether the headers say that no request remains, and how long that lasts if they say so.
+func (h *head) spentWindow() (wait time.Duration, isSpent bool) {
+	for _, l := range h.limits {
+		if l.Dimension == provider.Requests && l.Remaining == 0 {
+			return *cmp.Or(l.Reset, new(time.Duration)), true
+		}
 	}
-	return l
+	return 0, false
 }
 
 // ietfLimit reads the RateLimit header of the IETF's drafts 10 to 12, and returns the policy on

@@ -56,6 +56,14 @@ func TestLimits(t *testing.T) {
 		{"", noon + triple("", "50", "0", "1773187200000"), "requests 0/50 per 24h0m0s in 12h0m0s"},
 		{"", noon + triple("", "20", "3", "1773144030"), "requests 3/20 per 1m0s in 30s"},
 		{"", triple("", "20", "3", "1773144030"), "requests 3/20 per 1m0s"},
+		{"", noon + triple("", "5000", "3", "1773146400"), "requests 3/5000 per 1h0m0s in 40m0s"},
+		{"", noon + triple("", "5000", "3", "1773151200"), "requests 3/5000 per 24h0m0s in 2h0m0s"},
+		{
+			"", noon + triple("", "5000", "3", "1773144030") + "x-ratelimit-resource: core",
+			"requests 3/5000 per 1h0m0s in 30s",
+		},
+		{"", triple("", "10", "3", "1773144030") + "x-ratelimit-resource: code_search", "requests 3/10 per 1m0s"},
+		{"", "x-rate-limit-limit: 600\nx-rate-limit-remaining: 7", "requests 7/600 per 1m0s"},
 		{"", "anthropic-ratelimit-tokens-remaining: 9000", "tokens 9000/0 per 1m0s ±500"},
 		{
 			"", "anthropic-ratelimit-tokens-remaining: 9000\nanthropic-ratelimit-input-tokens-remaining: 8000",
@@ -77,6 +85,34 @@ func TestLimits(t *testing.T) {
 		got := describeLimits(reply{c.provider, 200, headerLines(c.headers), ""}.read(t).Limits)
 		if got != c.want {
 			t.Errorf("%q:\n got %s\nwant %s", c.headers, got, c.want)
+		}
+	}
+}
+
+func TestA403IsARateLimitOnlyIfItSaysSo(t *testing.T) {
+	const primary = `{"message":"API rate limit exceeded for user ID 1.","status":"403"}`
+	const secondary = `{"message":"You have exceeded a secondary rate limit. Please wait a few minutes."}`
+	left := func(remaining string) string {
+		return noon + triple("", "5000", remaining, "1773146400") + "x-ratelimit-resource: core\n"
+	}
+	for _, c := range []struct {
+		status              int
+		headers, body, want string
+	}{
+		{403, left("0"), primary, "rate_limited 40m0s"},
+		{429, left("0"), primary, "rate_limited 40m0s"},
+		{403, left("0"), "", "rate_limited 40m0s"},
+		{403, "", primary, "rate_limited 0s"},
+		{403, left("900"), secondary, "rate_limited 1m0s"},
+		{403, left("900") + "Retry-After: 7", secondary, "rate_limited 7s"},
+		{403, left("900"), `{"message":"Resource not accessible by integration"}`, "invalid 0s"},
+		{403, left("0"), `{"error":{"type":"permission_error","message":"No."}}`, "invalid 0s"},
+		{403, "", `{"message":"rate limit exceeded is not a valid model"}`, "invalid 0s"},
+		{404, left("0"), `{"message":"Not Found"}`, "invalid 0s"},
+	} {
+		reading := reply{"", c.status, headerLines(c.headers), c.body}.read(t)
+		if got := fmt.Sprint(reading.Class, " ", reading.RetryAfter); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
 		}
 	}
 }

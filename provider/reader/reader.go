@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/internal/jsonfilter"
@@ -30,6 +31,8 @@ type Request struct {
 	InputTokens int64
 	// Grounded says that the request uses Google Search, whose rate-limit errors name no quota and no retry delay.
 	Grounded bool
+	// Received is when the reply came. It stands in for a Date header that the caller has not passed on.
+	Received time.Time
 	// Expect says what a 2xx body must be. If it is left out, no reply has a defect.
 	Expect provider.Expectation
 	// KeepExcerpt makes the reader keep what [Reader.Excerpt] needs, which is at most 8 clipped documents.

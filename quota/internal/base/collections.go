@@ -14,6 +14,14 @@ func Matches(pattern, name string) bool {
 	return name == pattern || starred && strings.HasPrefix(name, prefix)
 }
 
+// IsPattern reports whether a name ends in a star.
+func IsPattern(name string) bool { return strings.HasSuffix(name, "*") }
+
+// Covers reports whether wider matches every name that narrower does. Each is a name or a pattern.
+func Covers(wider, narrower string) bool {
+	return wider == narrower || IsPattern(wider) && Matches(wider, strings.TrimSuffix(narrower, "*"))
+}
+
 // Patterns maps exact names, and prefixes with a trailing star, to values. The zero value is empty.
 type Patterns[T any] struct {
 	exact, prefixes map[string]T
@@ -34,6 +42,12 @@ func (p *Patterns[T]) Add(pattern string, value T) {
 	if i, found := slices.BinarySearch(p.lengths, len(prefix)); !found {
 		p.lengths = slices.Insert(p.lengths, i, len(prefix))
 	}
+}
+
+// Has reports whether a name is stored without a star.
+func (p *Patterns[T]) Has(name string) bool {
+	_, ok := p.exact[name]
+	return ok
 }
 
 // Find returns the value of the exact name, or else of its longest prefix, or else the zero value.

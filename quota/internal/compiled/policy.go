@@ -8,7 +8,6 @@ package compiled
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/quorate/quorate/provider/billing"
@@ -28,14 +27,17 @@ type Policy struct {
 	Budgets  []*Budget
 	// LongestRunTTL is the longest of the profiles' run_limits, or 0 if none has any.
 	LongestRunTTL base.Millis
-	// RouteNames lists the names of the routes and the targets, sorted.
-	RouteNames []string
+	// RouteNames lists the names of the routes and the targets, sorted. ListedNames also has the models that routes are
+	// known to match.
+	RouteNames, ListedNames []string
 
 	targets  map[string]*Target
 	routes   map[string]*Route // by the name of a route or a target
-	matches  base.Patterns[*Route]
 	profiles base.Patterns[*Profile]
 	formats  map[config.Format]int // counts the targets
+
+	routeMatches, targetMatches base.Patterns[*Route]
+	byModel                     map[string][]*Target // by a target's model, and by its deployment
 }
 
 // Target is a target, with its pools resolved.
@@ -54,17 +56,17 @@ type Target struct {
 	ProviderPools []*limits.Pool
 }
 
-// Serves reports whether a model is the target's own, or one that it matches.
-func (t *Target) Serves(model string) bool {
-	matches := func(pattern string) bool { return base.Matches(pattern, model) }
-	return t.Model == model || slices.ContainsFunc(t.Match, matches)
-}
-
 // Route lists the targets that a call may go to.
 type Route struct {
+	// Name is that of the route or the target, as a profile lists it.
+	Name string
 	// Candidates are sorted by tier, best first.
 	Candidates []Candidate
 	Weights    config.Weights
+
+	// stated is nil for a target.
+	stated      *config.Route
+	knownModels []string
 }
 
 // Candidate is one target of a route. Tiers count from 1.
@@ -96,16 +98,10 @@ func Compile(policy config.Policy) *Policy {
 	for i := range policy.Targets {
 		p.addTarget(&policy.Targets[i])
 	}
-	for _, stated := range policy.Routes {
-		route := &Route{Weights: stated.Weights}
-		for i, names := range stated.Tiers {
-			for _, name := range names {
-				route.Candidates = append(route.Candidates, Candidate{Target: p.targets[name], Tier: i + 1})
-			}
-		}
-		p.routes[stated.Name] = route
+	for i := range policy.Routes {
+		p.addRoute(&policy.Routes[i])
 	}
-	p.RouteNames = slices.Sorted(maps.Keys(p.routes))
+	p.indexNames()
 	for i := range policy.Profiles {
 		p.addProfile(&policy.Profiles[i])
 	}
@@ -138,10 +134,10 @@ func (p *Policy) addTarget(stated *config.Target) {
 	p.targets[t.Name] = t
 	p.formats[t.Upstream.Format]++
 
-	direct := &Route{Candidates: []Candidate{{Target: t, Tier: 1}}}
+	direct := &Route{Name: t.Name, Candidates: []Candidate{{Target: t, Tier: 1}}}
 	p.routes[t.Name] = direct
 	for _, pattern := range t.Match {
-		p.matches.Add(pattern, direct)
+		p.targetMatches.Add(pattern, direct)
 	}
 }
 
@@ -202,25 +198,6 @@ func (p *Policy) Target(name string) *config.Target {
 // CountTargets counts the targets that the gateway can reach in a format.
 func (p *Policy) CountTargets(format config.Format) int { return p.formats[format] }
 
-// FindRoute returns the route or the target of a name, or else the target whose match admits the name, or else nil.
-func (p *Policy) FindRoute(name string) (route *Route, isMatch bool) {
-	if named := p.routes[name]; named != nil {
-		return named, false
-	}
-	route = p.matches.Find(name)
-	return route, route != nil
-}
-
-// ModelsOf returns the model of each target of a route, or of a target. It returns nil for any other name.
-func (p *Policy) ModelsOf(name string) (models []string) {
-	if route := p.routes[name]; route != nil {
-		for _, c := range route.Candidates {
-			models = append(models, c.Model)
-		}
-	}
-	return models
-}
-
 // FindProfile returns the profile that admits an agent, or nil. Under a policy without profiles, every agent has one
 // with an empty name and normal priority.
 func (p *Policy) FindProfile(agent string) *Profile {
@@ -250,7 +227,7 @@ func (p *Policy) PriorityOf(name string) base.Priority { return p.ProfileOrDefau
 // RoutingCost returns how many targets the leader must check for a reserve on a route. It is at least 1.
 func (p *Policy) RoutingCost(name string) int {
 	const unknownRouteCost = 8 // The refusal lists the routes, and the log may have to carry it.
-	if route, _ := p.FindRoute(name); route != nil {
+	if route := p.Resolve(name, anyone).Route; route != nil {
 		return len(route.Candidates)
 	}
 	return unknownRouteCost

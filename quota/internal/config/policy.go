@@ -27,6 +27,9 @@ type Policy struct {
 	Budgets  []Budget    `codec:"7" msgpack:"-"`
 	Alerts   []AlertRule `codec:"8" msgpack:"-"`
 	Identity *Identity   `codec:"9" msgpack:"-"`
+	// Aliases lets a call ask for a target by its model, and put a provider before a name or "[1m]" after it.
+	// It is set in every policy except those of format 1.
+	Aliases bool `codec:"10" msgpack:"-"`
 }
 
 // Zones returns the time zones for which a ledger with this policy needs a Calendar, sorted.
@@ -67,6 +70,8 @@ func (p Policy) KeyBeyondFormat1() string {
 		return "identity"
 	case p.Zone != "":
 		return "timezone"
+	case slices.ContainsFunc(p.Routes, func(r Route) bool { return len(r.Match) > 0 }):
+		return "match on a route"
 	}
 	for i := range p.Targets {
 		if key := p.Targets[i].KeyBeyondFormat1(); key != "" {
@@ -202,6 +207,8 @@ type Route struct {
 	Name    string     `codec:"1" msgpack:"name"`
 	Tiers   [][]string `codec:"2" msgpack:"tiers"`
 	Weights Weights    `codec:"3" msgpack:"weights"`
+	// Match lists other names that the route answers to, each exact or with one trailing star.
+	Match []string `codec:"4" msgpack:"-"`
 }
 
 // Weights are the parts of a target's score within a tier, in thousandths. Only their ratios matter.

@@ -48,7 +48,8 @@ func (p Policy) Validate() error {
 			return fmt.Errorf("route %q has no target", route.Name)
 		}
 		weightsErr := inRange("a weight", base.Within(MaxWeight, w.Tokens, w.Requests, w.Cost, w.Latency))
-		if err := cmp.Or(allKnown("target", names, targets), weightsErr); err != nil {
+		matchErr := inRange("match", len(route.Match) <= MaxRouteMatches)
+		if err := cmp.Or(allKnown("target", names, targets), weightsErr, matchErr); err != nil {
 			return fmt.Errorf("route %q: %w", route.Name, err)
 		}
 	}

@@ -39,7 +39,7 @@ func checkCommand(env *cli.Env) *cobra.Command {
 			Timezone: zoneText(p.Zone), Pools: convert.Map(p.Pools, checkedPoolOf),
 			Prices: pricesOf(parser.PriceList(), p.Targets), Shares: sharesOf(p.Profiles),
 			Budgets: convert.Map(p.Budgets, checkedBudgetOf), Alerts: convert.Map(p.Alerts, checkedAlertOf),
-			Identity: checkedIdentityOf(p.Identity), Warnings: notesOf(file.Warnings),
+			Identity: checkedIdentityOf(p.Identity), Matches: matchesOf(p), Warnings: notesOf(file.Warnings),
 		}
 		return out.Print(result, checkText(file, result.Prices))
 	}
@@ -50,6 +50,7 @@ type checkResult struct {
 	Timezone string            `json:"timezone"`
 	Pools    []checkedPool     `json:"pools"`
 	Prices   []checkedPrice    `json:"prices"`
+	Matches  []checkedMatch    `json:"route_matches,omitempty"`
 	Shares   []checkedShare    `json:"shares"`
 	Budgets  []checkedBudget   `json:"budgets"`
 	Alerts   []checkedAlert    `json:"alerts"`
@@ -134,7 +135,7 @@ func checkText(file *policy.File, prices []checkedPrice) string {
 		reportZone = human.Linef("Reports count days and months in %s.", p.Zone)
 	}
 	return human.Paragraphs(limitsText(p.Pools), rulesText(p.Pools), targetsText(p.Targets), pricesText(prices),
-		upstreamsText(p.Targets), routesText(p.Routes), agentsText(p.Profiles), sharesText(p),
+		upstreamsText(p.Targets), routesText(p.Routes), matchesText(matchesOf(p)), agentsText(p.Profiles), sharesText(p),
 		namedBudgetsText(p.Budgets), alertsText(p.Alerts), identityText(p.Identity), reportZone, verdict)
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/quorate/quorate/quota"
 )
 
-// An effect is what one edit of the budgets, the alerts, the identity or the time zone does to names and callers.
+// An effect is what one edit of the budgets, the routes' matches, the alerts, the identity or the time zone does to
+// names and callers.
 type effect struct {
 	// Of is the part of the policy, such as "budget customer, plan pro".
 	Of     string `json:"of"`
@@ -56,6 +57,7 @@ func effectsOf(before, after quota.Policy, preview []wire.BudgetChange) (e effec
 			e.addf("budget "+old.Label, "removed; its names have no limits, and their spend counts again if it returns")
 		}
 	}
+	e.compareMatches(before, after)
 	e.compareAlerts(before.Alerts, after.Alerts)
 	e.compareIdentities(before.Identity, after.Identity)
 	return e
