@@ -64,6 +64,7 @@ type Gateway struct {
 	settler   *settler
 	renewer   *renewer
 	drainer   *drainer
+	quirks    quirks
 
 	bodies     *inflight.BodyPool
 	calls      *semaphore.Weighted
@@ -85,7 +86,7 @@ func New(service *node.Service, cfg Config) *Gateway {
 	return &Gateway{
 		cfg: cfg, node: service, forwarder: newForwarder(cfg, service.Auth.HoldsOwnSecret),
 		settler: newSettler(service, cfg.Logger), renewer: newRenewer(service, cfg.Lease), drainer: newDrainer(),
-		calls: semaphore.NewWeighted(maxCalls), callsByKey: inflight.NewSlots(maxCalls),
+		calls: semaphore.NewWeighted(maxCalls), callsByKey: inflight.NewSlots(maxCalls), quirks: newQuirks(),
 		bodies: &inflight.BodyPool{
 			Size: bodiesInMemory * largest, KeySize: (bodiesInMemory - 3) * largest, Copies: 1,
 			WaitTimeout: min(maxBodyWait, cfg.CallerTimeout/2),

@@ -37,6 +37,9 @@ type meteredCall struct {
 	foreign            []reach.Foreign
 	plan, takeoverPlan *reach.Plan
 	sent               *quota.Request
+	// server is where the current attempt goes, and suspected holds the additions that it has just complained of.
+	server    server
+	suspected provider.Additions
 }
 
 func (c *call) serveMetered() error {
@@ -161,6 +164,7 @@ func (m *meteredCall) attempt(grant *quota.Reservation) *failure {
 		a, err = m.prepareAttempt(grant, to.target)
 	}
 	if err != nil {
+		m.suspected = 0
 		g.settler.now(m.ctx(), notSent(grant.ID))
 		if errors.Is(err, errStalePlan) {
 			return &failure{cause: err, retry: retryLater}
@@ -175,6 +179,11 @@ func (m *meteredCall) attempt(grant *quota.Reservation) *failure {
 
 	defer g.renewer.keep(grant.ID)()
 	result := a.run(g.drainer)
+	if m.shouldResend(a) {
+		m.caller.dropTranslated()
+		m.attempts-- // The request has cost nothing, so it goes again under the same reservation.
+		return m.attempt(grant)
+	}
 	if isBackground {
 		g.stopBackground(a)
 	}
@@ -229,8 +238,8 @@ func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Tar
 	a, err := m.gateway.forwarder.newAttempt(m.caller, m.options.request.Agent, target, provider.Changes{
 		Model: grant.Model, Ceiling: m.imposedLimit(held), StreamUsage: true,
 		ExtendCache: held.ExtendCache, StandardTier: held.StandardTier, BoundTools: held.Budgeted,
-		ToolsOnce: held.ToolsOnce,
-	})
+		ToolsOnce: held.ToolsOnce, Translated: m.caller.translated != nil,
+	}.Without(m.refusedAdditions(target, grant.Model)))
 	if err != nil {
 		return nil, err
 	}

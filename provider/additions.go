@@ -3,6 +3,7 @@ package provider
 import (
 	"regexp"
 	"slices"
+	"strings"
 )
 
 // Additions is a set of the members that [Changes] adds to a request, and that a call can do without. The bounds on
@@ -61,4 +62,15 @@ func (c Changes) Without(refused Additions) Changes {
 	c.ExtendCache = c.ExtendCache && refused&CacheLifetime == 0
 	c.OtherCeilingName = refused&CeilingName != 0
 	return c
+}
+
+// String names the additions for a log.
+func (a Additions) String() string {
+	var names []string
+	for i, name := range []string{"stream_options", "service_tier", "ttl", "max_tokens or max_completion_tokens"} {
+		if a&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
 }

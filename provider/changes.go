@@ -17,6 +17,8 @@ type Changes struct {
 	Ceiling int64
 	// OtherCeilingName adds a chat's ceiling under the other of its two names than the provider is known to take.
 	OtherCeilingName bool
+	// Translated says that Quorate has written the whole body, so that the name of its ceiling is an addition too.
+	Translated bool
 	// StreamUsage asks for the usage of a stream that would not state it otherwise.
 	StreamUsage bool
 	// StandardTier asks for the standard service tier, so that the account's settings cannot choose a dearer one.

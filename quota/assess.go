@@ -378,7 +378,7 @@ func (l *Ledger) Candidates(r *Request) (all []Offer) {
 		return nil
 	}
 	for _, c := range sel.route.Candidates {
-		all = append(all, Offer{Route: r.Route, Model: cmp.Or(sel.model, c.Model), Target: c.Target.Target})
+		all = append(all, Offer{Route: r.Route, Model: cmp.Or(sel.modelAt(c.Target), c.Model), Target: c.Target.Target})
 	}
 	return all
 }

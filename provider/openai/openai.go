@@ -248,6 +248,9 @@ func (f Format) Rewrite(r *provider.Request, changes provider.Changes, body *jso
 	default:
 		changes.SetCeiling(r, body, "max_tokens", "max_completion_tokens", "max_output_tokens")
 	}
+	if path == chatPath && changes.Translated {
+		nameCeiling(r, changes, body)
+	}
 	if path == chatPath || path == responsesPath || path == compactPath {
 		changes.SetStandardTier(r, body, "service_tier", f.StandardTier)
 	}
@@ -256,4 +259,20 @@ func (f Format) Rewrite(r *provider.Request, changes provider.Changes, body *jso
 	}
 	changes.SetModel(r, body)
 	return addedUsage
+}
+
+// nameCeiling gives the ceiling of a translated chat its other name, or else records the one that it has.
+func nameCeiling(r *provider.Request, changes provider.Changes, body *jsonedit.Body) {
+	name, other := "max_tokens", "max_completion_tokens"
+	if !r.Root.Members[name].Exists() {
+		name, other = other, name
+	}
+	switch stated := r.Root.Members[name]; {
+	case !stated.Exists():
+	case changes.OtherCeilingName:
+		at := strings.LastIndex(r.Body[:stated.Index], name)
+		body.Splice(at, at+len(name), other)
+	default:
+		body.Written = append(body.Written, name)
+	}
 }
