@@ -22,11 +22,15 @@ type explainHandler struct {
 }
 
 func (h explainHandler) serve(w http.ResponseWriter, r *http.Request) error {
-	batch, err := readOp(w, r, quota.Reserve)
+	batch, call, err := readExplain(w, r)
 	if err != nil {
 		return err
 	}
 	if err := batch.checkVersion(r.Context(), h.reads); err != nil {
+		return err
+	}
+	plan, gaps, err := h.plan(r.Context(), batch.Ops[0].Request, call)
+	if err != nil {
 		return err
 	}
 	e, err := h.queries.Explain(r.Context(), *batch.Ops[0].Request)
@@ -41,6 +45,10 @@ func (h explainHandler) serve(w http.ResponseWriter, r *http.Request) error {
 		Target:             e.Target,
 		ExpectedWaitMillis: int64(e.ExpectedWait),
 		Candidates:         convert.Map(e.Candidates, wireCandidate),
+		Warnings:           gaps,
+	}
+	for i := range reply.Candidates {
+		addTranslation(&reply.Candidates[i], plan)
 	}
 	if h.overview != nil {
 		caches := h.overview.Caches()
@@ -83,7 +91,9 @@ func wireCandidate(c admission.Candidate) wire.Candidate {
 
 // exclusions explain why a target cannot take the call at all. Such a target has no score.
 var exclusions = map[quota.Reason]string{
-	quota.OtherFormat:  "The gateway cannot reach it in the call's format, and does not translate.",
+	quota.OtherFormat:  "The gateway cannot reach it in the call's format, even by translation.",
+	quota.Unsupported:  "The request uses something that it cannot take.",
+	quota.OtherModel:   "It does not serve the call's model.",
 	quota.OtherRegion:  "It is not in the call's region.",
 	quota.AboveMaxTier: "Its tier is beyond the call's max_tier.",
 	quota.OnPause:      "An operator has paused it.",
@@ -97,6 +107,7 @@ var preferences = map[quota.Reason]string{
 	quota.NotSession: "The session stays on the target that it last had.",
 	quota.NotCached:  "Another target has more of the prompt cached.",
 	quota.WorseTier:  "A better tier has room.",
+	quota.NotOwnAPI:  "Another target of its tier needs no translation.",
 	quota.NotProbe:   "Another target needs the call as its probe.",
 	quota.WouldFill:  "At its present rate it would be full within 30 s, and another of its tier would not.",
 	quota.LowerScore: "Another target of its tier scores at least as well.",

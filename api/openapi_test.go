@@ -152,6 +152,7 @@ func TestTheDocumentListsTheFieldsAndCodes(t *testing.T) {
 	op := func(verb string) string { return `{"ops": [{"op": "` + verb + `", "?": 1}]}` }
 	for _, c := range []struct{ schema, path, body string }{
 		{"ReserveRequest", reservations, unknown},
+		{"ExplainRequest", "/v1/explain", unknown},
 		{"StartRequest", reservations + "/a/start", unknown},
 		{"ExtendRequest", reservations + "/a/extend", unknown},
 		{"SettleRequest", reservations + "/a/settle", unknown},

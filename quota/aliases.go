@@ -262,8 +262,8 @@ const (
 	WouldFill    = routing.WouldFill
 	LowerScore   = routing.LowerScore
 
-	Untranslatable = routing.Untranslatable
-	NotOwnAPI      = routing.NotOwnAPI
+	Unsupported = routing.Unsupported
+	NotOwnAPI   = routing.NotOwnAPI
 )
 
 // Usage and budgets.

@@ -369,11 +369,7 @@ func (l *Ledger) Candidates(r *Request) (all []Offer) {
 		return all
 	}
 	rt := l.decider(l.now, nil).router
-	who, refusal := rt.checker.principalOf(&Op{Request: r})
-	if refusal != nil {
-		return nil
-	}
-	sel, _ := rt.selectTargets(r, &who)
+	sel, _ := rt.selectTargets(r, &principal{agent: l.policy.ProfileOrDefault(r.Agent)})
 	if sel.route == nil {
 		return nil
 	}

@@ -145,7 +145,7 @@ func (rt *router) keepsPin(sel *selection, target *compiled.Target) bool {
 func (rt *router) rulesOut(sel *selection, c compiled.Candidate) Reason {
 	switch {
 	case sel.gateway.featureLackedBy(c.Name) != "":
-		return Untranslatable
+		return Unsupported
 	case sel.format != "" && c.Upstream.Format != sel.format && sel.gateway.translationFor(c.Target) == nil:
 		return OtherFormat
 	case sel.model != "" && !c.Serves(sel.model):
@@ -170,7 +170,7 @@ func (rt *router) explainEmptySelection(sel *selection, name string, session rou
 		if reason == OnPause {
 			return rt.checker.pauses.onTarget(c.Target).refusal(rt.checker.view.At)
 		}
-		hasFormat := reason != OtherFormat && reason != Untranslatable
+		hasFormat := reason != OtherFormat && reason != Unsupported
 		anyHasFormat = anyHasFormat || hasFormat
 		anyHasModel = anyHasModel || hasFormat && reason != OtherModel
 	}

@@ -59,6 +59,11 @@ func (c *Client) Headroom(ctx context.Context, q HeadroomQuery) (wire.Headroom, 
 // Explain says what would happen to a reserve, and why. It changes nothing. A call that would be refused for lack of
 // room is not an error: see the explanation's Refusal.
 func (c *Client) Explain(ctx context.Context, req wire.ReserveRequest) (wire.Explanation, error) {
+	return c.ExplainCall(ctx, wire.ExplainRequest{ReserveRequest: req})
+}
+
+// ExplainCall is like [Client.Explain], for a call through the gateway, which may be translated for some targets.
+func (c *Client) ExplainCall(ctx context.Context, req wire.ExplainRequest) (wire.Explanation, error) {
 	explain := post("/v1/explain", "", req)
 	explain.readOnly = true
 	return call[wire.Explanation](ctx, c.failover, explain)

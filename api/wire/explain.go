@@ -20,6 +20,18 @@ type Explanation struct {
 	// waiting cannot help.
 	ExpectedWaitMillis int64       `json:"expected_wait_ms"`
 	Candidates         []Candidate `json:"candidates"`
+	// Warnings name the targets of the route that some of the gateway's callers cannot reach.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// ExplainRequest describes a call through the gateway.
+type ExplainRequest struct {
+	ReserveRequest
+	// API is "messages", "chat", "responses" or "gemini". Without it, the call is a plain reserve.
+	API string `json:"api,omitempty"`
+	// Request is the body that the caller would send in that API. It replaces the counts of tokens and the bounds, and
+	// its model is the route, unless Route is set.
+	Request json.RawMessage `json:"request,omitempty"`
 }
 
 // Standing is how strong a claim a call has on a limit that several agent profiles share.
@@ -36,6 +48,10 @@ const (
 type Candidate struct {
 	Target string `json:"target"`
 	Rating
+	// TranslatedTo is the API into which the gateway would translate the call for this target. Unsupported names what
+	// the request uses that the target cannot take.
+	TranslatedTo string `json:"translated_to,omitempty"`
+	Unsupported  string `json:"unsupported,omitempty"`
 	// Cache is nil unless the target's calls have used a prompt cache lately.
 	Cache *RecentCache `json:"cache,omitempty"`
 	// Fits means that the target has room for the call, and that no waiting call is ahead of it.
@@ -79,8 +95,9 @@ type ScoreParts struct {
 // Reason is why a target was passed over.
 type Reason string
 
-// The reasons. The first five rule a target out.
+// The reasons. The first seven rule a target out.
 const (
+	Unsupported  Reason = "unsupported" // the request uses something that the target cannot take
 	OtherFormat  Reason = "format"
 	OtherModel   Reason = "model"
 	OtherRegion  Reason = "region"
@@ -92,7 +109,8 @@ const (
 	NotSession   Reason = "session" // the session stays on another target
 	NotCached    Reason = "cache"   // another target has more of the prompt cached
 	WorseTier    Reason = "tier"
-	NotProbe     Reason = "probe" // another target needs the call as its probe
+	NotOwnAPI    Reason = "translation" // another target of its tier needs no translation
+	NotProbe     Reason = "probe"       // another target needs the call as its probe
 	WouldFill    Reason = "filling"
 	LowerScore   Reason = "score"
 )

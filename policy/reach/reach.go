@@ -4,6 +4,8 @@ package reach
 
 import (
 	"cmp"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -31,6 +33,16 @@ func MainAPI(format quota.Format) translate.API {
 		}
 	}
 	return ""
+}
+
+// OperationOf returns the operation of an API. model is for an API that names it in the path.
+func OperationOf(api translate.API, model string) provider.Operation {
+	paths := map[translate.API]string{
+		translate.Messages: "/anthropic/messages", translate.Chat: "/openai/chat/completions",
+		translate.Responses: "/openai/responses", translate.Gemini: "/gemini/models/" + model + ":generateContent",
+	}
+	op, _ := registry.Route(http.MethodPost, &url.URL{Path: paths[api]})
+	return op
 }
 
 // FamilyOf returns the API that an operation is a part of, as counting tokens is of Messages. It is empty for the

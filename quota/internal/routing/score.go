@@ -47,22 +47,22 @@ type Reason string
 
 // The reasons. A target with one of the first nine has no score.
 const (
-	Untranslatable Reason = "untranslatable" // the request uses a feature that cannot be carried to the target's API
-	OtherFormat    Reason = "format"
-	OtherRegion    Reason = "region"
-	OtherModel     Reason = "model"
-	AboveMaxTier   Reason = "max_tier"
-	NotPinned      Reason = "pin"
-	OnPause        Reason = "paused"
-	Blocked        Reason = "halted"
-	NoRoom         Reason = "no_room"
-	NotSession     Reason = "session" // the session stays on another target
-	NotCached      Reason = "cache"   // another target has more of the prompt cached
-	WorseTier      Reason = "tier"
-	NotOwnAPI      Reason = "translation" // another target needs no translation
-	NotProbe       Reason = "probe"       // another target needs the call as its probe
-	WouldFill      Reason = "filling"
-	LowerScore     Reason = "score"
+	Unsupported  Reason = "unsupported" // the request uses a feature that the target cannot take
+	OtherFormat  Reason = "format"
+	OtherRegion  Reason = "region"
+	OtherModel   Reason = "model"
+	AboveMaxTier Reason = "max_tier"
+	NotPinned    Reason = "pin"
+	OnPause      Reason = "paused"
+	Blocked      Reason = "halted"
+	NoRoom       Reason = "no_room"
+	NotSession   Reason = "session" // the session stays on another target
+	NotCached    Reason = "cache"   // another target has more of the prompt cached
+	WorseTier    Reason = "tier"
+	NotOwnAPI    Reason = "translation" // another target needs no translation
+	NotProbe     Reason = "probe"       // another target needs the call as its probe
+	WouldFill    Reason = "filling"
+	LowerScore   Reason = "score"
 )
 
 // These list what decides between targets that have room, most important first. Apply goes by format1Preferences for

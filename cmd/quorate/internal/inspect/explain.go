@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +16,8 @@ import (
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/cmd/quorate/internal/cli"
 	"github.com/quorate/quorate/cmd/quorate/internal/human"
+	"github.com/quorate/quorate/policy/reach"
+	"github.com/quorate/quorate/quota"
 )
 
 // otherAgents replaces an empty agent name. Nodes withhold other agents' names from a caller with an agent's key.
@@ -25,9 +29,10 @@ func explainCommand(env *cli.Env) *cobra.Command {
 		Short: "Show what would become of a call, and why; changes nothing",
 		Long: `Show which target a call would get, or which limit holds it back, who holds that limit and who is ahead.
 It changes nothing, and succeeds even if the call would find no room.`,
-		Example: "  quorate explain --agent planner --route smart --input-tokens 1200",
+		Example: "  quorate explain --agent planner --route smart --input-tokens 1200\n" +
+			"  quorate explain --agent coder --api messages --request body.json",
 	}
-	var req wire.ReserveRequest
+	var req wire.ExplainRequest
 	f := cmd.Flags()
 	f.StringVar(&req.Agent, "agent", "", "the `agent` that would call")
 	f.StringVar(&req.Route, "route", "", "the `route`, target or model")
@@ -42,7 +47,7 @@ It changes nothing, and succeeds even if the call would find no room.`,
 	f.StringVar(&req.Run, "run", "", "the `run` whose limits apply")
 	cli.LabelFlag(cmd, &req.Labels, "a `LABEL=NAME` that the call would carry")
 	f.StringVar(&req.Session, "session", "", "the `session`, which prefers its last target")
-	f.StringVar(&req.Format, "format", "", "the gateway's `format`: openai, anthropic or gemini")
+	addGatewayFlags(cmd, &req)
 	f.BoolVar(&req.Pin, "pin", false, "let the session take no other target")
 	f.StringVar(&req.Model, "model", "", "the `model`, on a target that serves many")
 	f.StringVar(&req.ServiceTier, "service-tier", "", "the service `tier`, such as batch or priority")
@@ -53,13 +58,36 @@ It changes nothing, and succeeds even if the call would find no room.`,
 		return decoder.Decode(&req.Bounds)
 	})
 	return cli.WithResult(env, cmd, explainText, func(ctx context.Context, inv cli.Invocation) (wire.Explanation, error) {
-		if req.Agent == "" || req.Route == "" {
+		if req.Agent == "" || req.Route == "" && req.Request == nil {
 			return wire.Explanation{}, cli.UsageError(cmd, "say who would call what, with --agent and --route")
 		}
 		req.MaxOutputTokens = cli.IfGiven(cmd, "max-output-tokens", maxOutput)
 		req.CachedInputTokens = cli.IfGiven(cmd, "cached-input-tokens", cached)
 		req.Priority = wire.Priority(strings.ToLower(*priority))
-		return inv.Client.Explain(ctx, req)
+		req.API = cmp.Or(req.API, string(reach.MainAPI(quota.Format(req.Format))))
+		return inv.Client.ExplainCall(ctx, req)
+	})
+}
+
+// maxRequestBytes is the most that a node reads of a request to explain.
+const maxRequestBytes = 8 << 20
+
+// addGatewayFlags adds the flags that describe a call through the gateway.
+func addGatewayFlags(cmd *cobra.Command, req *wire.ExplainRequest) {
+	f := cmd.Flags()
+	f.StringVar(&req.Format, "format", "", "the gateway's `format`: openai, anthropic or gemini")
+	f.StringVar(&req.API, "api", "", "the gateway's `API`: messages, chat, responses or gemini")
+	f.Func("request", "a `file` with the body that the caller would send in that API", func(path string) error {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		req.Request, err = io.ReadAll(io.LimitReader(file, maxRequestBytes))
+		if err == nil && !json.Valid(req.Request) {
+			return fmt.Errorf("the file must hold JSON, of less than %d MiB", maxRequestBytes>>20)
+		}
+		return err
 	})
 }
 
@@ -79,7 +107,7 @@ func explainText(e wire.Explanation) string {
 		summary.Add("Expected wait", waitText(e.ExpectedWaitMillis))
 	}
 	summary.Add("Profile", fmt.Sprintf("%s, at %s priority, %s", e.Profile, e.Priority, standingTexts[e.Standing]))
-	blocks := []string{summary.String(), scoresText(e.Candidates), cachesText(e.Candidates)}
+	blocks := []string{summary.String(), scoresText(e.Candidates), reachText(e), cachesText(e.Candidates)}
 	for _, c := range e.Candidates {
 		blocks = append(blocks, candidateText(c, e.At))
 	}
@@ -100,6 +128,19 @@ func scoresText(candidates []wire.Candidate) string {
 		table.Add(slices.Concat([]string{c.Target, human.Count(c.Tier)}, scores, choice)...)
 	}
 	return table.String()
+}
+
+// reachText names the targets for which the call would be translated, and those that some callers cannot reach.
+func reachText(e wire.Explanation) (text string) {
+	for _, c := range e.Candidates {
+		if c.TranslatedTo != "" {
+			text += human.Linef("For target %s, the call is translated to the %s API.", c.Target, c.TranslatedTo)
+		}
+	}
+	for _, warning := range e.Warnings {
+		text += human.Linef("Warning: %s.", warning)
+	}
+	return text
 }
 
 // cachesText lists each target's expected prompt-cache reads and recent statistics. It is "" if there are none.
