@@ -37,18 +37,39 @@ func addReply(report *quota.Report, fields map[string]string) {
 	}
 }
 
-// addGatewayFields reads format=, and the gateway's open, follows= and continues.
+// addGatewayFields reads format=, and the gateway's open, follows=, signed and continues.
 func addGatewayFields(r *quota.Request, fields map[string]string) {
 	r.Format = quota.Format(fields["format"])
 	var gateway quota.GatewayRequest
 	_, gateway.OpenEnded = fields["open"]
 	_, gateway.Continues = fields["continues"]
+	_, gateway.FollowsModel = fields["signed"]
 	if key, ok := fields["follows"]; ok {
 		gateway.Follows = []quota.AffinityKey{quota.AffinityKey(must(strconv.Atoi(key)))}
 	}
 	if gateway.OpenEnded || gateway.Follows != nil {
 		r.Gateway = &gateway
 	}
+}
+
+// addTranslation reads skip=TARGET and translate=TARGET:FORMAT. The latter may end in :INPUT:CEILING, which give the
+// translation an estimate of its own, whose input is at most twice that.
+func addTranslation(r *quota.Request, fields map[string]string) {
+	if target := fields["skip"]; target != "" {
+		r.Gateway = cmp.Or(r.Gateway, new(quota.GatewayRequest))
+		r.Gateway.Skipped = []quota.Skip{{Targets: []string{target}, Feature: "server tools"}}
+	}
+	words := strings.Split(fields["translate"], ":")
+	if len(words) < 2 {
+		return
+	}
+	t := quota.Translation{Targets: words[:1], Format: quota.Format(words[1])}
+	if len(words) == 4 {
+		input, ceiling := must(strconv.ParseInt(words[2], 10, 64)), must(strconv.ParseInt(words[3], 10, 64))
+		t.InputTokens, t.MaxOutputTokens, t.Bounds = &input, &ceiling, &billing.Bounds{MostInput: 2 * input}
+	}
+	r.Gateway = cmp.Or(r.Gateway, new(quota.GatewayRequest))
+	r.Gateway.Translations = []quota.Translation{t}
 }
 
 // calls starts and settles so many calls, one after another. A "/" separates the reserve's words from the settle's.

@@ -216,6 +216,7 @@ func parseOp(words []string) quota.Op {
 		op.Request.Labels = parseLabels(fields["labels"])
 		addBounds(op.Request, fields)
 		addPrompt(&op, fields)
+		addTranslation(op.Request, fields)
 		if slices.Contains(words, "waited") {
 			op.Waited = 1
 		}

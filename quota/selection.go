@@ -32,8 +32,8 @@ type selection struct {
 	pinned  bool
 	// origin is the target whose reply the call follows up on, if that restricts where it may go.
 	origin *compiled.Target
-	// hasOrigin says that the route includes origin.
-	hasOrigin bool
+	// hasOrigin says that the route includes origin, and hasPin that the caller has pinned its session.
+	hasOrigin, hasPin bool
 }
 
 // modelAt returns the model that the call would use on a target. It is empty if that is the target's own.
@@ -81,7 +81,7 @@ func (rt *router) selectTargets(r *Request, who *principal) (sel selection, refu
 	sel = selection{
 		route: route, allowed: route.Candidates, found: found, model: r.Model, home: session.Latest(route),
 		maxTier: cmp.Or(r.MaxTier, agent.Defaults.MaxTier), region: cmp.Or(r.Region, agent.Defaults.Region),
-		format: r.Format, gateway: r.gateway(), pinned: r.Pin && len(session) > 0,
+		format: r.Format, gateway: r.gateway(), pinned: r.Pin && len(session) > 0, hasPin: r.Pin,
 	}
 	if rt.quoting {
 		sel.home = rt.home(route, r, rt.pending)
@@ -131,7 +131,7 @@ func (rt *router) keepsPin(sel *selection, target *compiled.Target) bool {
 	case sel.origin == nil:
 		return target.Name == sel.home
 	case sel.gateway.translationFor(target) != nil: // A translation leaves the reasoning of another API out.
-		return true
+		return !sel.hasPin
 	case sel.gateway.FollowsModel:
 		return sharesModel(target, sel.origin)
 	case sel.hasOrigin:
