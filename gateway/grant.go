@@ -85,8 +85,13 @@ func (m *meteredCall) announce(grant *quota.Reservation) {
 	header.Del(maxOutputHeader)
 	if limit := m.imposedLimit(grant.Estimate); limit > 0 {
 		header.Set(maxOutputHeader, strconv.FormatInt(max(1, limit/m.caller.outbound().Choices), 10))
+	} else if own, sent := m.caller.request.Ceiling, m.caller.outbound().Ceiling; isLower(sent, own) {
+		header.Set(maxOutputHeader, strconv.FormatInt(*sent, 10)) // A translation has chosen it.
 	}
 }
+
+// isLower compares two output limits, of which nil is none.
+func isLower(a, b *int64) bool { return a != nil && (b == nil || *a < *b) }
 
 // costOf returns what the ledger will charge for a report, in dollars, or "" if that is not known. It prices the report
 // by this node's copy of the ledger, so it needs no commit, and must be called before the settle is sent.

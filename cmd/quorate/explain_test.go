@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/quorate/quorate/api/wire"
@@ -80,4 +82,41 @@ func TestExplainFollowsASession(t *testing.T) {
 	wantText(t, n.prints(append(explainSmart, "--session", "chat", "--pin")...), "granted now, on c",
 		"a 1 The session is pinned to another target.")
 	wantText(t, n.fails(append(explainSmart, "--pin")...), "session")
+}
+
+func TestExplainSaysHowTheGatewayWouldTranslate(t *testing.T) {
+	n := startNodeWithPolicy(t, `targets:
+  claude: {provider: anthropic, limits: {rpm: 10}}
+  gpt: {provider: openai, limits: {tpm: 100k}}
+  local: {limits: {rpm: 10}}
+routes:
+  smart: {tiers: [[gpt, claude], [local]]}
+`)
+	explain := []string{"explain", "--agent", "coder"}
+	wantText(t, n.prints(append(explain, "--route", "smart", "--format", "anthropic")...), "granted now, on claude",
+		"Another target of its tier needs no translation.", "For target gpt, the call is translated to the responses API.",
+		`Warning: calls through the gateway never use target "local"`)
+
+	withBody := func(model, more string) []string {
+		path := filepath.Join(t.TempDir(), "body.json")
+		body := `{"model": "` + model + `", "max_tokens": 900, "messages": [{"role": "user", "content": "Hi"}]` + more + "}"
+		if err := os.WriteFile(path, []byte(body), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return append(explain, "--api", "messages", "--request", path)
+	}
+	const search = `, "tools": [{"type": "web_search_20250305", "name": "web_search"}]`
+	wantText(t, n.prints(withBody("smart", search)...), "granted now, on claude", "gpt 1 It cannot take server tools.")
+	wantText(t, n.fails(withBody("gpt", search)...), `target "gpt" cannot take server tools`)
+	got := decode[wire.Explanation](t, n.prints(append(withBody("gpt", ""), "--json")...))
+	if needs, _ := got.Candidates[0].Binding.Needs.Int64(); got.Target != "gpt" || needs <= 900 || needs > 950 {
+		t.Errorf("got %+v, want the tokens of the translation", got)
+	}
+
+	// A reserve with a format is never translated.
+	reserve := wire.ReserveRequest{Agent: "coder", Route: "smart", Format: "anthropic"}
+	got, err := n.client.Explain(t.Context(), reserve)
+	if err != nil || got.Candidates[0].PassedOver != wire.OtherFormat || got.Candidates[0].TranslatedTo != "responses" {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }
