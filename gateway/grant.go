@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,9 +76,6 @@ func (m *meteredCall) announce(grant *quota.Reservation) {
 	header.Set(reservationHeader, grant.ID)
 	header.Set(modelHeader, grant.Model)
 	header.Del(omittedHeader)
-	if t := m.caller.translated; t != nil && len(t.Omitted) > 0 {
-		header.Set(omittedHeader, strings.Join(t.Omitted, ", "))
-	}
 	header.Del(maxToolUsesHeader)
 	if grant.Estimate.ToolsOnce {
 		header.Set(maxToolUsesHeader, "1")
@@ -89,6 +87,29 @@ func (m *meteredCall) announce(grant *quota.Reservation) {
 		header.Set(maxOutputHeader, strconv.FormatInt(*sent, 10)) // A translation has chosen it.
 	}
 }
+
+// announceOmitted names, in a header of the reply, the hints that an attempt's translation or endpoint has left out.
+func (a *attempt) announceOmitted() {
+	names := a.omitted
+	if a.translation != nil {
+		names = slices.Concat(a.translation.Omitted, names)
+	}
+	var list []string
+	for _, name := range names {
+		// An endpoint names what it does not know, which is the caller's own text.
+		if plainName.MatchString(name) && !slices.Contains(list, name) && len(list) < maxOmitted {
+			list = append(list, name)
+		}
+	}
+	if len(list) > 0 {
+		a.caller.w.Header().Set(omittedHeader, strings.Join(list, ", "))
+	}
+}
+
+// maxOmitted bounds the names in a header, each of which must be a plainName.
+const maxOmitted = 32
+
+var plainName = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
 
 // isLower compares two output limits, of which nil is none.
 func isLower(a, b *int64) bool { return a != nil && (b == nil || *a < *b) }

@@ -243,6 +243,7 @@ func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Tar
 	if err != nil {
 		return nil, err
 	}
+	a.announceOmitted()
 	a.sent = node.RequestOf(grant)
 	a.sent.ServiceTier, a.sent.Grounded, a.sent.ImageModel = parsed.ServiceTier, parsed.Grounded, parsed.ImageModel
 	a.announcesCost = grant.Priced

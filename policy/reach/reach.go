@@ -80,11 +80,6 @@ func TranslatedTo(target *quota.Target, from translate.API) []translate.API {
 	return slices.Compact([]translate.API{cmp.Or(preferred, usual), usual})
 }
 
-// Reaches reports whether a call in an API can get to a target at all.
-func Reaches(target *quota.Target, from translate.API) bool {
-	return Speaks(target, from) || TranslatedTo(target, from) != nil
-}
-
 // Describe returns what a translation into an API depends on, for a model at a target. It leaves MaxOutput out.
 func Describe(target *quota.Target, model string, api translate.API) translate.Target {
 	u := &target.Upstream
