@@ -41,6 +41,8 @@ type affinityScanner struct {
 	// returned counts the keys that read has returned.
 	returned int
 	hasID    bool
+	// unrecorded is the row of a stored response that the ledger has not had yet, or nil.
+	unrecorded *quota.Object
 	// tail is the end of the last chunk, which may begin a match.
 	tail []byte
 }

@@ -35,6 +35,10 @@ type call struct {
 	attempts int
 	// passedOver names the targets of the call's route that it must not go to.
 	passedOver []string
+	// account is empty unless the call names stored objects, and must go where they are.
+	account quota.Account
+	// job is nil unless the call is a background response that is not streamed.
+	job *quota.JobRequest
 }
 
 func (c *call) ctx() context.Context { return c.caller.r.Context() }
@@ -128,15 +132,25 @@ func (c *call) dispatch() error {
 	}
 
 	defer c.caller.dropBody()
-	err := c.caller.readRequest(c.op, c.gateway.bodies, c.gateway.cfg.MaxBodyBytes)
+	storage, err := c.asStorageCall()
+	if err != nil {
+		return err
+	}
+	if storage != nil {
+		return storage.serve()
+	}
+	err = c.caller.readRequest(c.op, c.gateway.bodies, c.gateway.cfg.MaxBodyBytes)
 	if c.op.Media != nil && c.caller.request != nil {
 		err = c.applyUnmetered(err)
 	}
 	if err != nil {
 		return err
 	}
-	if request := c.caller.request; c.op.NeedsModel() && request.Background && !request.Stream {
-		return unmetered("a background response reports its usage to nobody; stream it, or leave background out")
+	if err := c.planJob(); err != nil {
+		return err
+	}
+	if err := c.checkReferences(); err != nil {
+		return err
 	}
 	if err := checkOtherModels(c.gateway.node, c.caller, c.requestFor(c.caller.request.Model)); err != nil {
 		return err
@@ -170,6 +184,7 @@ func (c *call) offers(request quota.Request, from translate.API) (offers []quota
 	request.Session = node.CallerOf(c.ctx()).SessionFor(request.Session)
 	err = c.gateway.node.Reads.Linearizable(c.ctx(), func(state *fsm.State) {
 		request.Gateway = cmp.Or(request.Gateway, new(quota.GatewayRequest))
+		request.Gateway.Account = c.account
 		if from != "" {
 			reach.Outline(reach.FindForeign(state.Ledger, state.Ledger.Candidates(&request), from)).AddTo(request.Gateway)
 		}
@@ -216,6 +231,7 @@ const (
 	maxToolUsesHeader = "Quorate-Max-Tool-Uses"
 	maxOutputHeader   = "Quorate-Max-Output"
 	costHeader        = "Quorate-Cost"
+	storeHeader       = "Quorate-Store"
 	errorHeader       = "Quorate-Error"
 	defaultAgent      = "default"
 )
@@ -228,6 +244,8 @@ type options struct {
 	wait *quota.Millis
 	// reservation is the id of a reservation that the caller has made for the first attempt, or is empty.
 	reservation string
+	// store names the target or the route on whose account a new object is to be stored, or is empty.
+	store string
 }
 
 func optionsOf(header http.Header) (o options, err error) {
@@ -278,8 +296,11 @@ func (o *options) set(option, value string) (err error) {
 		o.wait = new(quota.Millis(number(0, int64(quota.MaxWait))))
 	case "Reservation":
 		o.reservation = value
+	case "Store":
+		o.store = value
 	default:
-		const known = "Quorate-Agent, -Run, -Labels, -Session, -Wait-Ms, -Max-Tier, -Priority, -Region and -Reservation"
+		const known = "Quorate-Agent, -Run, -Labels, -Session, -Wait-Ms, -Max-Tier, -Priority, -Region, " +
+			"-Store and -Reservation"
 		return handler.Problemf(wire.Invalid, "the header %s%s is not known; there are "+known,
 			headerPrefix, handler.Clip(option))
 	}

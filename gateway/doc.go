@@ -13,4 +13,8 @@
 //
 // A provider bills a call whether or not its caller stays. So an attempt may outlive its caller (hangup.go), and a
 // background response is cancelled at its provider (background.go).
+//
+// A storage call (storage.go) is about a file, a batch or another object that a provider stores. Each has an owner and
+// an account (ownership.go). A batch (batch.go) and a background response without a stream (stored_response.go) are
+// jobs, whose money stays held until the poller has settled them from their results (job.go).
 package gateway

@@ -36,6 +36,8 @@ type Config struct {
 	CancelTimeout time.Duration
 	// PingInterval is the silence after which the gateway pings a stream that has no pings of its own.
 	PingInterval time.Duration
+	// PollInterval is the shortest pause between two polls of a batch or a background response.
+	PollInterval time.Duration
 	// Dial connects to providers.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -47,6 +49,7 @@ const (
 	defaultReadOn        = 30 * time.Second
 	defaultInFlight      = 250 * time.Millisecond
 	defaultCancelTimeout = 10 * time.Second
+	defaultPollInterval  = 5 * time.Second
 	defaultPingInterval  = 15 * time.Second
 
 	// maxCalls bounds the calls that wait or run on one node.
@@ -65,10 +68,13 @@ type Gateway struct {
 	renewer   *renewer
 	drainer   *drainer
 	quirks    quirks
+	poller    *poller
 
 	bodies     *inflight.BodyPool
 	calls      *semaphore.Weighted
 	callsByKey *inflight.Slots
+	// spoolRoom has a slot for each MiB of disk that uploads may use.
+	spoolRoom *inflight.Slots
 	// warm loads the tokenizer at the first call, so that a node without gateway traffic saves that memory.
 	warm sync.Once
 }
@@ -82,16 +88,20 @@ func New(service *node.Service, cfg Config) *Gateway {
 	cfg.InFlight = cmp.Or(cfg.InFlight, defaultInFlight)
 	cfg.CancelTimeout = cmp.Or(cfg.CancelTimeout, defaultCancelTimeout)
 	cfg.PingInterval = cmp.Or(cfg.PingInterval, defaultPingInterval)
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, defaultPollInterval)
 	largest := int(cfg.MaxBodyBytes) + 1
-	return &Gateway{
+	g := &Gateway{
 		cfg: cfg, node: service, forwarder: newForwarder(cfg, service.Auth.HoldsOwnSecret),
 		settler: newSettler(service, cfg.Logger), renewer: newRenewer(service, cfg.Lease), drainer: newDrainer(),
 		calls: semaphore.NewWeighted(maxCalls), callsByKey: inflight.NewSlots(maxCalls), quirks: newQuirks(),
+		spoolRoom: inflight.NewSlots(maxSpoolMiB),
 		bodies: &inflight.BodyPool{
 			Size: bodiesInMemory * largest, KeySize: (bodiesInMemory - 3) * largest, Copies: 1,
 			WaitTimeout: min(maxBodyWait, cfg.CallerTimeout/2),
 		},
 	}
+	g.poller = newPoller(g)
+	return g
 }
 
 // Before returns a handler that serves the gateway's paths, and passes all others to next.
@@ -135,6 +145,7 @@ func (g *Gateway) Close(ctx context.Context) {
 	g.drainer.start(time.Now(), false)
 	g.drainer.await(ctx)
 	g.drainer.expire() // A call whose caller has hung up does not end with the server's connections.
+	g.poller.close()
 	g.renewer.close()
 	g.settler.close(ctx)
 	g.forwarder.transport.CloseIdleConnections()

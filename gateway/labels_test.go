@@ -152,37 +152,37 @@ func TestEveryAttemptKeepsTheLabelsOfItsCall(t *testing.T) {
 func TestAnUnmeteredPathIsNoWayRoundABudget(t *testing.T) {
 	t.Parallel()
 	url, sent := failingOn(t, "", asJSON(`{}`).ServeHTTP)
-	const listed = `unmetered: ["/files*", "/batches*", "/images/*"]`
+	const listed = `unmetered: ["/files*", "/videos*", "/images/*"]`
 	r := open(t, targets(targetAt("a", "openai", url, listed))+customers)
-	const batches, files = "/openai/v1/batches", "/openai/v1/files"
-	for _, costly := range []string{batches, imagesURL} {
+	const videos, files = "/openai/v1/videos", "/openai/v1/files/1"
+	for _, costly := range []string{videos, imagesURL} {
 		r.expectRefusal(r.post(costly, `{"user":"acme"}`), http.StatusForbidden, "unmetered", "budget for customer")
 	}
 	r.expectRefusal(r.post(files, "{}"), http.StatusBadRequest, "invalid", "must carry")
 	r.expectRefusal(r.post(files, "{}", "Quorate-Agent", "ops", labelsHeader, "customer=acme"),
 		http.StatusForbidden, "forbidden", "may not set")
-	r.expectRefusal(r.post(responsesURL, `{"model":"a","background":true,"user":"acme"}`),
-		http.StatusForbidden, "unmetered", "background")
+	r.expectRefusal(r.post(responsesURL, `{"model":"a","background":true}`),
+		http.StatusBadRequest, "invalid", "must carry")
 	r.expectRefusal(r.post(responsesURL, `{"model":"a","background":true,"stream":true}`),
 		http.StatusBadRequest, "invalid", "must carry")
 	equal(t, sent.Load(), 0)
 
 	r.ok(files, "{}", labelsHeader, "customer=acme")
-	equal(t, r.do(http.MethodGet, batches+"/1", "", labelsHeader, "customer=acme").status, http.StatusOK)
-	r.ok(batches, "{}", "Quorate-Agent", "ops")
+	equal(t, r.do(http.MethodGet, videos+"/1", "", labelsHeader, "customer=acme").status, http.StatusOK)
+	r.ok(videos, "{}", "Quorate-Agent", "ops")
 	equal(t, sent.Load(), 3)
 }
 
 func TestAnUnmeteredPathIsNoWayRoundTheBudgetOfAKeysLabel(t *testing.T) {
 	t.Parallel()
 	url, sent := failingOn(t, "", asJSON(`{}`).ServeHTTP)
-	text := targets(targetAt("a", "openai", url, `unmetered: ["/batches*"]`)) + customers
+	text := targets(targetAt("a", "openai", url, `unmetered: ["/videos*"]`)) + customers
 	r := openWithKeys(t, 1, Config{}, text, "admin")
 	bound, err := quota.NewLabels(map[string]string{"customer": "acme"})
 	check(t, err)
 	_, key, err := r.nodes[0].Admin.CreateKey(t.Context(), fsm.Key{Role: fsm.RoleAgent, Agent: "ops", Labels: bound})
 	check(t, err)
-	r.expectRefusal(r.post("/openai/v1/batches", "{}", "Authorization", "Bearer "+key),
+	r.expectRefusal(r.post("/openai/v1/videos", "{}", "Authorization", "Bearer "+key),
 		http.StatusForbidden, "unmetered", "budget for customer")
 	equal(t, sent.Load(), 0)
 }

@@ -119,10 +119,10 @@ func (c *call) estimate() quota.Request {
 	r.Hash = parsed.Hash()
 	r.InputTokens, r.Prompt = &input.Tokens, &input.Prompt
 	r.OutputTokens, r.MaxOutputTokens = output, &ceiling
-	r.Bounds = parsed.Bounds(input)
+	r.Bounds, r.Job = parsed.Bounds(input), c.job
 	r.Gateway = &quota.GatewayRequest{
 		OpenEnded: parsed.Ceiling == nil, Shape: parsed.FeatureHash(),
-		Follows: affinityKeys(parsed.Follows), Continues: parsed.Continues, Exclude: c.passedOver,
+		Follows: affinityKeys(parsed.Follows), Continues: parsed.Continues, Exclude: c.passedOver, Account: c.account,
 	}
 	return r
 }
@@ -184,13 +184,17 @@ func (m *meteredCall) attempt(grant *quota.Reservation) *failure {
 		m.attempts-- // The request has cost nothing, so it goes again under the same reservation.
 		return m.attempt(grant)
 	}
-	if isBackground {
+	switch {
+	case m.job != nil && m.bindResponse(a, grant, affinity):
+		result.finish("")
+		return result.failure
+	case m.job == nil && isBackground:
 		g.stopBackground(a)
 	}
 
 	settle := quota.Op{Verb: quota.Settle, ID: grant.ID, Report: m.reporter.report(result, allowed)}
 	if affinity != nil && result.failure == nil { // Follow-ups must not be pinned to a target that failed.
-		settle.AffinityKeys = affinity.keys
+		settle.AffinityKeys, settle.Object = affinity.keys, affinity.unrecorded
 	}
 	var cost string
 	if result.whole && !result.streamed {
@@ -264,11 +268,20 @@ func (m *meteredCall) trackAffinity(a *attempt, grant *quota.Reservation, hasAlt
 	affinity := newAffinityScanner(m.op.StateMember, m.caller.request.Conversation)
 	// Under a budget, a follow-up to a reply that the ledger does not know would hold a whole context window.
 	isNeeded := hasAlternatives || grant.Estimate.Budgeted
+	objectOf := m.responseObjects(a.target)
 	a.onData = func(r *reader.Reader, data []byte) {
-		// The caller may refer to this reply on any node once it has the data, so first record which target made it.
-		if keys := affinity.read(r, data); len(keys) > 0 && isNeeded && !m.caller.hasLeft() {
-			extend := quota.Op{Verb: quota.Extend, ID: grant.ID, AffinityKeys: keys}
-			_, _ = m.gateway.node.Calls.SubmitAsGateway(m.ctx(), quota.Batch{Ops: []quota.Op{extend}})
+		hadID := affinity.hasID
+		extend := quota.Op{Verb: quota.Extend, ID: grant.ID, AffinityKeys: affinity.read(r, data)}
+		if !hadID && affinity.hasID {
+			extend.Object = objectOf(r.Reading().ResponseID)
+			affinity.unrecorded = extend.Object
+		}
+		// The caller may refer to this reply on any node once it has the data, so first record where it is and whose.
+		if (len(extend.AffinityKeys) > 0 && isNeeded || extend.Object != nil) && !m.caller.hasLeft() {
+			_, err := m.gateway.node.Calls.SubmitAsGateway(m.ctx(), quota.Batch{Ops: []quota.Op{extend}})
+			if err == nil && extend.Object != nil {
+				affinity.unrecorded = nil
+			}
 		}
 	}
 	return affinity

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -17,11 +18,7 @@ import (
 // for example through a list of fallbacks. It checks only agents whose routes are restricted.
 func checkOtherModels(service *node.Service, caller *downstream, request quota.Request) error {
 	ctx := caller.r.Context()
-	var restricted bool
-	err := service.Reads.Cached(ctx, func(state *fsm.State) bool {
-		restricted = state.Ledger.Compiled().RestrictsRoutes(request.Agent)
-		return true
-	})
+	restricted, err := restrictsRoutes(ctx, service, request.Agent)
 	if err != nil || !restricted {
 		return err
 	}
@@ -29,8 +26,21 @@ func checkOtherModels(service *node.Service, caller *downstream, request quota.R
 	if len(refs) == 0 {
 		return nil
 	}
+	return checkRefsNow(ctx, service, request, refs)
+}
+
+func restrictsRoutes(ctx context.Context, service *node.Service, agent string) (restricted bool, err error) {
+	err = service.Reads.Cached(ctx, func(state *fsm.State) bool {
+		restricted = state.Ledger.Compiled().RestrictsRoutes(agent)
+		return true
+	})
+	return restricted, err
+}
+
+// checkRefsNow is checkRefs under the policy in force.
+func checkRefsNow(ctx context.Context, service *node.Service, request quota.Request, refs []modelrefs.Ref) error {
 	var forbidden error
-	err = service.Reads.Linearizable(ctx, func(state *fsm.State) { forbidden = checkRefs(state.Ledger, request, refs) })
+	err := service.Reads.Linearizable(ctx, func(state *fsm.State) { forbidden = checkRefs(state.Ledger, request, refs) })
 	return cmp.Or(err, forbidden)
 }
 

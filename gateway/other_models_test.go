@@ -71,7 +71,7 @@ var refusedRequests = map[string]testRequest{
 	"advisor added later": {url: messagesURL, body: `{"model":"anthropic","messages":[{"content":[` +
 		`{"type":"tool_addition","tool":{"type":"tool_definition","definition":` + advisor + `}}]}]}`},
 	"while counting": {url: messagesURL + "/count_tokens", body: chat("anthropic", `,"tools":[`+advisor+`]`)},
-	"batch":          {url: messagesURL + "/batches", body: batch("big")},
+	"batch":          {url: "/anthropic/v1/batch", body: batch("big")},
 
 	"manual routing": {
 		url:  geminiRoot + "models/gemini:generateContent",
@@ -93,8 +93,8 @@ var refusedRequests = map[string]testRequest{
 	"multipart":            {"/openai/v1/audio/transcriptions", parts("file", "RIFF", "model", "big"), form},
 	"broken multipart":     {"/openai/v1/videos", "--b\nnonsense", form},
 	"URL-encoded":          {"/openai/v1/videos", "input=hi&mode%6c=big", "application/x-www-form-urlencoded"},
-	"batch file":           {"/openai/v1/files", parts("purpose", "batch", "file", mixedBatch), form},
-	"part of a batch file": {"/openai/v1/uploads/u/parts", parts("data", jsonLine("big")[:30]), form},
+	"batch file":           {"/openai/v1/datasets", parts("purpose", "batch", "file", mixedBatch), form},
+	"part of a batch file": {"/openai/v1/datasets/d/parts", parts("data", jsonLine("big")[:30]), form},
 	"deployment":           {url: "/openai/v1/deployments/big/images/generations", body: `{}`},
 }
 
@@ -112,7 +112,7 @@ var allowedRequests = map[string]testRequest{
 		`{"type":"tool_use","input":{"model":"big","tools":[{"model":"big"}]}},{"type":"fallback",` +
 		`"from":{"model":"big"}}]}]}`},
 	"MCP tools": messagesWith(`"tools":[{"type":"mcp_toolset","configs":{"get_model":{"enabled":true}}}]`),
-	"own batch": {url: messagesURL + "/batches", body: batch("real")},
+	"own batch": {url: "/anthropic/v1/batch", body: batch("real")},
 	"embeddings": {
 		url: geminiRoot + "models/gemini:batchEmbedContents", body: `{"requests":[{"model":"models/gemini"}]}`,
 	},
@@ -122,7 +122,7 @@ var allowedRequests = map[string]testRequest{
 	},
 	"own cache": {url: geminiRoot + "cachedContents", body: `{"model":"models/gemini-1"}`},
 	"own batch file": {
-		"/openai/v1/files", parts("purpose", "batch", "file", jsonLine("real")+jsonLine("openai-1")), form,
+		"/openai/v1/datasets", parts("purpose", "batch", "file", jsonLine("real")+jsonLine("openai-1")), form,
 	},
 	"data file": {"/openai/v1/files", parts("purpose", "user_data", "file", `{"model":"Beetle"}`), form},
 }

@@ -76,12 +76,12 @@ func TestPathsThatAreNotMeteredPassOnlyIfThePolicySaysSo(t *testing.T) {
 	equal(t, r.post("/v1/reserve", "").body, "404 page not found\n") // This path is not the gateway's.
 
 	for _, url := range []string{
-		"/openai/v1/videos", "/anthropic/v1/messages/batches", "/gemini/v1beta/models/a:predictLongRunning",
+		"/openai/v1/videos", "/anthropic/v1/skills", "/gemini/v1beta/models/a:predictLongRunning",
 	} {
 		r.expectRefusal(r.post(url, chat("a", "")), http.StatusForbidden, "unmetered", url)
 	}
 	r.expectRefusal(r.post("/openai/v1/files/%2e%2e/images/generations", ""), http.StatusNotFound, "not_found", "..")
-	r.expectRefusal(r.post(responsesURL, `{"model":"a","background":true}`),
+	r.expectRefusal(r.post(chatURL, `{"model":"a","background":true}`),
 		http.StatusForbidden, "unmetered", "background")
 	r.expectRefusal(r.do(http.MethodGet, responsesURL, "", "Upgrade", "websocket"),
 		http.StatusUpgradeRequired, "unmetered", "WebSockets")

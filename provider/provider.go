@@ -48,6 +48,8 @@ type Provider struct {
 	OnlyAPI, PreferredAPI string
 	// HasDeployments says that a target may set "deployment" and "api_version".
 	HasDeployments bool
+	// Stores says that the provider serves the paths of its format's [Storage].
+	Stores bool
 	// StopsOnDisconnect says that the provider is known to stop generating, and billing, when the connection of a stream
 	// closes. Any other provider may finish the answer, and bill all of it.
 	StopsOnDisconnect bool

@@ -21,17 +21,20 @@ import (
 var providers = []provider.Provider{
 	{
 		Name: "openai", BaseURL: "https://api.openai.com/v1", KeyEnv: "OPENAI_API_KEY", StopsOnDisconnect: true,
+		Stores: true,
 		Format: openai.Format{MaxCompletionTokens: true, StandardTier: "default"}, Endpoint: openai.Endpoint{},
 		Rules:        openai.Rules{LimitRules: limits{Name: "openai", CountCeiling: true, TokenBucket: true, RefillsDaily: true}},
 		PreferredAPI: "responses",
 	},
 	{
-		Name: "azure", HasDeployments: true, StopsOnDisconnect: true, PreferredAPI: "responses",
+		Name: "azure", HasDeployments: true, StopsOnDisconnect: true,
+		Stores: true, PreferredAPI: "responses",
 		Format: openai.Format{MaxCompletionTokens: true, StandardTier: "default"}, Endpoint: azure.Endpoint{},
 		Rules: openai.Rules{LimitRules: limits{Name: "azure", CountCeiling: true, TenSecondLimit: true}},
 	},
 	{
 		Name: "anthropic", BaseURL: "https://api.anthropic.com", KeyEnv: "ANTHROPIC_API_KEY", StopsOnDisconnect: true,
+		Stores: true,
 		Format: anthropic.Format{}, Endpoint: anthropic.Endpoint{},
 		Rules: anthropic.Rules{
 			LimitRules: limits{Name: "anthropic", FreeCacheReads: true, HoldOutput: true, Refund: true, TokenBucket: true},

@@ -33,6 +33,7 @@ type options struct {
 	maxLedgerVersion       int
 	maxBodyBytes, keyBytes int64
 	drainTimeout           time.Duration
+	pollInterval           time.Duration
 	insecure               bool
 	logLevel, logFormat    string
 	decisionLog            string
@@ -70,6 +71,8 @@ func newOptions(f *pflag.FlagSet) *options {
 	f.Var((*byteSize)(&c.SnapshotBytes), "snapshot-bytes",
 		"the log to apply between snapshots (default 16MiB to 32MiB, or more for a very large ledger)")
 	f.Var((*byteSize)(&o.maxBodyBytes), "gateway-max-body", "the largest request that the gateway takes (default 32MiB)")
+	f.DurationVar(&o.pollInterval, "gateway-poll-interval", 0,
+		"the shortest pause between two polls of a batch or a background response (default 5s)")
 	f.Var((*byteSize)(&o.keyBytes), "key-memory",
 		"the memory for one key's requests, at least three times --gateway-max-body (default 320MiB)")
 	f.DurationVar(&o.drainTimeout, "drain-timeout", 0,
@@ -159,6 +162,8 @@ func (o *options) nodeConfig(env *cli.Env) (node.Config, error) {
 		return config, err
 	case o.cluster.RoundTrip < 0:
 		return config, errors.New("--round-trip cannot be negative")
+	case o.pollInterval < 0:
+		return config, errors.New("--gateway-poll-interval cannot be negative")
 	case o.maxLedgerVersion < 0:
 		return config, errors.New("--max-ledger-version cannot be negative")
 	}

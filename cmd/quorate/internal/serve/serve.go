@@ -95,7 +95,8 @@ func run(ctx context.Context, env *cli.Env, opts *options, config node.Config) e
 		return err
 	}
 	httpServer := server.New(service, server.Config{
-		Logger: log, DecisionLog: decisions, Gateway: gateway.Config{Getenv: env.Getenv, MaxBodyBytes: opts.maxBodyBytes},
+		Logger: log, DecisionLog: decisions,
+		Gateway: gateway.Config{Getenv: env.Getenv, MaxBodyBytes: opts.maxBodyBytes, PollInterval: opts.pollInterval},
 	})
 	served := make(chan error, 1)
 	go func() { served <- httpServer.Serve(listener) }()

@@ -1,0 +1,403 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/quorate/quorate/api/handler"
+	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/provider"
+	"github.com/quorate/quorate/provider/jsonedit"
+	"github.com/quorate/quorate/quota"
+)
+
+const (
+	// expiryMargin keeps an object's owner for longer than its provider says that it keeps the object.
+	expiryMargin = 24 * time.Hour
+	// describedBytes is the start of a response in which its status is looked for.
+	describedBytes = 16 << 10
+)
+
+// storageCall is a call that makes, reads or deletes something that a provider stores. It is never retried.
+type storageCall struct {
+	*call
+	storage storageFormat
+	access  provider.Access
+	// upload is the caller's body if that may be too large for memory, and is otherwise nil.
+	upload *uploadBody
+}
+
+// objectNote is what the gateway keeps in the Note of an object.
+type objectNote struct {
+	// Job is the id of the job that must be settled before the object may be deleted.
+	Job string `json:"job,omitempty"`
+	// Purpose is that of a file.
+	Purpose string `json:"purpose,omitempty"`
+}
+
+func encodeNote(note any) string {
+	text, _ := json.Marshal(note) // A note has only strings and numbers.
+	return string(text)
+}
+
+func decodeNote[T any](text string) (note T) {
+	_ = json.Unmarshal([]byte(text), &note) // An empty note is the zero value.
+	return note
+}
+
+// asStorageCall returns nil if the call is not about a stored object, or if the ledger cannot record owners yet.
+func (c *call) asStorageCall() (*storageCall, error) {
+	storage, stores := c.op.Format.(storageFormat)
+	if !stores || c.op.NeedsModel() {
+		return nil, nil
+	}
+	access, found := storage.Paths().Find(c.caller.r.Method, c.op.Path)
+	if !found {
+		return nil, nil
+	}
+	if knows, err := c.knowsOwners(); !knows {
+		return nil, err
+	}
+	return &storageCall{call: c, storage: storage, access: access}, nil
+}
+
+func (s *storageCall) serve() error {
+	if err := s.readBody(); err != nil {
+		return err
+	}
+	if s.upload != nil {
+		defer s.upload.close()
+	}
+	switch {
+	case s.access.Action == provider.Enumerate:
+		return s.list()
+	case s.access.Action != provider.Create:
+		return s.useObject()
+	case s.access.Kind == provider.Batch:
+		return s.createBatch()
+	}
+	if err := s.gateway.node.Objects.CheckRoom(s.ctx()); err != nil {
+		return err
+	}
+	if s.upload != nil {
+		return s.uploadFile()
+	}
+	return s.createObject(s.callersRequest())
+}
+
+// readBody reads a body of the usual size, and checks the ids in it. It leaves a larger one to s.upload.
+func (s *storageCall) readBody() (err error) {
+	isNew := s.access.Action == provider.Create
+	switch {
+	case isNew && s.access.Kind == provider.File, s.access.Action == provider.Append:
+		s.upload, err = newUploadBody(s.caller, maxFileBytes)
+	case isNew && s.access.Kind == provider.Batch && s.storage.BatchLayout().FileMember == "":
+		s.upload, err = newUploadBody(s.caller, maxBatchBytes)
+	default:
+		err = s.caller.readRequest(s.op, s.gateway.bodies, s.gateway.cfg.MaxBodyBytes)
+		if err == nil && s.access.Kind == provider.Conversation {
+			err = s.checkReferences()
+		}
+		s.caller.held.ReleaseCPU()
+	}
+	return err
+}
+
+// callersRequest returns the caller's request as it came, but asks for a reply that is not compressed.
+func (s *storageCall) callersRequest() accountRequest {
+	r := s.caller.r
+	request := accountRequest{method: r.Method, path: s.op.Path, query: r.URL.RawQuery, header: r.Header.Clone()}
+	request.header.Del("Accept-Encoding")
+	if s.upload != nil {
+		request.body, request.length = s.upload, s.upload.plain.Length
+	} else {
+		request.body, request.length = strings.NewReader(s.caller.request.Body), int64(len(s.caller.request.Body))
+	}
+	return request
+}
+
+func (c *call) scope(storage provider.Storage) requestScope {
+	r := c.caller.r
+	return requestScope{Header: storage.StorageHeader(r.Header), APIVersion: r.URL.Query().Get("api-version")}
+}
+
+func (s *storageCall) clientFor(target *quota.Target) *accountClient {
+	return &accountClient{
+		gateway: s.gateway, format: s.storage, target: target, agent: s.options.request.Agent, scope: s.scope(s.storage),
+	}
+}
+
+// send sends the call's own request. One that changes something runs on if the caller hangs up, so that the ledger
+// learns of the change.
+func (s *storageCall) send(client *accountClient, request accountRequest) (*accountReply, error) {
+	s.attempts++
+	s.caller.w.Header().Set(targetHeader, client.target.Name)
+	ctx := s.ctx()
+	if request.method != http.MethodGet {
+		ctx = context.WithoutCancel(ctx)
+	}
+	reply, err := client.send(ctx, request)
+	if err != nil && s.upload != nil {
+		err = cmp.Or(s.upload.failure(), err)
+	}
+	return reply, err
+}
+
+// createObject has the default account make an object.
+func (s *storageCall) createObject(request accountRequest) error {
+	target, err := s.targetForNewObject()
+	if err != nil {
+		return err
+	}
+	return s.createObjectAt(s.clientFor(target), request, nil)
+}
+
+// createObjectAt records the new object before the caller has its id. summary is nil unless it is a batch's file.
+func (s *storageCall) createObjectAt(client *accountClient, request accountRequest, summary *quota.FileSummary) error {
+	reply, err := s.send(client, request)
+	if err != nil {
+		return err
+	}
+	text, err := reply.readJSON()
+	if err != nil {
+		return err
+	}
+	described := s.storage.Describe(s.access.Kind, text)
+	if !isObjectID(described.ID) {
+		return upstreamFailed("the reply of target %q has no id of a new %s", client.target.Name, s.access.Kind)
+	}
+	kind := quota.ObjectKind(s.access.Kind)
+	object := node.CallerOf(s.ctx()).NewObject(kind, described.ID, s.options.request.Agent, client.target)
+	object.Summary = summary
+	if err := s.gateway.node.Objects.Record(s.ctx(), describedAs(object, described, "")); err != nil {
+		s.gateway.cfg.Logger.Warn("cannot record the owner of a new object, so nobody is told of it",
+			"agent", client.agent, "target", client.target.Name, "id", described.ID, "error", err)
+		return err
+	}
+	return s.reply(reply.Response, text)
+}
+
+// isObjectID reports whether an id from a provider can be stored, and can stand in a path.
+func isObjectID(id string) bool {
+	isOdd := func(r rune) bool { return r <= ' ' || r > '~' || r == '/' }
+	return strings.Trim(id, ".") != "" && len(id) <= quota.MaxObjectIDBytes && !strings.ContainsFunc(id, isOdd)
+}
+
+// describedAs completes an object with what its provider says of it, and with the id of its job, which may be empty.
+func describedAs(object quota.Object, described provider.Description, job string) quota.Object {
+	if described.Expires.After(time.Unix(0, 0)) {
+		object.ExpiresAt = quota.Instant(described.Expires.Add(expiryMargin).UnixMilli())
+	}
+	if job != "" || described.Purpose != "" {
+		object.Note = encodeNote(objectNote{Job: job, Purpose: handler.Clip(described.Purpose)})
+	}
+	return object
+}
+
+// useObject serves a request for the object in the path.
+func (s *storageCall) useObject() error {
+	object, target, err := s.findObject(s.access.ID)
+	if err != nil {
+		return err
+	}
+	if s.access.Action == provider.Delete && object != nil {
+		if err := s.settleBeforeDelete(object); err != nil {
+			return err
+		}
+	}
+	client, request := s.clientFor(target), s.callersRequest()
+	if s.access.Action == provider.Download {
+		request.header = s.caller.r.Header
+	}
+	reply, err := s.send(client, request)
+	isGone := s.access.Action == provider.Delete && (err == nil || statusOf(err) == http.StatusNotFound)
+	if isGone && object != nil {
+		_ = s.gateway.node.Objects.Forget(s.ctx(), object.Owner, object.ID) // Otherwise the next list does that.
+	}
+	if err != nil {
+		return err
+	}
+
+	mayHaveFiles := s.access.Kind == provider.Batch && s.access.Action != provider.Download
+	if !mayHaveFiles && s.access.Action != provider.Complete {
+		return s.relay(reply, object)
+	}
+	text, err := reply.readJSON()
+	if err == nil {
+		text, err = s.present(s.ctx(), client, object, text)
+	}
+	if err != nil {
+		return err
+	}
+	return s.reply(reply.Response, text)
+}
+
+// findObject returns the caller's object, and a target that reaches it. If Quorate has never seen the id, the object is
+// nil, and the call goes on only at a target that lists its path under unmetered.
+func (s *storageCall) findObject(id string) (object *quota.Object, target *quota.Target, err error) {
+	object, isForeign, err := s.gateway.node.Objects.Find(s.ctx(), s.owner(), id)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case isForeign:
+		return nil, nil, s.noSuchObject(id)
+	case object != nil:
+		target, err = s.targetOf(object)
+		return object, target, err
+	}
+	if s.access.Kind == provider.Response && node.CallerOf(s.ctx()).Key.Role == fsm.RoleAdmin {
+		offer, err := s.pickTarget() // The ledger may have forgotten the response, and an admin may read anybody's.
+		return nil, offer.Target, err
+	}
+	offers, err := s.offersOnAccount("")
+	offers = slices.DeleteFunc(offers, func(o quota.Offer) bool { return !s.isListedBy(o) })
+	if err == nil && len(offers) == 0 {
+		err = s.noSuchObject(id)
+	}
+	if err == nil {
+		offers, err = s.keepToStores(offers)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return nil, offers[0].Target, nil
+}
+
+// settleBeforeDelete refuses to delete the only record of what a job has cost, unless the job can be settled now.
+func (s *storageCall) settleBeforeDelete(object *quota.Object) error {
+	id := decodeNote[objectNote](object.Note).Job
+	if id == "" {
+		return nil
+	}
+	for polls := 0; ; polls++ {
+		job, err := s.gateway.node.Jobs.Find(s.ctx(), id)
+		switch {
+		case job == nil:
+			return err
+		case polls == 2: // The first may have been under way before the job ended.
+			return handler.Problemf(wire.WrongState, "%q cannot be deleted until the %s has ended and its cost is "+
+				"settled; cancel that if it is still running, and try again", object.ID, job.Kind)
+		}
+		select {
+		case <-s.gateway.poller.pollNow(job):
+		case <-s.ctx().Done():
+			return s.ctx().Err()
+		}
+	}
+}
+
+// present returns a provider's JSON about an object as the caller is to have it. Before that, it gives the files that
+// the JSON names to the object's owner. object is nil if it has none.
+func (s *storageCall) present(
+	ctx context.Context, client *accountClient, object *quota.Object, text string,
+) (string, error) {
+	if object != nil {
+		described := s.storage.Describe(provider.ObjectKind(object.Kind), text)
+		if err := client.recordFiles(ctx, object, described.Files); err != nil {
+			return "", err
+		}
+		s.hurrySettle(object, described)
+	}
+	body := &jsonedit.Body{Text: text}
+	s.storage.Relink(body, s.apiRoot())
+	edited, _ := body.Open()
+	relinked, err := io.ReadAll(edited)
+	return string(relinked), err
+}
+
+// hurrySettle frees the hold of a job that the caller has seen end, without waiting for the leader's next poll.
+func (s *storageCall) hurrySettle(object *quota.Object, described provider.Description) {
+	var job *quota.Job
+	if id := decodeNote[objectNote](object.Note).Job; id != "" && described.Ended {
+		s.gateway.node.Reads.Stale(func(state *fsm.State) { job = state.Ledger.Job(id) })
+	}
+	if job != nil {
+		s.gateway.poller.pollNow(job)
+	}
+}
+
+// recordFiles gives the owner of a batch or an upload the files that it has brought about.
+func (c *accountClient) recordFiles(ctx context.Context, maker *quota.Object, ids []string) error {
+	objects := c.gateway.node.Objects
+	for _, id := range ids {
+		known, isForeign, err := objects.Find(ctx, maker.Owner, id)
+		if err != nil {
+			return err
+		}
+		if known != nil || isForeign || !isObjectID(id) {
+			continue
+		}
+		text, err := c.retrieve(ctx, provider.File, id) // After any other error, the file is recorded without an expiry.
+		if statusOf(err) == http.StatusNotFound {
+			continue
+		}
+		file := quota.Object{
+			ID: id, Kind: quota.FileObject, Owner: maker.Owner, Account: maker.Account, Format: maker.Format, Key: maker.Key,
+		}
+		file = describedAs(file, c.format.Describe(provider.File, text), decodeNote[objectNote](maker.Note).Job)
+		if err := objects.Record(ctx, file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// apiRoot returns the address that the caller has put before the operation's path. A proxy's X-Forwarded headers are
+// believed, since they affect only the reply to whoever sent them.
+func (s *storageCall) apiRoot() string {
+	r := s.caller.r
+	forwarded := func(name string) string {
+		first, _, _ := strings.Cut(r.Header.Get("X-Forwarded-"+name), ",")
+		return strings.TrimSpace(first)
+	}
+	scheme := "http://"
+	if r.TLS != nil || forwarded("Proto") == "https" {
+		scheme = "https://"
+	}
+	return scheme + cmp.Or(forwarded("Host"), r.Host) + strings.TrimSuffix(forwarded("Prefix"), "/") +
+		strings.TrimSuffix(r.URL.Path, s.op.Path)
+}
+
+// reply answers with the provider's status and headers, and a body that is at hand.
+func (s *storageCall) reply(head *http.Response, body string) error {
+	held := &heldReply{status: head.StatusCode, header: head.Header}
+	held.setPlainBody([]byte(body))
+	_ = http.NewResponseController(s.caller.w).SetWriteDeadline(time.Now().Add(s.caller.timeout))
+	_ = held.writeTo(s.caller.w)
+	return nil
+}
+
+// relay passes a reply of any size on as it comes. object may be nil.
+func (s *storageCall) relay(reply *accountReply, object *quota.Object) error {
+	defer reply.Close()
+	out := newReplyWriter(s.caller, &heldReply{status: reply.StatusCode, header: reply.Header}, false)
+	out.stopTimer()
+	out.release()
+	var start []byte
+	for buffer := make([]byte, plainBufferBytes); ; {
+		n, err := reply.Read(buffer)
+		if s.access.Kind == provider.Response {
+			start = append(start, buffer[:min(n, describedBytes-len(start))]...)
+		}
+		hasEnded := errors.Is(err, io.EOF)
+		if out.write(buffer[:n]) != nil || err != nil && !hasEnded {
+			panic(http.ErrAbortHandler) // Only a broken connection tells the caller that the reply is incomplete.
+		}
+		if hasEnded {
+			break
+		}
+	}
+	if object != nil {
+		s.hurrySettle(object, s.storage.Describe(s.access.Kind, string(start)))
+	}
+	return nil
+}
