@@ -348,6 +348,11 @@ func TestResultsAreTheOwnersAndAreSettledBeforeTheyAreDeleted(t *testing.T) {
 		unreadable := func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusBadGateway) }
 		v.on(http.MethodGet, map[mock.Dialect]string{mock.OpenAI: "/content", mock.Anthropic: "/results"}[dialect], unreadable)
 		download, remove := r.resultsOf(v, id)
+		if dialect == mock.Anthropic {
+			equal(t, download, r.urls[0]+v.batches+"/"+id+"/results")
+			listed := r.get(v.batches, "X-Forwarded-Proto", "https", "X-Forwarded-Host", "llm.example").body
+			equal(t, gjson.Get(listed, "data.0.results_url").Str, "https://llm.example"+v.batches+"/"+id+"/results")
+		}
 		r.expectRefusal(r.do(http.MethodDelete, remove, ""), http.StatusConflict, "wrong_state", "settled")
 		v.intercept.Store(nil)
 
@@ -356,11 +361,6 @@ func TestResultsAreTheOwnersAndAreSettledBeforeTheyAreDeleted(t *testing.T) {
 		}
 		equal(t, r.post(v.batches+"/"+id+"/cancel", "", "Quorate-Agent", "other").status, http.StatusNotFound)
 		equal(t, strings.Count(r.get(download).body, `"custom_id"`), 3)
-		if dialect == mock.Anthropic {
-			equal(t, download, r.urls[0]+v.batches+"/"+id+"/results")
-			listed := r.get(v.batches, "X-Forwarded-Proto", "https", "X-Forwarded-Host", "llm.example").body
-			equal(t, gjson.Get(listed, "data.0.results_url").Str, "https://llm.example"+v.batches+"/"+id+"/results")
-		}
 		equal(t, len(r.jobs()), 1)
 		equal(t, r.do(http.MethodDelete, remove, "").status, http.StatusOK)
 		equal(t, len(r.jobs()), 0)

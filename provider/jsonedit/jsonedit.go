@@ -23,7 +23,7 @@ type Object struct {
 // watched lists the members that ParseObject finds. One list serves all APIs, because a proxy may honour OpenAI's
 // members in a Gemini request, and so on.
 var watched = []string{
-	"model", "stream", "stream_options", "include_usage", "background", "service_tier", "speed",
+	"model", "stream", "stream_options", "include_usage", "background", "deferred", "service_tier", "speed",
 	"n", "best_of", "candidate_count", "prompt", "max_tokens", "max_completion_tokens", "max_output_tokens",
 	"generation_config", "requests", "generate_content_request",
 	"previous_response_id", "conversation", "input", "prompt_cache_key", "cached_content", "ttl",
