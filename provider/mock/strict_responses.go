@@ -25,7 +25,7 @@ const (
 var responseItems = map[string]struct{ idPrefix, required, optional string }{
 	"message":                 {"msg", "role content", "phase"},
 	"reasoning":               {"rs", "summary", "content encrypted_content"},
-	"function_call":           {"fc", "call_id name arguments", "namespace caller async"},
+	"function_call":           {"fc", "call_id name arguments", "namespace caller async encrypted_function_args"},
 	"function_call_output":    {"fc", "call_id output", "name namespace caller"},
 	"custom_tool_call":        {"ctc", "call_id name input", "namespace caller async"},
 	"custom_tool_call_output": {"ctc", "call_id output", "name caller"},

@@ -17,6 +17,7 @@ type Stream struct {
 	decoder neutral.Decoder
 	out     neutral.Writer
 	ping    string
+	isChat  bool
 
 	parser sse.Parser
 	// data is that of the event which is being read. isBare says that it is plain JSON, and runs to the end of the
@@ -28,7 +29,7 @@ type Stream struct {
 // Stream returns the translator of a streamed reply. estimatedInput stands for the input tokens until the target states
 // them, which some do only at the end.
 func (t *Translation) Stream(estimatedInput int64) *Stream {
-	s := &Stream{builder: t.newBuilder(), ping: t.caller.ping}
+	s := &Stream{builder: t.newBuilder(), ping: t.caller.ping, isChat: APIOf(t.Operation) == Chat}
 	s.builder.Usage.Input, s.builder.Encoder = estimatedInput, t.caller.encoder(&s.out, t.style)
 	s.decoder = t.target.decoder(s.builder)
 	return s
@@ -67,12 +68,15 @@ func (s *Stream) read(chunk []byte) int {
 }
 
 func (s *Stream) dispatch() {
-	switch data := bytes.TrimSpace(s.data); string(data) {
-	case "":
-	case "[DONE]":
+	switch data := bytes.TrimSpace(s.data); {
+	case len(data) == 0:
+	case s.isBare:
+		decode(s.builder, data, s.decoder.Whole)
 		s.builder.Finish()
-	default:
+	case string(data) != "[DONE]":
 		decode(s.builder, data, s.decoder.Event)
+	case s.isChat: // Only there does it say that the answer is whole.
+		s.builder.Finish()
 	}
 	s.data = s.data[:0]
 }

@@ -46,7 +46,8 @@ func (e *encoder) Whole(r *neutral.Reply) {
 	} else {
 		e.Put(`"content":null`)
 	}
-	putCalls(e.Writer, slices.DeleteFunc(slices.Clone(r.Parts), func(p neutral.Part) bool { return p.Kind != neutral.Call }))
+	isOther := func(p neutral.Part) bool { return p.Kind != neutral.Call }
+	putCalls(e.Writer, slices.DeleteFunc(slices.Clone(r.Parts), isOther))
 	e.Put(`"refusal":null},"logprobs":null,"finish_reason":$}]`, finishReason(r))
 	gpt.PutUsage(e.Writer, r.Usage, "prompt_tokens", "completion_tokens")
 	e.Put(`}`)

@@ -51,10 +51,14 @@ func (w writer) putSettings() {
 	}
 	w.Optional("reasoning_effort", neutral.Text(w.Effort.String()))
 	w.Optional("verbosity", w.TakenVerbosity())
-	w.PutSampling(map[string]string{
+	sampling := map[string]string{
 		"temperature": "temperature", "top_p": "top_p", "seed": "seed",
 		"frequency_penalty": "frequency_penalty", "presence_penalty": "presence_penalty",
-	})
+	}
+	if w.Provider == "mistral" {
+		delete(sampling, "seed")
+	}
+	w.PutSampling(sampling)
 	if len(w.Stop) > 0 {
 		w.RefuseIf(w.Reasons, "stop sequences")
 		w.RefuseIf(len(w.Stop) > maxStops, "so many stop sequences")

@@ -26,7 +26,7 @@ func putThought(w *neutral.Writer, payload neutral.Text) {
 		return
 	}
 	text, _ := base64.RawURLEncoding.DecodeString(encoded)
-	w.Put(`{"type":"thinking","thinking":$,"signature":$}`, strings.ToValidUTF8(string(text), ""), neutral.Text(signature))
+	w.Put(`{"type":"thinking","thinking":$,"signature":$}`, string(text), neutral.Text(signature))
 }
 
 var stops = map[string]neutral.Stop{

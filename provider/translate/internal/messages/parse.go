@@ -23,6 +23,7 @@ func Parse(root neutral.Value) (*neutral.Request, error) {
 	p.ReadSampling(body, "temperature", "top_p", "top_k")
 	p.ReadStop(body.Take("stop_sequences"))
 	body.Hints("metadata", "service_tier", "speed", "diagnostics")
+	body.Hints("safeguards") // Claude Code checks its tool calls itself when a reply has no verdicts.
 	body.Refuse(neutral.ServerTools, "mcp_servers", "container")
 	body.Refuse("the provider's own fallbacks", "fallbacks", "fallback_credit_token")
 	body.Refuse("history that the provider stores", "thread")

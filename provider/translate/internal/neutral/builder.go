@@ -111,8 +111,7 @@ func (b *Builder) Call(key int64, id, wireName string) {
 		tool.Name = strings.Clone(wireName)
 	}
 	call := b.add(Call)
-	call.ID, call.Name, call.Namespace, call.Custom = b.Used.Claim(id, b.ID), tool.Name, tool.Namespace, tool.Custom
-	call.ready = true
+	call.ID, call.ToolName, call.ready = b.Used.Claim(id, b.ID), tool, true
 	if b.calls == nil {
 		b.calls = map[int64]*block{}
 	}
@@ -223,6 +222,7 @@ func (b *Builder) send() {
 func (b *Builder) sendBlock(current *block) {
 	if current.complete && current.Kind == Call {
 		current.text.WriteString(string(current.arguments.rest(current.Custom)))
+		current.Failed = current.arguments.depth > 0
 	}
 	index, text := len(b.Parts), Text(current.text.String())
 	if b.Encoder != nil && !current.opened {

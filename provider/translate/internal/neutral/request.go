@@ -86,14 +86,16 @@ type Part struct {
 	Kind Kind
 	// Marked says that the caller wants the prompt cached up to here.
 	Marked bool
-	// Failed marks the result of a tool that failed. Custom marks a call whose Text is free text, not JSON.
-	Failed, Custom bool
+	// Failed marks the result of a tool that failed, or a call whose arguments were cut off.
+	Failed bool
 	// Text is the text of a Plain or Thought part, or the arguments of a Call.
 	Text Text
-	// ID pairs a Call with its Result. Name is the tool's. In a request it is the wire name, and Namespace is empty.
-	ID, Name, Namespace string
-	State               State
-	Media               *Media
+	// ID pairs a Call with its Result.
+	ID string
+	// ToolName is as the caller knows it in a reply. In a request it has only a Name, which is the wire name.
+	ToolName
+	State State
+	Media *Media
 	// Content is a Result's text, images and documents.
 	Content []Part
 }
@@ -170,8 +172,8 @@ func SystemAsUser(messages []Message, stays func(i int) bool) []Message {
 	for i, m := range messages {
 		if m.Role == System && (stays == nil || !stays(i)) {
 			text, _ := Split(m.Parts, Paragraph)
-			tagged := Part{Text: `<system-reminder>\n` + text + `\n</system-reminder>`, Marked: m.Parts[len(m.Parts)-1].Marked}
-			m = Message{Role: User, Parts: []Part{tagged}}
+			text = `<system-reminder>\n` + text + `\n</system-reminder>`
+			m = Message{Role: User, Parts: []Part{{Text: text, Marked: m.Parts[len(m.Parts)-1].Marked}}}
 		}
 		out = AppendMessage(out, m)
 	}

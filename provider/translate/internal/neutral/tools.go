@@ -1,6 +1,8 @@
 package neutral
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -20,6 +22,8 @@ type ToolName struct {
 	Namespace, Name string
 	// Custom says that the tool takes free text. Targets see a function whose one argument, input, holds that text.
 	Custom bool
+	// Search marks the tool with which a Responses caller finds more tools. Targets see an ordinary function.
+	Search bool
 }
 
 // Wire returns the name that targets see, which every API takes.
@@ -101,7 +105,8 @@ func (p *Parser) finishTools() {
 func (r *Request) ToolNames() map[string]ToolName {
 	names := make(map[string]ToolName, len(r.Tools))
 	for _, tool := range r.Tools {
-		name := ToolName{Namespace: strings.Clone(tool.Namespace), Name: strings.Clone(tool.Name), Custom: tool.Custom}
+		name := tool.ToolName
+		name.Namespace, name.Name = strings.Clone(name.Namespace), strings.Clone(name.Name)
 		names[name.Wire()] = name
 	}
 	return names
@@ -115,15 +120,16 @@ func NewCall(id string, tool ToolName, input Text) Part {
 	case input.IsBlank():
 		input = "{}"
 	}
-	return Part{Kind: Call, ID: id, Name: tool.Wire(), Text: input}
+	return Part{Kind: Call, ID: id, ToolName: ToolName{Name: tool.Wire()}, Text: input}
 }
 
 // Arguments returns a call's arguments for an API that takes only an object. Models sometimes write something else,
 // which is then kept as a string.
 func (p *Part) Arguments() Value {
-	arguments := Value(strings.Trim(p.Text.Decode(), " \t\r\n"))
-	if arguments.IsObject() && json.Valid([]byte(arguments)) {
-		return arguments
+	arguments := []byte(cmp.Or(p.Text.Decode(), "{}"))
+	var compact bytes.Buffer // An event must be one line.
+	if json.Compact(&compact, arguments) == nil && compact.Bytes()[0] == '{' {
+		return Value(compact.String())
 	}
 	return Value(`{"invalid_json":"` + p.Text + `"}`)
 }

@@ -43,7 +43,7 @@ func (e *encoder) putResponse(r *neutral.Reply, status string, f *neutral.Failur
 	e.Put(`{"id":$,"object":"response","created_at":$,"status":$,"model":$`, "resp_"+e.id, r.Created, status, r.Model)
 	e.Put(`"output":[`)
 	for i := range r.Parts {
-		e.putItem(i, &r.Parts[i], "completed")
+		e.putItem(i, &r.Parts[i], true)
 	}
 	e.Put(`],"store":false,$`, e.echo)
 	if f == nil {
@@ -72,14 +72,21 @@ func (e *encoder) itemID(index int, part *neutral.Part) string {
 		prefix = "rs_"
 	case part.Custom:
 		prefix = "ctc_"
+	case part.Search:
+		prefix = "tsc_"
 	case part.Kind == neutral.Call:
 		prefix = "fc_"
 	}
 	return prefix + e.id + strconv.Itoa(index)
 }
 
-func (e *encoder) putItem(index int, part *neutral.Part, status string) {
-	isWhole := status == "completed"
+func (e *encoder) putItem(index int, part *neutral.Part, isWhole bool) {
+	status := "in_progress"
+	if part.Failed {
+		status = "incomplete"
+	} else if isWhole {
+		status = "completed"
+	}
 	e.Put(`{"id":$`, e.itemID(index, part))
 	switch {
 	case part.Kind == neutral.Thought:
@@ -94,12 +101,18 @@ func (e *encoder) putItem(index int, part *neutral.Part, status string) {
 			e.Put(outputText, part.Text)
 		}
 		e.Put(`]`)
+	case part.Search:
+		e.Put(`"type":"tool_search_call","status":$,"call_id":$,"execution":"client"`, status, part.ID)
+		e.Put(`"arguments":$`, part.Arguments())
 	case part.Custom:
 		e.Put(`"type":"custom_tool_call","status":$,"call_id":$,"name":$,"input":$`, status, part.ID, part.Name, part.Text)
 	default:
 		e.Put(`"type":"function_call","status":$,"call_id":$,"name":$,"arguments":$`, status, part.ID, part.Name, part.Text)
 	}
 	e.Optional("namespace", neutral.Escape(part.Namespace))
+	if part.Namespace == "collaboration" { // Codex would otherwise pass a task for another agent on as a ciphertext.
+		e.Put(`"encrypted_function_args":[]`)
+	}
 	e.Put(`}`)
 }
 
@@ -125,10 +138,10 @@ func (e *encoder) responseEvent(name string, r *neutral.Reply, status string, f 
 	})
 }
 
-func (e *encoder) itemEvent(name string, index int, part *neutral.Part, status string) {
+func (e *encoder) itemEvent(name string, index int, part *neutral.Part) {
 	e.event("response.output_item."+name, func() {
 		e.Put(`"output_index":$,"item":`, index)
-		e.putItem(index, part, status)
+		e.putItem(index, part, name == "done")
 	})
 }
 
@@ -147,7 +160,7 @@ func (e *encoder) Begin(r *neutral.Reply) {
 
 func (e *encoder) Open(index int, part *neutral.Part) {
 	e.hasSummary = false
-	e.itemEvent("added", index, part, "in_progress")
+	e.itemEvent("added", index, part)
 	if part.Kind == neutral.Plain {
 		e.textEvent("content_part.added", index, part, `"content_index":0,"part":`+outputText, "")
 	}
@@ -155,6 +168,7 @@ func (e *encoder) Open(index int, part *neutral.Part) {
 
 func (e *encoder) Delta(index int, part *neutral.Part, text neutral.Text) {
 	switch {
+	case part.Search: // The API has no events for its arguments.
 	case part.Kind == neutral.Thought:
 		if !e.hasSummary {
 			e.textEvent("reasoning_summary_part.added", index, part, summaryPart, "")
@@ -180,10 +194,10 @@ func (e *encoder) Close(index int, part *neutral.Part) {
 		e.textEvent("content_part.done", index, part, `"content_index":0,"part":`+outputText, part.Text)
 	case part.Custom:
 		e.textEvent("custom_tool_call_input.done", index, part, `"input":$`, part.Text)
-	case part.Kind == neutral.Call:
+	case part.Kind == neutral.Call && !part.Search:
 		e.textEvent("function_call_arguments.done", index, part, `"arguments":$`, part.Text)
 	}
-	e.itemEvent("done", index, part, "completed")
+	e.itemEvent("done", index, part)
 }
 
 func (e *encoder) End(r *neutral.Reply) { e.responseEvent(finalStatus(r), r, finalStatus(r), nil) }

@@ -18,6 +18,8 @@ const (
 	defaultNamespace = "functions"
 )
 
+var toolSearch = neutral.ToolName{Name: "tool_search", Search: true}
+
 type parser struct{ neutral.Parser }
 
 // Parse reads the body of a request.
@@ -112,12 +114,17 @@ func namespace(name string) string {
 	return name
 }
 
-// readTools takes the tools of the body or of an item. The first tool of a namespace also gets its description.
-func (p *parser) readTools(holder neutral.Object) {
+// readTools takes the tools of the body or of an item, and returns their wire names. The first tool of a namespace also
+// gets its description.
+func (p *parser) readTools(holder neutral.Object) (names []string) {
+	add := func(tool neutral.Tool) {
+		p.AddTool(tool)
+		names = append(names, tool.Wire())
+	}
 	for item := range holder.List("tools") {
 		o := p.Object(item, "a tool")
 		if o.Peek("type") != `"namespace"` {
-			p.AddTool(p.readTool(o))
+			add(p.readTool(o))
 			continue
 		}
 		o.Skip("type")
@@ -129,18 +136,23 @@ func (p *parser) readTools(holder neutral.Object) {
 				tool.Description += `\n\nAbout all tools of ` + neutral.Escape(name) + ": " + about
 			}
 			about = ""
-			p.AddTool(tool)
+			add(tool)
 		}
 		o.Done()
 	}
+	return names
 }
 
 func (p *parser) readTool(o neutral.Object) neutral.Tool {
 	kind := o.Required("type")
-	p.RefuseIf(kind != "function" && kind != "custom", neutral.ServerTools)
 	tool := neutral.Tool{
-		ToolName: readToolName(o, kind == "custom"), Description: o.Text("description"), Schema: o.Data("parameters"),
-		Strict: o.Flag("strict", false),
+		Description: o.Text("description"), Schema: o.Data("parameters"), Strict: o.Flag("strict", false),
+	}
+	if kind == "tool_search" && o.String("execution") == "client" {
+		tool.ToolName = toolSearch
+	} else {
+		p.RefuseIf(kind != "function" && kind != "custom", neutral.ServerTools)
+		tool.ToolName = readToolName(o, kind == "custom")
 	}
 	if format := o.Object("format"); format.String("type") == "grammar" {
 		p.DescribeGrammar(&tool, format)
@@ -170,11 +182,17 @@ func (p *parser) readItem(item neutral.Object) {
 	case "function_call", "custom_tool_call":
 		tool, input := readToolName(item, kind == "custom_tool_call"), item.Text("arguments")+item.Text("input")
 		item.Skip("parsed_arguments") // The SDKs add it to a reply, as they do parsed.
+		item.Hints("encrypted_function_args")
 		p.Add(neutral.Assistant, neutral.NewCall(item.Required("call_id"), tool, input))
 	case "function_call_output", "custom_tool_call_output":
 		item.Skip("name", "namespace")
 		content := p.Content(item.Take("output"), p.readPart)
 		p.Add(neutral.Results, neutral.NewResult(item.Required("call_id"), content))
+	case "tool_search_call", "tool_search_output":
+		p.readSearch(item, kind == "tool_search_call")
+	case "agent_message": // Codex's agents send these to each other. The text names both.
+		item.Skip("author", "recipient")
+		p.Add(neutral.User, p.Content(item.Take("content"), p.readPart)...)
 	case "additional_tools":
 		item.Skip("role")
 		p.readTools(item)
@@ -189,6 +207,18 @@ func (p *parser) readItem(item neutral.Object) {
 		p.Refuse("this type of input item")
 	}
 	item.Done()
+}
+
+// readSearch reads a search for tools that the caller has run, or what it has found.
+func (p *parser) readSearch(item neutral.Object, isCall bool) {
+	p.RefuseIf(item.String("execution") != "client", neutral.ServerTools)
+	id := item.Required("call_id")
+	if isCall {
+		p.Add(neutral.Assistant, neutral.NewCall(id, toolSearch, neutral.Escape(string(item.Data("arguments")))))
+		return
+	}
+	found := "Tools that are now available: " + cmp.Or(strings.Join(p.readTools(item), ", "), "none")
+	p.Add(neutral.Results, neutral.NewResult(id, []neutral.Part{{Text: neutral.Escape(found)}}))
 }
 
 func readThought(item neutral.Object) neutral.Part {
@@ -210,6 +240,9 @@ func (p *parser) readPart(o neutral.Object) []neutral.Part {
 		o.Skip("parsed")
 	case "refusal":
 		part.Text = o.Text("refusal")
+	case "encrypted_content": // Codex puts a task here, which is encrypted only if OpenAI's model wrote it.
+		part.Text = o.Text("encrypted_content")
+		p.RefuseIf(strings.HasPrefix(string(part.Text), "gAAAA"), "a message that OpenAI has encrypted")
 	case "input_image":
 		o.Refuse(neutral.StoredFiles, "file_id")
 		part = gpt.ReadImage(&p.Parser, o, o.Text("image_url"))
