@@ -11,8 +11,12 @@ LONG = ./chaos/internal/simulation ./chaos/bench/internal/replay ./chaos/bench/i
 MAIN = $(filter-out $(shell $(GO) list $(LONG)),$(shell $(GO) list ./...))
 SYNCTEST = $(shell $(GO) list -f '{{.ImportPath}} {{.Imports}} {{.TestImports}} {{.XTestImports}}' ./... | \
 	awk '/testing\/synctest/ {print $$1}')
-# These start no goroutine, so more seeds of their property tests would show the race detector nothing new.
-PURE = $(shell $(GO) list ./quota/... ./policy/... ./reallocation/... ./provider/reader/...)
+# The race detector would learn nothing from the long tests of these. Most start no goroutine, and the scenarios run the
+# product in other processes.
+RACE_SHORT = $(shell $(GO) list ./quota/... ./policy/... ./reallocation/... ./provider/reader/... \
+	./provider/translate/... ./node/history/synthetic ./chaos/internal/scenarios)
+# All simulations run the same goroutines. These have waiters, shares, headers and a fallback between them.
+RACE_SIMULATIONS = ThousandWaiters|WhatItLent|OutsideUser|ProviderThatIsDown
 # The build tags of both modules.
 TAGS = chaos,browser,compose,promtool,redis,released,prices
 CLIENTS = e2e/agents/clients
@@ -57,9 +61,10 @@ test-e2e: ## Run the tests of the manual, the OpenAPI document and the providers
 # The race detector itself can crash when two threads run timers of one synctest bubble at once (golang/go#78156). So
 # the packages that use synctest get one thread. Races are found by the order of events, and need no second one.
 race: ## Run the tests under the race detector (needs a C compiler)
-	@$(GO) test -race -short $(PURE)
-	@$(GO) test -race $(filter-out $(SYNCTEST) $(PURE),$(MAIN))
-	@$(GO) test -race -cpu 1 ./chaos/internal/simulation $(filter $(SYNCTEST),$(MAIN))
+	@$(GO) test -race -short -cpu 1 $(RACE_SHORT)
+	@$(GO) test -race $(filter-out $(SYNCTEST) $(RACE_SHORT),$(MAIN))
+	@$(GO) test -race -cpu 1 $(filter-out $(RACE_SHORT),$(filter $(SYNCTEST),$(MAIN)))
+	$(GO) test -race -cpu 1 -run '$(RACE_SIMULATIONS)' ./chaos/internal/simulation
 	cd e2e && $(GO) test -race $(E2E)
 
 fuzz: ## Run each fuzz target for FUZZTIME
