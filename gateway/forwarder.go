@@ -110,13 +110,21 @@ func (s *sender) send(op provider.Operation, request *http.Request) (*http.Respo
 	return response, nil
 }
 
+// checkLacks refuses a request that uses something which a target's cloud lacks.
+func checkLacks(target *quota.Target, model string, request *provider.Request) error {
+	if feature := target.ProviderFor(model).Lacks(request); feature != "" {
+		return handler.Problemf(wire.Invalid, "target %q cannot take %s", target.Name, feature)
+	}
+	return nil
+}
+
 // newAttempt rewrites the caller's request for a target.
 func (f *forwarder) newAttempt(
 	caller *downstream, agent string, target *quota.Target, changes provider.Changes,
 ) (*attempt, error) {
 	parsed := caller.outbound()
-	if feature := target.ProviderFor(changes.Model).Lacks(parsed); feature != "" {
-		return nil, handler.Problemf(wire.Invalid, "target %q does not support %s", target.Name, feature)
+	if err := checkLacks(target, changes.Model, parsed); err != nil { // The call may have been routed by an older policy.
+		return nil, err
 	}
 	to, err := f.senderFor(caller.r.Context(), target, changes.Model)
 	if err != nil {

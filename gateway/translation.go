@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
@@ -31,19 +32,15 @@ type translatedRequest struct {
 	bytes int
 }
 
-// findForeign returns the targets of the call's route that do not speak its API.
+// findForeign returns the targets of the call's route that do not speak its API, or only a part of it.
 func (c *call) findForeign(ledger *quota.Ledger) []reach.Foreign {
-	api := reach.FamilyOf(c.op)
-	if api == "" {
-		return nil
-	}
-	return reach.FindForeign(ledger, ledger.Candidates(new(c.requestFor(c.caller.request.Model))), api)
+	return reach.FindForeign(ledger, ledger.Candidates(new(c.requestFor(c.caller.request.Model))), reach.FamilyOf(c.op))
 }
 
 // planFor translates and estimates the request for some targets. Call held.ReleaseCPU afterwards.
 func (c *call) planFor(targets []reach.Foreign) (*reach.Plan, error) {
-	if len(targets) == 0 || translate.APIOf(c.op) == "" {
-		return reach.SkipAll(targets, "a call to "+handler.Clip(c.listedPath())), nil
+	if !slices.ContainsFunc(targets, reach.Foreign.IsTranslated) || translate.APIOf(c.op) == "" {
+		return reach.Untranslated(c.caller.request, targets, "a call to "+handler.Clip(c.listedPath())), nil
 	}
 	size := len(c.caller.request.Body)
 	if err := c.caller.takeTurn(size * min(1+len(targets), reach.MaxWays)); err != nil {
@@ -58,9 +55,6 @@ func (c *call) planFor(targets []reach.Foreign) (*reach.Plan, error) {
 // planAgain plans by the leader's policy, since this node's copy may have been behind. It reports whether that has
 // changed the route's foreign targets.
 func (m *meteredCall) planAgain() (changed bool) {
-	if reach.FamilyOf(m.op) == "" {
-		return false
-	}
 	var foreign []reach.Foreign
 	err := m.gateway.node.Reads.Linearizable(m.ctx(), func(state *fsm.State) { foreign = m.findForeign(state.Ledger) })
 	if err != nil || reflect.DeepEqual(foreign, m.foreign) {

@@ -11,6 +11,7 @@ import (
 	"github.com/quorate/quorate/policy/reach"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/billing"
+	"github.com/quorate/quorate/provider/translate"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -54,6 +55,7 @@ func (c *call) pickTarget() (offer quota.Offer, err error) {
 	request := c.requestFor(c.caller.request.Model)
 	request.Gateway = &quota.GatewayRequest{Follows: affinityKeys(follows)}
 	offers, err := c.offers(request, reach.FamilyOf(c.op))
+	offers, lacking := c.withoutLacking(offers)
 	offers = c.untranslated(offers)
 	refusal, refused := errors.AsType[*quota.Refusal](err)
 
@@ -72,10 +74,31 @@ func (c *call) pickTarget() (offer quota.Offer, err error) {
 		return offer, unmetered(detail, handler.Clip(r.Method), handler.Clip(r.URL.Path), handler.Clip(c.listedPath()))
 	case refused:
 		return offer, refusal
+	case lacking != nil:
+		return offer, lacking
 	default:
 		return offer, handler.Problemf(wire.NotFound,
 			"the agent %q may use no target that speaks the %s format", request.Agent, request.Format)
 	}
+}
+
+// withoutLacking returns the offers but those of a cloud that lacks something which the call uses, and the error of the
+// first such. A count of tokens keeps them as if they were translated, so that Quorate's estimate can answer it.
+func (c *call) withoutLacking(offers []quota.Offer) (able []quota.Offer, first error) {
+	for _, offer := range offers {
+		var err error
+		if !offer.Translated {
+			err = checkLacks(offer.Target, offer.Model, c.caller.request)
+		}
+		if err != nil && c.op.Kind == provider.TokenCount && reach.FamilyOf(c.op) != translate.Gemini {
+			offer.Translated, err = true, nil
+		}
+		if err == nil {
+			able = append(able, offer)
+		}
+		first = cmp.Or(first, err)
+	}
+	return able, first
 }
 
 // listedPath returns the call's path as a target's unmetered would have it.

@@ -51,6 +51,10 @@ func readCloud(d *definition, target *quota.Target) {
 		refuseUnusedKeys(d)
 		return
 	}
+	if d.has("unmetered") {
+		d.waivablef(d.entries["unmetered"].Key, "unmetered does nothing at provider: %s, where the gateway reaches only "+
+			"models; remove it", p.Name)
+	}
 	cloud := quota.Cloud{Location: site.Location, Project: site.Project, Endpoint: site.Endpoint}
 	readCredentials(d, &cloud)
 	if site.Location == "" && u.KeyEnv+u.KeyFile == "" {

@@ -60,6 +60,8 @@ func (d Destination) Secret() string {
 		return "the variable " + d.KeyEnv
 	case d.KeyFile+d.CredentialsFile != "":
 		return fmt.Sprintf("the file %q", d.KeyFile+d.CredentialsFile)
+	case d.Role != "" && d.Profile != "":
+		return fmt.Sprintf("the role %s, from the profile %q", d.Role, d.Profile)
 	case d.Role != "":
 		return "the role " + d.Role
 	case d.Profile != "":

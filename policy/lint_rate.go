@@ -52,7 +52,7 @@ func (l *priceLinter) referenceOf(target quota.Target, name string) reference {
 	r := reference{name: name}
 	var models []string
 	if isPattern(name) && l.matchedModels < maxMatchedModels {
-		pattern := catalog.Target{Provider: target.Provider, BaseURL: target.Upstream.BaseURL, Model: name}
+		pattern := catalog.Target{Provider: target.Provider, BaseURL: target.PricedURL(), Model: name}
 		models = l.list.catalog.Matching(pattern)
 		l.matchedModels += len(models)
 	}

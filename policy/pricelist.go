@@ -82,7 +82,7 @@ func (l PriceList) sheet(target quota.Target, model string, terms *billing.Terms
 	if isPattern(model) {
 		model = ""
 	}
-	priced := catalog.Target{Provider: target.Provider, BaseURL: target.Upstream.BaseURL, Model: model, Terms: terms}
+	priced := catalog.Target{Provider: target.Provider, BaseURL: target.PricedURL(), Model: model, Terms: terms}
 	return l.catalog.Sheet(priced, l.at)
 }
 

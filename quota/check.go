@@ -102,8 +102,9 @@ type option struct {
 	// isCutShort says that a budget has lowered the call's output limit or its tools so far that the answer may suffer.
 	// keepsOutput forbids that, because another target can take the whole call.
 	isCutShort, keepsOutput bool
-	// mostImposed is the highest output limit that may be imposed on an open-ended call.
-	mostImposed int64
+	// mostImposed is the highest output limit that may be imposed on an open-ended call. listedOutput is the
+	// model's own limit, or 0 if that is unknown.
+	mostImposed, listedOutput int64
 
 	// The checker fills in the rest.
 	claims   []limits.Claim
@@ -132,7 +133,7 @@ type grant struct {
 
 func (g *grant) priceSource() *priceSource {
 	target := g.candidate.Target
-	return &priceSource{BaseURL: target.Upstream.BaseURL, Terms: target.PriceTerms, Service: g.quote.Service}
+	return &priceSource{BaseURL: target.PricedURL(), Terms: target.PriceTerms, Service: g.quote.Service}
 }
 
 func (o *option) grant(who *principal) grant {

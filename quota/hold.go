@@ -59,7 +59,7 @@ func (l *Ledger) Sheet(target *Target, model string) *catalog.Sheet {
 
 func sheetOf(prices *catalog.Catalog, t *compiled.Target, model string, at Instant) *catalog.Sheet {
 	target := catalog.Target{
-		Provider: t.Provider, BaseURL: t.Upstream.BaseURL, Model: cmp.Or(model, t.Model), Terms: t.PriceTerms,
+		Provider: t.Provider, BaseURL: t.PricedURL(), Model: cmp.Or(model, t.Model), Terms: t.PriceTerms,
 	}
 	return prices.Sheet(target, at.Time())
 }
@@ -171,7 +171,7 @@ func (rt *router) quoteMoney(r *Request, who *principal, o *option, mayShorten b
 	q := &o.quote
 	e := &q.Estimate
 	x := rt.exposureOf(r, o.Target, q.Model, *e)
-	q.Price = x.price(r)
+	q.Price, o.listedOutput = x.price(r), x.sheet.MaxOutput
 	_, unspent, limited := rt.checker.budgetsLeft(who, o.pools)
 	// A model whose tokens are free may still bill by something that the call does not state, such as seconds.
 	e.Budgeted = limited && (!q.Price.Free() || x.hold(0).Missing != "")
@@ -277,10 +277,10 @@ func (c *checker) largestOutput(who *principal, o *option) int64 {
 	for m := range compiled.EachLimit(o.pools) {
 		rules := &m.Pool.Rules
 		switch {
-		case !rules.CountCeiling:
+		case !rules.CountCeiling && !rules.CountsCeilingOn(m.Resource):
 		case m.Resource == OutputTokens:
 			most = min(most, m.LargestClaim(&who.Caller)/tokenLimitParts)
-		case m.Resource == Tokens && !rules.InputOnly:
+		case m.Resource == Tokens && !rules.InputOnly, rules.CountsCeilingOn(m.Resource):
 			largest := m.LargestClaim(&who.Caller)
 			most = min(most, largest/tokenLimitParts, largest-e.InputTokens)
 		}

@@ -154,13 +154,16 @@ func (rt *router) quoteTarget(r *Request, who *principal, sel *selection, o *opt
 
 // quoteLimit appends the call's claims on m to o.quote. With clamp, predicted input is cut to what m can ever admit.
 func (o *option) quoteLimit(m *limits.Limit, who *principal, clamp bool) {
-	q, rules := &o.quote, &m.Pool.Rules
+	q, rules, e := &o.quote, &m.Pool.Rules, o.quote.Estimate
+	if e.OpenEnded && rules.CountsCeilingOn(m.Resource) { // The provider takes the model's own limit for the ceiling.
+		e.MaxOutputTokens = max(e.MaxOutputTokens, o.listedOutput)
+	}
 	switch {
 	case !who.takes(m.Resource):
 	case m.Resource == Spend && q.Price.Free(): // A free call takes no money, and so passes even a spent budget.
 	case o.Cache.LowersClaims && m.FreesCacheReads():
-		countsOutput := m.Resource == Tokens && !rules.InputOnly
-		output := rules.Estimated(OutputTokens, q.Estimate, 0) * base.Bit(countsOutput)
+		countsOutput := m.Resource == Tokens && !rules.InputOnly || rules.CountsCeilingOn(m.Resource)
+		output := rules.EstimatedOn(m.Resource, OutputTokens, e, 0) * base.Bit(countsOutput)
 		input := o.Cache.InputClaim(q.Estimate.InputTokens, m.LargestClaim(&who.Caller)-output, clamp)
 		q.Claims = append(q.Claims, QuotedClaim{Limit: m.Number, Resource: InputTokens, Amount: input, Predicted: true})
 		if countsOutput {
@@ -168,7 +171,7 @@ func (o *option) quoteLimit(m *limits.Limit, who *principal, clamp bool) {
 		}
 	default:
 		for _, what := range rules.Claimed(m.Resource) {
-			amount := rules.Estimated(what, q.Estimate, q.Ceiling)
+			amount := rules.EstimatedOn(m.Resource, what, e, q.Ceiling)
 			q.Claims = append(q.Claims, QuotedClaim{Limit: m.Number, Resource: what, Amount: amount})
 		}
 	}

@@ -148,7 +148,8 @@ func (c *call) missingClaims(policy *compiled.Policy, isFree bool) (claims []lim
 				missing = []Resource{OutputTokens}
 			}
 			for _, what := range missing {
-				claims = append(claims, counter.NewClaim(what, pool.Rules.Estimated(what, c.Estimate, ceiling), false))
+				amount := pool.Rules.EstimatedOn(counter.Resource, what, c.Estimate, ceiling)
+				claims = append(claims, counter.NewClaim(what, amount, false))
 			}
 		}
 	}

@@ -50,7 +50,7 @@ func Changes(
 // changesOf compares what a target pays for one model. It turns to the other tiers and regions only if the standard
 // rates are the same, since they mostly follow those.
 func changesOf(before, after *catalog.Catalog, t *quota.Target, model string, at time.Time) []wire.RateChange {
-	priced := catalog.Target{Provider: t.Provider, BaseURL: t.Upstream.BaseURL, Model: model, Terms: t.Terms}
+	priced := catalog.Target{Provider: t.Provider, BaseURL: t.PricedURL(), Model: model, Terms: t.Terms}
 	old, next := before.Sheet(priced, at), after.Sheet(priced, at)
 	changes := differences(standardRates(old), standardRates(next))
 	if len(changes) == 0 && next.ListsModel {

@@ -59,6 +59,9 @@ func (p *Plan) FeatureLackedBy(target string) string {
 func Outline(targets []Foreign) *Plan {
 	p := new(Plan)
 	for _, target := range targets {
+		if !target.IsTranslated() {
+			continue
+		}
 		index := slices.IndexFunc(p.translations, func(t quota.Translation) bool { return t.Format == target.Format })
 		if index < 0 {
 			index = len(p.translations)
@@ -69,29 +72,52 @@ func Outline(targets []Foreign) *Plan {
 	return p.sorted()
 }
 
-// SkipAll returns the plan of a call that is never translated. feature names the call.
-func SkipAll(targets []Foreign, feature string) *Plan {
+// Untranslated returns the plan of a call that is not translated. It skips the targets that would need that, for a
+// feature that names the call, and the clouds that lack something which it uses.
+func Untranslated(request *provider.Request, targets []Foreign, feature string) *Plan {
 	p := new(Plan)
 	for _, target := range targets {
-		p.skip(target.Name, feature)
+		if target.IsTranslated() {
+			p.skip(target.Name, feature)
+		}
 	}
+	p.skipLacking(request, targets)
 	return p.sorted()
 }
 
-// NewPlan translates a request for each target, and estimates each distinct result.
+// NewPlan translates a request for each target that needs it, and estimates each distinct result.
 func NewPlan(request *provider.Request, targets []Foreign) *Plan {
-	if len(targets) == 0 {
-		return new(Plan)
+	if !slices.ContainsFunc(targets, Foreign.IsTranslated) {
+		return Untranslated(request, targets, "")
 	}
 	neutral, err := translate.Parse(request)
 	if err != nil {
-		return SkipAll(targets, featureOf(err))
+		return Untranslated(request, targets, featureOf(err))
 	}
 	p := planner{neutral: neutral, tried: map[translate.Target]trial{}, indexes: map[content]int{}}
 	for _, target := range targets {
-		p.place(target)
+		if target.IsTranslated() {
+			p.place(target)
+		}
 	}
+	p.skipLacking(request, targets)
 	return p.sorted()
+}
+
+// skipLacking skips the clouds that would get a request untranslated, and lack something which it uses.
+func (p *Plan) skipLacking(request *provider.Request, targets []Foreign) {
+	lacked := map[provider.Adapter]string{}
+	for _, target := range targets {
+		if target.IsTranslated() || string(target.Format) != request.Operation.Format.Name() {
+			continue
+		}
+		if _, isKnown := lacked[target.Adapter]; !isKnown {
+			lacked[target.Adapter] = target.Adapter.Lacks(request)
+		}
+		if feature := lacked[target.Adapter]; feature != "" {
+			p.skip(target.Name, feature)
+		}
+	}
 }
 
 func (p *Plan) add(target string, s step) {
@@ -150,6 +176,7 @@ type trial struct {
 type content struct {
 	api             translate.API
 	provider, model string
+	adapter         provider.Adapter
 	body            uint64
 }
 
@@ -157,7 +184,7 @@ type content struct {
 func (p *planner) place(target Foreign) {
 	for _, way := range target.Ways {
 		if _, isTried := p.tried[way]; !isTried {
-			p.tried[way] = p.try(way, target.Format)
+			p.tried[way] = p.try(way, target)
 		}
 		if outcome := p.tried[way]; outcome.feature == "" {
 			p.add(target.Name, step{way, outcome.index})
@@ -167,7 +194,7 @@ func (p *planner) place(target Foreign) {
 	p.skip(target.Name, p.tried[target.Ways[0]].feature)
 }
 
-func (p *planner) try(way translate.Target, format quota.Format) trial {
+func (p *planner) try(way translate.Target, target Foreign) trial {
 	tooMany := trial{feature: "a call that has been translated for so many other targets"}
 	if len(p.tried) >= MaxWays {
 		return tooMany
@@ -176,7 +203,7 @@ func (p *planner) try(way translate.Target, format quota.Format) trial {
 	if err != nil {
 		return trial{feature: featureOf(err)}
 	}
-	key := content{way.API, way.Provider, way.Model, xxhash.Sum64(translation.Body)}
+	key := content{way.API, way.Provider, way.Model, target.Adapter, xxhash.Sum64(translation.Body)}
 	if index, isKnown := p.indexes[key]; isKnown {
 		return trial{index: index}
 	}
@@ -187,8 +214,13 @@ func (p *planner) try(way translate.Target, format quota.Format) trial {
 	if err != nil {
 		return trial{feature: featureOf(err)}
 	}
+	if target.Adapter != nil {
+		if feature := target.Adapter.Lacks(sent); feature != "" {
+			return trial{feature: feature}
+		}
+	}
 	p.indexes[key] = len(p.translations)
-	p.translations = append(p.translations, Estimate(sent, format))
+	p.translations = append(p.translations, Estimate(sent, target.Format))
 	return trial{index: p.indexes[key]}
 }
 

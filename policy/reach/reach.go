@@ -89,30 +89,36 @@ func Describe(target *quota.Target, model string, api translate.API) translate.T
 	}
 }
 
-// Foreign is a target for which a call must be translated.
+// Foreign is a target that may not be able to take a call: because it must be translated, or because the target is at a
+// cloud, which lacks some of its API.
 type Foreign struct {
 	Name   string
 	Format quota.Format
-	// Ways lists the translations to try, best first. It is never empty.
+	// Ways lists the translations to try, best first. It is empty if the call needs none.
 	Ways []translate.Target
+	// Adapter is nil unless the target is at a cloud.
+	Adapter provider.Adapter
 }
 
-// FindForeign returns those of the offers for which a call in an API must be translated. A ledger of version 1 has
-// none, since it could not quote a translation.
+// IsTranslated reports whether the call must be translated for the target.
+func (f Foreign) IsTranslated() bool { return len(f.Ways) > 0 }
+
+// FindForeign returns those of the offers that are foreign to a call in an API, which is empty for a call that is never
+// translated. A ledger of version 1 has none, since it could not quote a translation.
 func FindForeign(ledger *quota.Ledger, offers []quota.Offer, from translate.API) (found []Foreign) {
 	if ledger.Version() == quota.FirstVersion {
 		return nil
 	}
 	for _, offer := range offers {
 		target := offer.Target
-		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format}
+		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format, Adapter: target.ProviderFor(offer.Model).Adapter}
 		for _, api := range TranslatedTo(target, from) {
 			way := Describe(target, offer.Model, api)
 			listed := ledger.Sheet(target, offer.Model).MaxOutput
 			way.MaxOutput = min(cmp.Or(target.MaxOutputTokens, listed), cmp.Or(listed, target.MaxOutputTokens))
 			foreign.Ways = append(foreign.Ways, way)
 		}
-		if foreign.Ways != nil {
+		if foreign.IsTranslated() || foreign.Adapter != nil {
 			found = append(found, foreign)
 		}
 	}

@@ -28,18 +28,27 @@ type Host struct {
 	NoStructuredOutput bool
 }
 
-// CommonBetas are the betas that every cloud takes.
+// CommonBetas are the betas that every cloud takes. The clouds' lists are from AWS's user guide and LiteLLM 1.115.1.
 var CommonBetas = []string{
 	"computer-use-2024-10-22", "computer-use-2025-01-24", "computer-use-2025-11-24", "context-1m-2025-08-07",
 	"context-management-2025-06-27", "compact-2026-01-12", "interleaved-thinking-2025-05-14",
 	"output-128k-2025-02-19", "token-efficient-tools-2025-02-19", ToolSearchBeta, "dangerous-tool-use-2026-09-03",
 	"thinking-binding-controls-2026-08-01", "thinking-display-updates-2026-08-18",
+	"fine-grained-tool-streaming-2025-05-14", "tool-examples-2025-10-29", "effort-2025-11-24",
 }
 
 const (
 	// ToolSearchBeta is the clouds' name for the part of AdvancedToolsBeta that they have.
 	ToolSearchBeta    = "tool-search-tool-2025-10-19"
 	AdvancedToolsBeta = "advanced-tool-use-2025-11-20"
+	// PerTurnBeta is Claude Code's name for PerMessageBeta, which lets a message change the effort.
+	PerTurnBeta    = "per-turn-control-2026-07-01"
+	PerMessageBeta = "mid-conversation-output-config-2026-07-01"
+	// A request that uses one of these features skips a cloud that lacks its beta.
+	ToolChangesBeta = "mid-conversation-tool-changes-2026-07-01"
+	CompactionBeta  = "compact-2026-09-04"
+	TaskBudgetsBeta = "task-budgets-2026-03-13"
+
 	// BetaHeader lists a request's betas.
 	BetaHeader = "Anthropic-Beta"
 
@@ -60,6 +69,7 @@ var directOnly = map[string]struct {
 	"fallbacks":     {"fallbacks", []string{"[]"}},
 	"mcp_servers":   {"MCP servers", []string{"[]"}},
 	"container":     {"containers", nil},
+	"diagnostics":   {"diagnostics", nil},
 	"thread":        {"threads", nil},
 }
 
@@ -92,6 +102,10 @@ func (h Host) lacksMember(name string, value jsonscan.Value) string {
 		return "a member that it does not know"
 	case name == "messages":
 		return h.lacksBlock(value, 0)
+	case name == "compaction" && !slices.Contains(h.Betas, CompactionBeta):
+		return "compaction on request"
+	case name == "output_config" && value.Get("task_budget").IsObject() && !slices.Contains(h.Betas, TaskBudgetsBeta):
+		return "task budgets"
 	case h.NoStructuredOutput && asksForStructure(name, gjson.Parse(string(value))):
 		return "structured output"
 	}
@@ -135,6 +149,8 @@ func (h Host) lacksType(kind string) string {
 		return provider.FeatureURLs
 	case kind == "file" || kind == "container_upload":
 		return provider.FeatureFiles
+	case (kind == "tool_addition" || kind == "tool_removal") && !slices.Contains(h.Betas, ToolChangesBeta):
+		return "changes of tools within a conversation"
 	case isServerResult && !slices.Contains(h.ServerTools, tool):
 		return provider.FeatureServerTools
 	}
@@ -179,6 +195,23 @@ func (h Host) RemoveMembers(r *provider.Request, body *jsonedit.Body, names ...s
 		}
 		return isDirectOnly || slices.Contains(names, name) || h.Members != nil && !slices.Contains(h.Members, name)
 	})
+	return append(omitted, removeCacheScopes(r, body)...)
+}
+
+// removeCacheScopes removes the scope of each cache breakpoint in a request's tools and system prompt. Only Anthropic's
+// own API can share a prefix more widely.
+func removeCacheScopes(r *provider.Request, body *jsonedit.Body) (omitted []string) {
+	for name, list := range r.Root.ForEach {
+		if name.Str != "tools" && name.Str != "system" || !list.IsArray() || !strings.Contains(list.Raw, `"scope"`) {
+			continue
+		}
+		for block := range list.Values() {
+			if control := block.Get("cache_control"); control.Get("scope").Exists() {
+				body.Remove(control, func(member string) bool { return member == "scope" })
+				omitted = []string{"cache_control.scope"}
+			}
+		}
+	}
 	return omitted
 }
 

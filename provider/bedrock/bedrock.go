@@ -113,7 +113,8 @@ func (c Cloud) At(site provider.Site) provider.Provider {
 	case site.Endpoint == mantle:
 		p.Format, p.Endpoint, p.Adapter = claude, messages{}, messages{}
 	default:
-		p.Format, p.Endpoint, p.Adapter = claude, invoke{}, invoke{}
+		e := invoke{countedModel: plainID(site.Model)}
+		p.Format, p.Endpoint, p.Adapter = claude, e, e
 		p.Ping = "event: ping\ndata: {\"type\": \"ping\"}\n\n"
 	}
 	return p

@@ -3,7 +3,6 @@ package bedrock
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -97,8 +96,3 @@ func rootOf(baseURL string) string {
 	}
 	return baseURL
 }
-
-// claudeBetas are the betas that both endpoints take, as AWS's user guide and LiteLLM's table list them.
-var claudeBetas = slices.Concat(anthropic.CommonBetas, []string{
-	"effort-2025-11-24", "fine-grained-tool-streaming-2025-05-14", "tool-examples-2025-10-29",
-})

@@ -20,13 +20,13 @@ import (
 
 // invoke is Claude on the runtime endpoint, through InvokeModel. The path names the model and asks for a stream, the
 // body names the version and the betas, and anything unknown in either is refused.
-type invoke struct{ endpoint }
+type invoke struct {
+	endpoint
+	// countedModel is the model's plain id, since CountTokens takes no profile. It is empty if that is not known.
+	countedModel string
+}
 
 const (
-	// perTurnBeta is Claude Code's name for perMessageBeta, which lets a message change the effort.
-	perTurnBeta    = "per-turn-control-2026-07-01"
-	perMessageBeta = "mid-conversation-output-config-2026-07-01"
-
 	// countingCeiling is the max_tokens of a request that is only counted, which must have one above its thinking budget.
 	countingCeiling = 1024
 	maxBudget       = 10_000_000
@@ -36,29 +36,37 @@ var invokeHost = anthropic.Host{
 	ServerTools: []string{"tool_search"},
 	Members: []string{
 		"max_tokens", "messages", "system", "tools", "tool_choice", "thinking", "temperature", "top_p", "top_k",
-		"stop_sequences", "metadata", "output_config", "output_format", "context_management", "safeguards",
+		"stop_sequences", "metadata", "output_config", "compaction", "context_management", "safeguards",
 		"model", "stream", "cache_control", // AdaptRequest moves these.
 	},
-	Betas: slices.Concat(claudeBetas, []string{
-		"dev-full-thinking-2025-05-14", "mid-conversation-tool-changes-2026-07-01", perMessageBeta,
+	Betas: slices.Concat(anthropic.CommonBetas, []string{
+		"dev-full-thinking-2025-05-14", "inline-tools-2026-09-15", anthropic.ToolChangesBeta, anthropic.PerMessageBeta,
+		anthropic.CompactionBeta,
 	}),
-	RenamedBetas: map[string]string{anthropic.AdvancedToolsBeta: anthropic.ToolSearchBeta, perTurnBeta: perMessageBeta},
+	RenamedBetas: map[string]string{
+		anthropic.AdvancedToolsBeta: anthropic.ToolSearchBeta, anthropic.PerTurnBeta: anthropic.PerMessageBeta,
+	},
 }
 
 // URL implements [provider.Endpoint]. The slash of an ARN is escaped.
-func (invoke) URL(op provider.Operation, to provider.Destination) string {
-	action := "invoke"
+func (i invoke) URL(op provider.Operation, to provider.Destination) string {
+	model, action := to.Model, "invoke"
 	switch {
 	case op.Kind == provider.TokenCount:
-		action = "count-tokens"
+		model, action = i.countedModel, "count-tokens"
 	case to.Stream:
 		action = "invoke-with-response-stream"
 	}
-	return rootOf(to.BaseURL) + "/model/" + url.PathEscape(to.Model) + "/" + action
+	return rootOf(to.BaseURL) + "/model/" + url.PathEscape(model) + "/" + action
 }
 
 // Lacks implements [provider.Adapter].
-func (invoke) Lacks(r *provider.Request) string { return invokeHost.Lacks(r) }
+func (i invoke) Lacks(r *provider.Request) string {
+	if r.Operation.Kind == provider.TokenCount && i.countedModel == "" {
+		return provider.FeatureOperation
+	}
+	return invokeHost.Lacks(r)
+}
 
 // AdaptRequest implements [provider.Adapter].
 func (invoke) AdaptRequest(

@@ -13,9 +13,11 @@ import (
 type messages struct{ endpoint }
 
 var mantleHost = anthropic.Host{
-	ServerTools:        []string{"tool_search"},
-	Betas:              slices.Concat(claudeBetas, []string{"claude-code-20250219", perTurnBeta}),
-	RenamedBetas:       map[string]string{anthropic.AdvancedToolsBeta: anthropic.ToolSearchBeta},
+	ServerTools: []string{"tool_search"},
+	Betas:       slices.Concat(anthropic.CommonBetas, []string{"claude-code-20250219", anthropic.PerTurnBeta}),
+	RenamedBetas: map[string]string{
+		anthropic.AdvancedToolsBeta: anthropic.ToolSearchBeta, anthropic.PerMessageBeta: anthropic.PerTurnBeta,
+	},
 	NoStructuredOutput: true,
 }
 

@@ -18,7 +18,8 @@ import (
 const geography = `(?:global|apac|us-gov|[a-z]{2})\.`
 
 var (
-	modelID = regexp.MustCompile(`^(?:` + geography + `)?[a-z][a-z0-9]{2,}\.[^.]`)
+	modelID       = regexp.MustCompile(`^(?:` + geography + `)?[a-z][a-z0-9]{2,}\.[^.]`)
+	profilePrefix = regexp.MustCompile(`^` + geography)
 	// runtimeID matches the ids that only the runtime endpoint takes: profiles, and those with a version such as -v1:0.
 	runtimeID = regexp.MustCompile(`^` + geography + `|:|^anthropic\..*-v\d$`)
 
@@ -31,6 +32,14 @@ func isARN(model string) bool { return strings.HasPrefix(model, "arn:") }
 // isOpaque reports whether a model is an ARN that names no model, as that of an application inference profile.
 func isOpaque(model string) bool {
 	return isARN(model) && !strings.Contains(model[strings.LastIndexByte(model, '/')+1:], ".")
+}
+
+// plainID returns a model's id without an ARN or a geography. It returns "" if the model is opaque.
+func plainID(model string) string {
+	if isOpaque(model) {
+		return ""
+	}
+	return profilePrefix.ReplaceAllString(model[strings.LastIndexByte(model, '/')+1:], "")
 }
 
 func isClaude(model string) bool { return strings.Contains(model, "anthropic.") || isOpaque(model) }

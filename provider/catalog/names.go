@@ -62,13 +62,16 @@ func (c *Catalog) sellerOf(target Target) (_ *seller, region string) {
 
 var (
 	compactDate = regexp.MustCompile(`-(20\d\d)(\d\d)(\d\d)(-|:|$)`)
-	finalDate   = regexp.MustCompile(`[-@]20\d\d-?\d\d-?\d\d$`)
+	finalDate   = regexp.MustCompile(`[-@]20\d\d-?\d\d-?\d\d$|@default$`)
 )
 
 // find returns a model that a seller or one of its fallbacks lists. The model is nil if none does.
 func (c *Catalog) find(s *seller, name string) offer {
 	name = strings.ToLower(name)
 	bare := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSuffix(name, "[1m]"), "models/"), s.name+"/")
+	if strings.HasPrefix(bare, "arn:") { // One of Bedrock's ARNs may end with the id of a model.
+		bare = bare[strings.LastIndexByte(bare, '/')+1:]
+	}
 	dashed, undated := compactDate.ReplaceAllString(bare, "-$1-$2-$3$4"), finalDate.ReplaceAllString(bare, "")
 	for _, spelling := range slices.Compact([]string{name, bare, dashed, undated}) {
 		for _, sellerName := range slices.Concat([]string{s.name}, s.fallback) {

@@ -15,8 +15,12 @@ const (
 		thinking-display-updates-2026-08-18 token-efficient-tools-2025-02-19 tool-search-tool-2025-10-19 `
 	bedrockBetas = betasEverywhere + `dev-full-thinking-2025-05-14 effort-2025-11-24 tool-examples-2025-10-29
 		mid-conversation-output-config-2026-07-01 mid-conversation-tool-changes-2026-07-01 `
-	mantleBetas = bedrockBetas + `per-turn-control-2026-07-01 web-search-2025-03-05`
-	vertexBetas = betasEverywhere + `compact-2026-09-04 per-turn-control-2026-07-01 web-search-2025-03-05 `
+	runtimeBetas = bedrockBetas + `compact-2026-09-04 inline-tools-2026-09-15`
+	mantleBetas  = bedrockBetas + `per-turn-control-2026-07-01 web-search-2025-03-05`
+	vertexBetas  = betasEverywhere + `compact-2026-09-04 per-turn-control-2026-07-01 web-search-2025-03-05
+		effort-2025-11-24 inline-tools-2026-09-15 mid-conversation-output-config-2026-07-01 task-budgets-2026-03-13
+		mid-conversation-system-clear-at-2026-08-21 mid-conversation-tool-changes-2026-07-01 tool-examples-2025-10-29
+		model-context-window-exceeded-2025-08-26 thinking-token-count-2026-05-13 `
 	directBetas = bedrockBetas + vertexBetas + `advanced-tool-use-2025-11-20 advisor-tool-2026-03-01
 		code-execution-2025-05-22 code-execution-2025-08-25 extended-cache-ttl-2025-04-11 fast-mode-2026-02-01
 		files-api-2025-04-14 inline-tools-2026-09-15 mcp-client-2025-04-04 mcp-client-2025-11-20 mcp-client-2026-09-15
@@ -50,7 +54,7 @@ func (v *validator) hasBeta(list string) bool {
 
 func (v *validator) checkBetas() {
 	known := map[Cloud]string{
-		"": directBetas, BedrockMantle: mantleBetas, BedrockRuntime: bedrockBetas, Vertex: vertexBetas,
+		"": directBetas, BedrockMantle: mantleBetas, BedrockRuntime: runtimeBetas, Vertex: vertexBetas,
 	}[v.config.Cloud]
 	message := "Unexpected value(s) `%s` for the `anthropic-beta` header."
 	if v.config.Cloud.isBedrock() {

@@ -15,12 +15,13 @@ import (
 // claude is Anthropic's models. The path names the model, and the body the version. Replies are Anthropic's own.
 type claude struct{ endpoint }
 
-// claudeHost has the betas that LiteLLM's table lists for Vertex.
 var claudeHost = anthropic.Host{
 	ServerTools: []string{"web_search", "tool_search"},
 	Betas: slices.Concat(anthropic.CommonBetas, []string{
-		"claude-code-20250219", "compact-2026-09-04", "per-turn-control-2026-07-01", "web-search-2025-03-05",
-		"fine-grained-tool-streaming-2025-05-14", "structured-outputs-2025-11-13",
+		"claude-code-20250219", "web-search-2025-03-05", "structured-outputs-2025-11-13", "structured-outputs-2025-12-15",
+		"inline-tools-2026-09-15", "mid-conversation-system-clear-at-2026-08-21", "thinking-token-count-2026-05-13",
+		"model-context-window-exceeded-2025-08-26", anthropic.PerTurnBeta, anthropic.PerMessageBeta,
+		anthropic.ToolChangesBeta, anthropic.TaskBudgetsBeta,
 	}),
 	RenamedBetas: map[string]string{anthropic.AdvancedToolsBeta: anthropic.ToolSearchBeta},
 }

@@ -23,7 +23,7 @@ class Seller:
 SELLERS = [
     Seller("openai", "openai", "openai", "api.openai.com *.api.openai.com"),
     Seller("anthropic", "anthropic", "anthropic", "api.anthropic.com"),
-    Seller("gemini", "google", "gemini", "*.googleapis.com"),
+    Seller("gemini", "google", "gemini", "generativelanguage.googleapis.com"),
     Seller(
         "azure",
         "azure",
@@ -33,7 +33,7 @@ SELLERS = [
     Seller(
         "bedrock",
         "aws",
-        "bedrock bedrock_converse",
+        "bedrock bedrock_converse bedrock_mantle",
         "bedrock-runtime.*.amazonaws.com bedrock-mantle.*.api.aws",
     ),
     Seller("mistral", "mistral", "mistral", "api.mistral.ai"),

@@ -24,7 +24,7 @@ type Rules struct {
 	Refund bool `codec:"6" msgpack:"refund,omitempty"`
 	// OutputWeight is what an output token counts as, in thousandths.
 	OutputWeight int64 `codec:"7" msgpack:"output_weight"`
-	// CeilingOnInput also counts max_output_tokens against a limit on input, until the call is settled.
+	// CeilingOnInput counts output against a limit on input too: as max_output_tokens until the call is settled.
 	CeilingOnInput bool `codec:"8" msgpack:"-"`
 }
 
@@ -34,11 +34,24 @@ func (r Rules) Claimed(limited base.Resource) []base.Resource {
 	switch {
 	case limited == base.Tokens && r.InputOnly:
 		return []base.Resource{base.InputTokens}
-	case limited == base.Tokens && r.HoldOutput:
+	case limited == base.Tokens && r.HoldOutput, r.CountsCeilingOn(limited):
 		return []base.Resource{base.InputTokens, base.OutputTokens}
 	default:
 		return []base.Resource{limited}
 	}
+}
+
+// CountsCeilingOn reports whether a limit on limited is one on input that also counts a call's output ceiling.
+func (r Rules) CountsCeilingOn(limited base.Resource) bool {
+	return r.CeilingOnInput && limited == base.InputTokens
+}
+
+// EstimatedOn is Estimated for a claim on a limit on limited.
+func (r Rules) EstimatedOn(limited, what base.Resource, e base.Estimate, ceiling base.Money) int64 {
+	if what == base.OutputTokens && r.CountsCeilingOn(limited) {
+		return e.MaxOutputTokens
+	}
+	return r.Estimated(what, e, ceiling)
 }
 
 // HeldWhileRunning reports whether a claim on a resource stays on hold until its call ends.
@@ -114,7 +127,7 @@ func (r Rules) weighted(output int64) int64 {
 // It goes by the rules alone and not by the ledger's state, so it is only for display.
 func (r Rules) Charge(kind base.Kind, e base.Estimate, ceiling base.Money, usage *base.Usage) (total int64) {
 	for _, what := range r.Claimed(kind.Resource()) {
-		amount := r.Estimated(what, e, ceiling)
+		amount := r.EstimatedOn(kind.Resource(), what, e, ceiling)
 		if usage != nil {
 			amount = r.Owed(what, amount, e, usage)
 		}

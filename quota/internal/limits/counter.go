@@ -82,7 +82,8 @@ func (c *Counter) NewClaim(what base.Resource, amount int64, predicted bool) Cla
 
 // Counts reports whether a claim on a resource belongs on this counter.
 func (c *Counter) Counts(what base.Resource) bool {
-	return what == c.Resource || c.Resource == base.Tokens && what.IsTokens()
+	isOutputOnInput := c.Resource == base.InputTokens && what == base.OutputTokens // See Rules.CeilingOnInput.
+	return what == c.Resource || c.Resource == base.Tokens && what.IsTokens() || isOutputOnInput
 }
 
 // FreesCacheReads reports whether the counter counts input, but not the part that is read from a cache.

@@ -135,7 +135,7 @@ func checkText(file *policy.File, prices []checkedPrice) string {
 		reportZone = human.Linef("Reports count days and months in %s.", p.Zone)
 	}
 	return human.Paragraphs(limitsText(p.Pools), rulesText(p.Pools), targetsText(p.Targets), pricesText(prices),
-		upstreamsText(p.Targets), routesText(p.Routes), matchesText(matchesOf(p)), agentsText(p.Profiles), sharesText(p),
+		upstreamsText(p.Targets), cloudsText(p.Targets), routesText(p.Routes), matchesText(matchesOf(p)), agentsText(p.Profiles), sharesText(p),
 		namedBudgetsText(p.Budgets), alertsText(p.Alerts), identityText(p.Identity), reportZone, verdict)
 }
 
@@ -190,6 +190,9 @@ func countingText(rules quota.Rules) string {
 	if rules.InputOnly {
 		return input
 	}
+	if rules.CeilingOnInput {
+		return input + output + "; itpm + max output"
+	}
 	if rules.CountCeiling {
 		output = " + max output"
 	}
@@ -221,6 +224,17 @@ func upstreamsText(targets []quota.Target) string {
 		u := t.Upstream
 		table.Add(t.Name, opens, human.Millis(t.Breaker.Cooldown), u.BaseURL, u.KeyEnv, u.KeyFile, u.Deployment,
 			u.APIVersion)
+	}
+	return table.String()
+}
+
+// cloudsText shows where the gateway reaches the targets at a cloud, with the defaults filled in.
+func cloudsText(targets []quota.Target) string {
+	table := human.NewTable("TARGET", "FORMAT", "LOCATION", "PROJECT", "ENDPOINT", "ADDRESS", "CREDENTIALS")
+	for _, t := range targets {
+		if c, to := t.Upstream.Cloud, policy.DestinationOf(&t); t.Upstream.IsCloud() {
+			table.Add(t.Name, string(t.Upstream.Format), c.Location, c.Project, c.Endpoint, to.BaseURL, to.Secret())
+		}
 	}
 	return table.String()
 }
