@@ -185,6 +185,8 @@ func TestAPolicyKeyCannotRedirectSecretsPromptsOrLogins(t *testing.T) {
 	const first = `
 targets:
   own: {provider: openai, base_url: "http://localhost:1/v1", api_key_env: OWN_KEY, price: 0, limits: {rpm: 5}}
+  aws: {provider: bedrock, location: us-east-1, model: anthropic.claude-sonnet-5}
+  gcp: {provider: vertex, project: acme, model: claude-sonnet-5}
 alerts: [{url: "http://localhost:1/hook", secret_env: HOOK_SECRET, at: [80%]}]
 identity: {issuer: "http://localhost:1", audience: quorate, agent: coder, labels: {developer: email}}
 `
@@ -196,6 +198,12 @@ identity: {issuer: "http://localhost:1", audience: quorate, agent: coder, labels
 		{"api_key_env: OWN_KEY", "api_key_file: /run/secrets/other", `would send the file "/run/secrets/other"`},
 		{`base_url: "http://localhost:1/v1", `, "", "would send the variable OWN_KEY to https://api.openai.com"},
 		{`1/v1", api_key_env: OWN_KEY`, `2/v1"`, "would send calls to http://localhost:2/v1"},
+		{"us-east-1", `us-east-1, base_url: "http://localhost:1/v1"`, "would send the node's AWS identity to http://local"},
+		{"us-east-1", "us-east-1, profile: root", `would send the profile "root"`},
+		{"us-east-1", "us-east-1, role_arn: 'arn:aws:iam::123456789012:role/r'", "would send the role arn:"},
+		{"acme", `acme, base_url: "http://localhost:1/v1"`, "would send the node's Google identity to http://local"},
+		{"acme", "acme, credentials_file: /run/secrets/other", `would send the file "/run/secrets/other"`},
+		{"acme", "other", "would send calls to the project other"},
 		{"1/hook", "2/hook", "alert 1"},
 		{"HOOK_SECRET", "OWN_KEY", "alert 1"},
 		{`url: "http://localhost:1/hook"`, "url_env: OWN_KEY", "alert 1"},
@@ -214,7 +222,7 @@ identity: {issuer: "http://localhost:1", audience: quorate, agent: coder, labels
 
 	allowed := strings.NewReplacer(
 		"rpm: 5}}", "rpm: 9}}\n  twin: {extends: own}\n  gpt: {provider: openai, model: gpt-4o}",
-		"80%", "50%").Replace(first)
+		"us-east-1", "eu-west-1", "80%", "50%").Replace(first)
 	ci.call(http.MethodPut, "/v1/policy?base=2", allowed).want(409, `{"code": "policy_changed"}`)
 	ci.call(http.MethodPut, "/v1/policy", allowed).want(200, `{"version": 2}`)
 	ci.post("/v1/policy/rollback", `{}`).want(200, `{"version": 3}`)

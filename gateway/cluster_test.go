@@ -86,11 +86,8 @@ func openWithKeys(t testing.TB, size int, cfg Config, policyText, adminKey strin
 	}}
 	cfg.Logger = slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	cfg.Dial = dialLoopback
-	cfg.Getenv = func(name string) string {
-		if strings.HasPrefix(name, "KEY_") {
-			return providerKey
-		}
-		return ""
+	if cfg.Getenv == nil {
+		cfg.Getenv = variables(nil)
 	}
 	member := cluster.Config{BootstrapExpect: size}
 	member.WallClock = func() time.Time { return time.Now().Add(time.Duration(r.clockAhead.Load())) }
@@ -109,6 +106,16 @@ func openWithKeys(t testing.TB, size int, cfg Config, policyText, adminKey strin
 		r.serve(New(service, cfg))
 	}
 	return r
+}
+
+// variables returns an environment of some variables, in which each that begins with KEY_ holds providerKey too.
+func variables(more map[string]string) func(name string) string {
+	return func(name string) string {
+		if strings.HasPrefix(name, "KEY_") {
+			return providerKey
+		}
+		return more[name]
+	}
 }
 
 func (r *fixture) start(cfg node.Config) *node.Service {

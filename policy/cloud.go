@@ -39,6 +39,7 @@ func readCloud(d *definition, target *quota.Target) {
 	}
 	u := &target.Upstream
 	stated := provider.Site{BaseURL: u.BaseURL, Location: d.label("location"), Project: d.label("project")}
+	stated.HasKey = d.has("api_key_env") || d.has("api_key_file")
 	stated.Endpoint, _ = readLocation(d.object, "endpoint")
 	if cloudTakes(p, "deployment") {
 		stated.Deployment, _ = readLocation(d.object, "deployment")
@@ -57,11 +58,6 @@ func readCloud(d *definition, target *quota.Target) {
 	}
 	cloud := quota.Cloud{Location: site.Location, Project: site.Project, Endpoint: site.Endpoint}
 	readCredentials(d, &cloud)
-	if site.Location == "" && u.KeyEnv+u.KeyFile == "" {
-		d.waivablef(d.node("base_url"), "target %q has neither an API key nor a location to sign its calls for; "+
-			"add location, as in location: us-east-1", d.name)
-		return
-	}
 	u.Format, u.Deployment, u.Cloud = quota.Format(site.Format), site.Deployment, cloud
 }
 

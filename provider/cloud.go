@@ -18,6 +18,8 @@ type Site struct {
 	BaseURL string
 	// Location is the cloud's region, and Project the account in it, if the address names one.
 	Location, Project string
+	// HasKey says that the target names an API key.
+	HasKey bool
 	// Format and Endpoint name the format that the model speaks, and which of the cloud's endpoints serves it. Format
 	// is empty if the gateway cannot reach the site.
 	Format, Endpoint string

@@ -40,14 +40,19 @@ func (Cloud) Keys() []string {
 	return []string{"location", "endpoint", "profile", "role_arn", "deployment"}
 }
 
-// Complete leaves a site without a location or an address unreachable. Clients can still report their calls to it.
+// Complete leaves a site unreachable that has no location, and no address with an API key, which needs none. Clients can
+// still report their calls to it.
 func (Cloud) Complete(site provider.Site) (provider.Site, *provider.SiteError) {
-	if site.Location == "" && site.BaseURL == "" {
-		return site, nil
-	}
-	sent := cmp.Or(site.Deployment, site.Model)
 	hostEndpoint, hostRegion := readHost(site.BaseURL)
 	site.Location = cmp.Or(site.Location, hostRegion)
+	switch {
+	case site.Location == "" && site.BaseURL == "":
+		return site, nil
+	case site.Location == "" && !site.HasKey:
+		return site, &provider.SiteError{Key: "base_url", IsWarning: true, Message: "has no location to sign its calls " +
+			"for, so the gateway does not reach it; add one, as in location: us-east-1"}
+	}
+	sent := cmp.Or(site.Deployment, site.Model)
 	site.Endpoint = cmp.Or(strings.ToLower(site.Endpoint), hostEndpoint, endpointOf(sent))
 	site.Format = openai.Format{}.Name()
 	if isClaude(site.Model) {

@@ -43,7 +43,7 @@ func (s *Store) awsSigner(ctx context.Context, source Source, scope provider.Sig
 		maps.DeleteFunc(signed.Header, func(name string, _ []string) bool {
 			return name != "Content-Type" && !strings.HasPrefix(name, "X-Amz")
 		})
-		err = sigV4.SignHTTP(request.Context(), keys, signed, hash, scope.Service, scope.Region, s.cfg.Now())
+		err = sigV4.SignHTTP(request.Context(), keys, signed, hash, scope.Service, scope.Region, time.Now())
 		maps.Copy(request.Header, signed.Header)
 		request.Host, request.URL = signed.Host, signed.URL // The signer puts both in their canonical form.
 		return err

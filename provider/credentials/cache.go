@@ -26,6 +26,8 @@ const (
 	expiryMargin = 10 * time.Second
 )
 
+var errTimeout = fmt.Errorf("its credentials did not come within %v", fetchTimeout)
+
 // secret is what a cloud has handed out. Google's has only a token.
 type secret struct {
 	id, key, token string
@@ -43,7 +45,6 @@ type identity struct {
 // cache holds the clouds' secrets. The libraries have caches of their own, but those remember no failure, so that each
 // call would wait out the timeout, and they never read a rotated file again.
 type cache struct {
-	now     func() time.Time
 	mu      sync.Mutex
 	entries *simplelru.LRU
 }
@@ -59,17 +60,18 @@ type entry struct {
 	fetching chan struct{}
 }
 
-func newCache(now func() time.Time) *cache {
+func newCache() *cache {
 	entries, _ := simplelru.NewLRU(maxSources, nil) // It fails only for a size below 1.
-	return &cache{now: now, entries: entries}
+	return &cache{entries: entries}
 }
 
-func (e *entry) isUsable(now time.Time) bool {
-	return e.secret != secret{} && (e.secret.expires.IsZero() || now.Before(e.secret.expires.Add(-expiryMargin)))
+func (e *entry) isUsable() bool {
+	return e.secret != secret{} && (e.secret.expires.IsZero() || time.Until(e.secret.expires) > expiryMargin)
 }
 
-// get returns a secret, and a function to call if it is refused. It waits only if it has no usable one. Otherwise a
-// fetch that is due runs in the background, and one that fails does no harm while the old secret lasts.
+// get returns a secret, and a function to call if it is refused. A fetch that is due runs in the background, and one that
+// fails does no harm while the old secret lasts. Without a usable secret, get waits for the fetch, unless the last one
+// timed out: the call had better go elsewhere.
 func (c *cache) get(
 	ctx context.Context, id identity, fetch func(context.Context) (secret, error),
 ) (_ secret, refused func(), _ error) {
@@ -81,10 +83,10 @@ func (c *cache) get(
 		e = &entry{fetch: fetch}
 		c.entries.Add(id, e)
 	}
-	if !c.now().Before(e.refreshAt) {
+	if !time.Now().Before(e.refreshAt) {
 		c.refresh(e)
 	}
-	if done := e.fetching; done != nil && !e.isUsable(c.now()) {
+	if done := e.fetching; done != nil && !e.isUsable() && !errors.Is(e.err, errTimeout) {
 		c.mu.Unlock()
 		select {
 		case <-done:
@@ -93,7 +95,7 @@ func (c *cache) get(
 		c.mu.Lock()
 	}
 	switch {
-	case e.isUsable(c.now()):
+	case e.isUsable():
 		return e.secret, func() { c.refused(e) }, nil
 	case ctx.Err() != nil:
 		return secret{}, nil, ctx.Err()
@@ -106,7 +108,7 @@ func (c *cache) get(
 func (c *cache) refused(e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.now().Sub(e.fetchedAt) >= retryAfter {
+	if time.Since(e.fetchedAt) >= retryAfter {
 		c.refresh(e)
 	}
 }
@@ -121,7 +123,7 @@ func (c *cache) refresh(e *entry) {
 		fresh, err := fetchInTime(e.fetch)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		e.err, e.fetchedAt = err, c.now()
+		e.err, e.fetchedAt = err, time.Now()
 		wait := retryAfter
 		switch {
 		case err != nil:
@@ -149,10 +151,12 @@ func fetchInTime(fetch func(context.Context) (secret, error)) (secret, error) {
 	}()
 	select {
 	case err := <-done:
-		return fresh, err
+		if ctx.Err() == nil {
+			return fresh, err
+		}
 	case <-ctx.Done():
-		return secret{}, fmt.Errorf("its credentials did not come within %v", fetchTimeout)
 	}
+	return secret{}, errTimeout
 }
 
 // describeNetwork says which server could not be reached. It returns "" if err is about something else.

@@ -52,8 +52,6 @@ type Config struct {
 	IsOwnSecret func(key string) bool
 	// Transport reaches Google's token servers.
 	Transport http.RoundTripper
-	// Now defaults to time.Now.
-	Now func() time.Time
 }
 
 // Store hands out signers, and keeps the clouds' credentials fresh. It is safe for concurrent use.
@@ -64,10 +62,7 @@ type Store struct {
 
 // NewStore returns a store that has fetched nothing yet.
 func NewStore(cfg Config) *Store {
-	if cfg.Now == nil {
-		cfg.Now = time.Now
-	}
-	return &Store{cfg: cfg, cache: newCache(cfg.Now)}
+	return &Store{cfg: cfg, cache: newCache()}
 }
 
 // Signer returns a signer for requests to a provider. It waits at most fetchTimeout for a cloud's credentials.

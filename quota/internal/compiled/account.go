@@ -21,7 +21,7 @@ func AccountOf(t *config.Target) objects.Account {
 		keyEnv = cmp.Or(keyEnv, p.KeyEnv)
 	}
 	address := strings.TrimRight(cmp.Or(u.BaseURL, p.BaseURL), "/")
-	sum := sha256.Sum256(varint.AppendText(nil, t.Provider, address, keyEnv, u.KeyFile))
+	sum := sha256.Sum256(varint.AppendText(nil, t.Provider+t.CloudAccount(), address, keyEnv, u.KeyFile))
 	return objects.Account(hex.EncodeToString(sum[:8]))
 }
 
