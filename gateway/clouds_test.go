@@ -1,10 +1,12 @@
 package gateway
 
 import (
+	"bufio"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -175,9 +177,10 @@ func TestAThrottledStreamMovesOnUnlessItHasBegun(t *testing.T) {
 	got = r.ok(messagesURL, chat("second", shortAnswer+streamed))
 	contains(t, got.body, "event: content_block_delta")
 	contains(t, got.body, "event: error\n"+`data: {"type":"error","error":{"type":"rate_limit_error"`)
-	for _, call := range r.ended() {
-		if call.Target != "c" {
-			equal(t, call.Usage.Class, "rate_limited")
+	r.ended()
+	for _, name := range []string{"a", "b", "d"} {
+		if blocks := r.blocks(name); len(blocks) != 1 || blocks[0].Cause != quota.ProviderWait {
+			t.Errorf("the ledger has %+v for %s", blocks, name)
 		}
 	}
 

@@ -149,7 +149,9 @@ func TestInvokeGetsItsOwnBetasInTheBodyAndNoSignatureOfTheCallers(t *testing.T) 
 }
 
 func TestWhatACloudLacksIsNamed(t *testing.T) {
-	block := func(b string) string { return `"messages":[{"content":[{"type":"tool_result","content":[` + b + `]}]}]` }
+	block := func(b string) string {
+		return `"messages":[{"content":[{"type":"tool_result","content":[` + b + `]}]}]`
+	}
 	const invoke, mantle, vertex, all = invokeID, mantleID, claudeID, invokeID + " " + mantleID + " " + claudeID
 	for _, c := range []struct{ path, members, feature, lackedBy string }{
 		{toMessages, `"tools":[{"type":"web_search_20250305"}]`, "server tools", invoke + " " + mantle},

@@ -95,13 +95,20 @@ func (r *trial) upTo(limit int64) int64 { return pick(r.Rand, limit, limit, r.In
 func newTrial(random *rand.Rand) *trial {
 	r, c := &trial{Rand: random}, Builtin()
 	s := c.sellers[pick(random, "openai", "anthropic", "gemini", "azure", "deepseek", pick(random, c.Providers()...))]
-	name := func() string { return pick(random, s.models...).id }
+	lister := s
+	if len(s.models) == 0 {
+		lister = c.sellers[pick(random, s.fallback...)]
+	}
+	name := func() string { return pick(random, lister.models...).id }
 	above := written(2, 9)
 	above.AboveInputTokens, above.Above = 1000, written(1, 30).Rates
 	r.target = at(s.name, name()).with(pick(random, nil, nil, nil, written(1.7, 3.3), only(billing.Input, 0.07), above,
 		only(billing.CachedInput, 99), only(billing.Requests, 0.01), &billing.Terms{Discount: 123_456}))
-	if s.name == "openai" {
+	switch s.name {
+	case "openai":
 		r.target.BaseURL = pick(random, "", "https://eu.api.openai.com/v1")
+	case "vertex":
+		r.target.BaseURL = pick(random, "", "https://us-east5-aiplatform.googleapis.com")
 	}
 	r.at = today.Add(time.Duration(r.Int64N(int64(90*24*time.Hour))) - 88*24*time.Hour)
 	size := func() int64 { return r.Int64N(pick[int64](random, 10, 5000, 150_000, 400_000)) }

@@ -62,12 +62,12 @@ func (c *Catalog) sellerOf(target Target) (_ *seller, region string) {
 
 var (
 	compactDate = regexp.MustCompile(`-(20\d\d)(\d\d)(\d\d)(-|:|$)`)
-	finalDate   = regexp.MustCompile(`[-@]20\d\d-?\d\d-?\d\d$|@default$`)
+	finalDate   = regexp.MustCompile(`[-@]20\d\d-?\d\d-?\d\d$`)
 )
 
 // find returns a model that a seller or one of its fallbacks lists. The model is nil if none does.
 func (c *Catalog) find(s *seller, name string) offer {
-	name = strings.ToLower(name)
+	name = strings.TrimSuffix(strings.ToLower(name), "@default") // Vertex may give the version so.
 	bare := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSuffix(name, "[1m]"), "models/"), s.name+"/")
 	if strings.HasPrefix(bare, "arn:") { // One of Bedrock's ARNs may end with the id of a model.
 		bare = bare[strings.LastIndexByte(bare, '/')+1:]

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/provider"
+	"github.com/quorate/quorate/provider/mock"
 	"github.com/quorate/quorate/provider/openai"
-"github.com/quorate/quorate/provider/mock"
 )
 
 const hidden = "s3cr3t"
