@@ -28,8 +28,9 @@ func (h ledgerHandler) reservation(w http.ResponseWriter, r *http.Request) error
 func (h ledgerHandler) reservations(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
 	filter := quota.Filter{Agent: query.Get("agent"), Pool: query.Get("pool"), Run: query.Get("run")}
-	limit := defaultPageSize
+	limit, jobs := defaultPageSize, "false"
 	err := cmp.Or(
+		queryParameter(query, "jobs", func(text string) error { return parseChoice(&jobs, text, "true", "false") }),
 		queryParameter(query, "state", func(list string) error { return parseStates(&filter.States, list) }),
 		queryLabels(query, &filter.Labels),
 		queryCount(query, "limit", &limit, node.MaxPage),
@@ -37,6 +38,7 @@ func (h ledgerHandler) reservations(w http.ResponseWriter, r *http.Request) erro
 	if err != nil {
 		return err
 	}
+	filter.Jobs = jobs == "true"
 	page, err := h.queries.Reservations(r.Context(), filter, query.Get("cursor"), limit)
 	if err != nil {
 		return err

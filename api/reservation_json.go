@@ -190,6 +190,9 @@ func wireReservation(r *quota.Reservation, now quota.Instant) wire.Reservation {
 		ExpiresInMillis:   int64(max(0, r.ExpiresAt.Sub(now))),
 		Index:             r.Index,
 	}
+	if job := r.Job; job != nil {
+		out.Job = &wire.Job{ID: job.ID, Kind: wire.JobKind(job.Kind), ProviderID: job.ObjectID, Requests: job.Requests}
+	}
 	if used := r.Usage; used != nil {
 		out.Usage = &wire.Usage{
 			InputTokens:        used.InputTokens,

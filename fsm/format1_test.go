@@ -134,7 +134,11 @@ func TestReplicasAgreeAcrossAVersionRiseWhereverTheyRestarted(t *testing.T) {
 func TestACommandAsFormat1IsJustWhatItsEntryHolds(t *testing.T) {
 	for seed := range uint64(10) {
 		filled := formattest.Filled[Command]("codec", seed)
-		for _, command := range []Command{{Batch: filled.Batch}, {Policy: filled.Policy}} {
+		plain := formattest.Filled[Command]("codec", seed).Batch // Nothing but the id is left of an operation of a job.
+		for _, op := range plain.Ops {
+			op.Request.Job, op.Request.Gateway.Account, op.Report.Results = nil, "", nil
+		}
+		for _, command := range []Command{{Batch: filled.Batch}, {Batch: plain}, {Policy: filled.Policy}} {
 			logged, _, err := decodeEntry((&Entry{Commands: []Command{command}}).Encode(quota.FirstVersion))
 			check(t, err)
 			if !reflect.DeepEqual(logged.Commands[0], command.AsFormat1()) {

@@ -24,6 +24,11 @@ func (l *Ledger) SetSizes(open, allIDs, runs int) {
 	l.budgets.Runs.Max, l.names.Caps.Runs, l.names.Caps.Names = runs, runs, runs
 }
 
+// SetJobCaps shrinks the room for the reservations of jobs, and for stored objects.
+func (l *Ledger) SetJobCaps(jobs, objectBytes int) {
+	l.calls.caps.jobs, l.objects.MaxBytes = jobs, objectBytes
+}
+
 // SetKeyBytes bounds the memory of one agent key's rows.
 func (l *Ledger) SetKeyBytes(bytes int) { l.calls.caps.keyBytes = bytes }
 

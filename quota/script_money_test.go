@@ -17,6 +17,10 @@ var testPrices = must(catalog.Parse([]byte(`{"date": "2999-01-01", "source": "th
  "prices": [{"input": 1000, "output": 10000}]}
 {"provider": "mistral", "model": "plain-mini", "max_output": 500, "prices": [{"input": 1, "output": 10}]}
 {"provider": "mistral", "model": "by-the-second", "prices": [{"audio_per_hour": 36}]}
+{"provider": "openai", "model": "bulk", "names": ["bulk-v2"], "context": 4000, "max_output": 500,
+ "prices": [{"input": 1000, "cached_input": 100, "cache_write": 1000, "output": 10000}]}
+{"provider": "openai", "model": "lengthy", "prices": [{"input": 10, "cached_input": 1, "cache_write": 10, ` +
+	`"output": 100, "web_search_per_1000": 1000, "above": {"input_tokens": 200000, "input": 20, "output": 150}}]}
 {"provider": "openai", "model": "tiered", "max_output": 500, "prices": [{"input": 0, "output": 10000}, ` +
 	`{"tier": "priority", "input": 0, "output": 20000}, {"tier": "flex", "input": 0, "output": 5000}]}
 `)))

@@ -82,6 +82,10 @@ func (h *harness) run(words []string) string {
 		return h.admin(words)
 	case "budget", "list", "set", "credit":
 		return h.names(words)
+	case "batch", "bind", "results", "refused", "giveup", "jobs", "lost", "report":
+		return h.jobs(words)
+	case "put", "find", "delete", "objects":
+		return h.objects(words)
 	case "carried":
 		return h.showCarried(words[1])
 	case "lost_grants":
@@ -111,7 +115,7 @@ func (h *harness) run(words []string) string {
 	case "calls":
 		return h.calls(must(strconv.Atoi(words[1])), words[2:])
 	case "to":
-		result := h.do(parseOp(append([]string{"reserve"}, words[1:]...)))
+		result := h.do(h.parseOp(append([]string{"reserve"}, words[1:]...)))
 		if result.Refusal != nil {
 			return showResult(result)
 		}
@@ -137,7 +141,7 @@ func (h *harness) run(words []string) string {
 		}
 		return strings.Join(shown, ", ")
 	default:
-		return showResult(h.do(parseOp(words)))
+		return showResult(h.do(h.parseOp(words)))
 	}
 }
 

@@ -29,14 +29,20 @@ type ReservationQuery struct {
 	Cursor string
 	// Limit is the size of a page, from 1 to 1,000. It defaults to 100.
 	Limit int
+	// Jobs selects only the reservations of batches and background responses.
+	Jobs bool
 }
 
 // Reservations reads one page of the reservations that q selects.
 func (c *Client) Reservations(ctx context.Context, q ReservationQuery) (wire.ReservationPage, error) {
-	return call[wire.ReservationPage](ctx, c.failover, get("/v1/reservations"+query{
+	parameters := query{
 		"state": commaList(q.States), "agent": q.Agent, "pool": q.Pool, "run": q.Run,
 		"cursor": q.Cursor, "limit": nonZero(q.Limit),
-	}.encodeWithLabels(q.Labels)))
+	}
+	if q.Jobs {
+		parameters["jobs"] = "true"
+	}
+	return call[wire.ReservationPage](ctx, c.failover, get("/v1/reservations"+parameters.encodeWithLabels(q.Labels)))
 }
 
 // HeadroomQuery selects what [Client.Headroom] reads.

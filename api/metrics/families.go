@@ -143,6 +143,14 @@ var (
 		"Agents' keys that have reported more usage than their calls could have had, within the last day.")
 	openCalls = gauge("quorate_open_calls",
 		"Calls that are reserved, started or unknown.", "state")
+	openJobs = gauge("quorate_open_jobs",
+		"Batches and background responses that have not been settled.", "kind")
+	overdueJobs = gauge("quorate_overdue_jobs",
+		"Open jobs whose outcome is overdue, and that will be charged their holds within a day.", "kind")
+	jobsHeld = gauge("quorate_jobs_held_usd",
+		"Money that open jobs hold.", "kind")
+	storedObjects = gauge("quorate_stored_objects",
+		"Files, uploads, batches, conversations and background responses whose owners the ledger keeps.")
 	queueDepth = gauge("quorate_queue_depth",
 		"Waiters in the queue.", "priority")
 	queueOldest = gauge("quorate_queue_oldest_age_seconds",

@@ -26,6 +26,8 @@ type ledgerSnapshot struct {
 	backpressured []string // sorted names of pools
 	excessKeys    int
 	open          [len(openStates)]int
+	jobs          map[quota.ObjectKind]quota.JobTotal
+	objects       int
 }
 
 func snapshotLedger(reads *node.Reader, leads bool) (l ledgerSnapshot) {
@@ -38,6 +40,7 @@ func snapshotLedger(reads *node.Reader, leads bool) (l ledgerSnapshot) {
 		l.targets = state.Ledger.Health().Targets
 		l.backpressured = slices.Clone(state.BackpressuredPools())
 		l.excessKeys = len(node.Excesses(state))
+		l.jobs, l.objects = state.Ledger.JobTotals(), state.Ledger.CountObjects()
 		for i, s := range openStates {
 			l.open[i] = state.Ledger.OpenIn(s)
 		}
@@ -50,6 +53,12 @@ func (l ledgerSnapshot) collect(out sink, caches map[string]*wire.RecentCache, d
 	for i, state := range openStates {
 		out.put(openCalls, float64(l.open[i]), string(state))
 	}
+	for kind, total := range l.jobs {
+		out.put(openJobs, float64(total.Jobs), string(kind))
+		out.put(overdueJobs, float64(total.Overdue), string(kind))
+		out.put(jobsHeld, float64(total.Held)/float64(quota.Dollar), string(kind))
+	}
+	out.put(storedObjects, float64(l.objects))
 	out.put(excessKeys, float64(l.excessKeys))
 	if demand != nil {
 		collectQueues(out, demand.Queues)

@@ -91,7 +91,9 @@ func (r *recorder) granted(op *quota.Op, result *quota.Result, at quota.Instant)
 func (r *recorder) settled(call *quota.Reservation, key string, report *quota.Report, at quota.Instant) {
 	target, agent := r.addUsage(call, key, at)
 	target.outcomes[outcomeIndex(report)]++
-	if call.Usage.Failure != "" {
+	target.assumed += oneIf(call.Usage.Assumed)
+	// A batch takes none of the provider's limits on tokens, and its estimate is only an upper bound.
+	if call.Usage.Failure != "" || call.Job != nil && call.Job.Kind == quota.BatchObject {
 		return
 	}
 	used := float64(call.Usage.InputTokens + call.Usage.OutputTokens)

@@ -24,11 +24,19 @@ type change struct {
 	estimate      quota.Estimate
 	ceiling       quota.Money
 	usage         *quota.Usage
+	job           *quota.JobPart
 }
 
 // charge returns what the change added to the used part of a limit. It is negative for a refund.
 func (c *change) charge(rules quota.Rules, kind quota.Kind) (amount int64) {
-	t := &c.transition
+	t := c.transition
+	switch {
+	case c.job == nil:
+	case kind.Resource() == quota.Spend: // A job's money is only held, until its settle.
+		t.WasCharged, t.Charged = false, t.Settled
+	case c.job.Kind == quota.BatchObject:
+		return 0
+	}
 	switch {
 	case t.Charged && c.usage != nil:
 		amount = rules.Charge(kind, c.estimate, c.ceiling, c.usage)
@@ -96,7 +104,7 @@ func (b *changeBuffer) add(at quota.Instant, t quota.Transition, r *quota.Reserv
 	}
 	b.changes = append(b.changes, change{
 		at: at, transition: t, agent: r.Agent, target: r.Target, pools: r.Pools, isFallback: r.Tier > 1,
-		waited: waited, estimate: r.Estimate, ceiling: r.Ceiling, usage: r.Usage,
+		waited: waited, estimate: r.Estimate, ceiling: r.Ceiling, usage: r.Usage, job: r.Job,
 	})
 }
 

@@ -33,6 +33,8 @@ type Reservation struct {
 	Pools    []string `json:"pools,omitempty"`
 	// Labels are those of the request, together with those of its key.
 	Labels map[string]string `json:"labels,omitempty"`
+	// Job is set if the gateway made the reservation for a batch or a background response.
+	Job *Job `json:"job,omitempty"`
 
 	// The next three counts are the estimate, after correction for past estimation errors. A settle does not change them.
 	InputTokens     int64 `json:"input_tokens"`
@@ -63,6 +65,27 @@ type Reservation struct {
 	// Outcome is set in the reply to a settle that had a Response.
 	Outcome *Outcome `json:"outcome,omitempty"`
 }
+
+// Job is a batch or a background response, whose money stays held until Quorate has read its results. A batch has one
+// reservation for each of its models.
+type Job struct {
+	// ID is that of the job's first reservation.
+	ID   string  `json:"id"`
+	Kind JobKind `json:"kind"`
+	// ProviderID is the provider's id of the job. It is empty until the provider has taken it.
+	ProviderID string `json:"provider_id,omitempty"`
+	// Requests counts the job's requests that this reservation is for.
+	Requests int64 `json:"requests"`
+}
+
+// JobKind says what a [Job] is.
+type JobKind string
+
+// The kinds of job.
+const (
+	BatchJob    JobKind = "batch"
+	ResponseJob JobKind = "response"
+)
 
 // Outcome is how the server read a provider's reply.
 type Outcome struct {
@@ -101,6 +124,7 @@ type Usage struct {
 	Items   []Item  `json:"items,omitempty"`
 	Failure Failure `json:"failure,omitempty"`
 	// Assumed means that the call stayed unknown for a day, and that the ledger then settled it at its estimate.
+	// For a job it means that its outcome was never learnt, and that it was charged its hold.
 	Assumed bool `json:"assumed,omitempty"`
 	// Prediction is empty if no cache hit or miss was predicted, or if the input was never stated.
 	Prediction Prediction `json:"prediction,omitempty"`

@@ -46,6 +46,7 @@ func listCommand(env *cli.Env) *cobra.Command {
 	f.StringVar(&query.Pool, "pool", "", "only this `pool`")
 	f.StringVar(&query.Run, "run", "", "only this `run`")
 	cli.LabelFlag(cmd, &query.Labels, "only calls with this `LABEL=NAME`")
+	f.BoolVar(&query.Jobs, "jobs", false, "only the holds of batches and background responses, with their providers' ids")
 	limit := f.Int("limit", 100, "the largest `number` to list")
 	return cli.WithClient(env, cmd, func(ctx context.Context, inv cli.Invocation) error {
 		if *limit < 1 {
@@ -60,6 +61,9 @@ func listCommand(env *cli.Env) *cobra.Command {
 		}
 		if found.NextCursor != "" {
 			defer env.Notef("There may be more; raise --limit, or narrow the list.")
+		}
+		if query.Jobs {
+			return inv.Print(found, jobsText(found.Reservations))
 		}
 		return inv.Print(found, listText(found.Reservations))
 	})
@@ -92,6 +96,20 @@ func listText(reservations []wire.Reservation) string {
 	return cmp.Or(table.String(), "No reservations.\n")
 }
 
+// jobsText lists reservations of jobs, with what each holds or has cost.
+func jobsText(reservations []wire.Reservation) string {
+	table := human.NewTable(
+		"ID", "STATE", "KIND", "PROVIDER'S ID", "AGENT", "TARGET", "MODEL", ">REQUESTS", ">USD", "GRANTED", "LABELS")
+	for _, r := range reservations {
+		if job := r.Job; job != nil { // A node of the first release ignores the filter.
+			usd := cmp.Or(r.Usage, &wire.Usage{USD: r.USD}).USD
+			table.Add(r.ID, string(r.State), string(job.Kind), job.ProviderID, r.Agent, r.Target, r.Model,
+				human.Count(job.Requests), human.IfSet(usd, human.Dollars), human.Time(r.GrantedAt), human.Labels(r.Labels))
+		}
+	}
+	return cmp.Or(table.String(), "No batches or background responses.\n")
+}
+
 func showCommand(env *cli.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show ID",
@@ -117,6 +135,11 @@ func detailText(r wire.Reservation) string {
 	add("Agent", r.Agent)
 	add("Run", r.Run)
 	add("Labels", human.Labels(r.Labels))
+	if job := r.Job; job != nil {
+		add("Job", fmt.Sprintf("%s %s", job.Kind, job.ID))
+		add("Provider's id", cmp.Or(job.ProviderID, "not known"))
+		add("Requests", count(job.Requests))
+	}
 	add("Target", r.Target)
 	add("Provider", r.Provider)
 	add("Model", r.Model)
@@ -138,7 +161,10 @@ func detailText(r wire.Reservation) string {
 		add("Rewritten", human.UnlessZero(u.RewrittenTokens, count))
 		add("Cost", human.IfSet(u.USD, human.Dollars))
 		add("Failure", string(u.Failure))
-		if u.Assumed {
+		switch {
+		case u.Assumed && r.Job != nil:
+			add("Assumed", "its outcome was never learnt, so its hold was charged")
+		case u.Assumed:
 			add("Assumed", "nobody settled it, so the estimate was charged")
 		}
 	}
