@@ -69,7 +69,7 @@ func (r *jobRun) submit(id string) {
 		}
 		parts = append(parts, part)
 	}
-	for _, result := range r.apply(batchOf(id, r.accountOf("long"), parts, fieldsOf([]string{"labels=team:ml"}))) {
+	for _, result := range r.apply(reservesOf(id, r.accountOf("long"), parts, fieldsOf([]string{"labels=team:ml"}))) {
 		if result.Refusal != nil {
 			r.seen["refusals"]++
 			return
@@ -287,7 +287,7 @@ func TestTheStateHashCoversObjectsAndASnapshotKeepsItsOwn(t *testing.T) {
 func TestFormat1RefusesAJobOrAnAccountRatherThanLoseIt(t *testing.T) {
 	h := newJobHarness(t)
 	pinned := quota.Batch{Ops: []quota.Op{h.parseOp([]string{"reserve", "c", "in=1", "on=m"})}}
-	for _, batch := range []quota.Batch{pinned, batchOf("b", h.accountOf("m"), []string{"m:1x1/1"}, fieldsOf(nil))} {
+	for _, batch := range []quota.Batch{pinned, reservesOf("b", h.accountOf("m"), []string{"m:1x1/1"}, fieldsOf(nil))} {
 		if got := showResult(h.Apply(batch.AsFormat1())[0]); got != "invalid" {
 			t.Errorf("%s was answered %q", batch.Ops[0].ID, got)
 		}

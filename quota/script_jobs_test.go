@@ -44,9 +44,9 @@ func (h *harness) parseOp(words []string) quota.Op {
 	return op
 }
 
-// batchOf returns the reserves of a batch. Each part is written ROUTE:REQUESTS, where the requests are joined by a plus
+// reservesOf returns the reserves of a batch. Each part is written ROUTE:REQUESTS, where the requests are joined by a plus
 // and each is COUNTxINPUT/OUTPUT. The output may be "open". /unseen or /search may follow.
-func batchOf(id string, account quota.Account, parts []string, fields map[string]string) quota.Batch {
+func reservesOf(id string, account quota.Account, parts []string, fields map[string]string) quota.Batch {
 	batch := quota.Batch{Atomic: true}
 	for i, part := range parts {
 		route, requests, _ := strings.Cut(part, ":")
@@ -88,7 +88,7 @@ func (h *harness) jobs(words []string) string {
 		return h.showJobs(words[0])
 	case "batch":
 		fields := fieldsOf(words[3:])
-		batch = batchOf(words[1], h.accountOf(cmp.Or(fields["on"], "m")), strings.Split(words[2], ","), fields)
+		batch = reservesOf(words[1], h.accountOf(cmp.Or(fields["on"], "m")), strings.Split(words[2], ","), fields)
 	default:
 		job := h.Job(words[1])
 		if job == nil {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"time"
 
 	"github.com/quorate/quorate/chaos/internal/history"
@@ -97,7 +98,7 @@ func safety(h *history.History, timeout time.Duration) []Finding {
 	for _, inv := range invariants {
 		findings = append(findings, inv.finding(e))
 	}
-	findings = append(findings, spending(e)...)
+	findings = slices.Concat(findings, spending(e), batching(e))
 	return append(findings, honestAgentsAreServed(e), enoughTraffic(e))
 }
 

@@ -7,7 +7,8 @@
 //     providerBlocksHold.
 //   - The invariants, listed in check.go, each test one guarantee against the whole history. The comment of each
 //     function states its rule and its tolerance.
-//     Those in spenders.go compare a greedy provider's own bill with the budget, and with the ledger.
+//     Those in spenders.go compare a greedy provider's own bill with the budget, and with the ledger. Those in
+//     batches.go do the same for batches, and check who can see them.
 //   - The checks of the nodes cover state hashes, unexpected exits, recovery after each fault, and whether each fault
 //     took effect.
 //
@@ -30,6 +31,7 @@
 //   - That a call of the workload names, whose profiles get allowances, had to pass over its better tier.
 //   - Prices of audio and images, tools that no field of a request bounds, and steps of another model.
 //   - In the gateway: failover between targets, compression, follow-ups, and the text of a reply.
+//   - Background responses, conversations, lists of stored objects, and a batch under the budget of a name.
 //   - An admin's steps on a gateway call, the renewal of its lease, and its slot's return when the lease passes.
 //   - The bound on stated usage for limits on tokens and requests, for an extend, for a released call, and for a key
 //     that has spent four times a budget.

@@ -7,7 +7,7 @@
 // bills and the ledger can be compared call by call.
 //
 // Spend runs a second group of callers, the spenders. They keep running into a budget of their own, on real models
-// whose mock writes and bills all that it is allowed.
+// whose mock writes and bills all that it is allowed. MakeBatches runs a third, the batchers.
 //
 // The caller must make a Load with New, and start a cluster whose policy has its ProviderURL and whose nodes have
 // its Env. It must then call MakeKeys, SetEndpoints, Begin and Run, in that order, and Close the load before it
@@ -51,6 +51,7 @@ type Load struct {
 	endpoints atomic.Pointer[[]workload.Endpoint]
 	rec       *history.Recorder
 	calls     atomic.Int64
+	batchLog  batchLog
 }
 
 // New returns the load of a seed.
@@ -69,7 +70,7 @@ func (l *Load) ProviderURL() string { return "http://" + l.provider.listener.Add
 
 // Env returns the settings that give a node the provider's key.
 func (l *Load) Env() (settings []string) {
-	names := slices.Concat(model.IsolatedTargets, []string{model.SpenderPool})
+	names := slices.Concat(model.IsolatedTargets, []string{model.SpenderPool, model.BatchPool})
 	for _, name := range slices.AppendSeq(names, maps.Keys(model.GatewayTargets)) {
 		settings = append(settings, model.ProviderKeyVariable(name)+"="+l.provider.key)
 	}

@@ -27,6 +27,7 @@ type provider struct {
 	server   http.Server
 	key      string
 	mock     http.ServeMux
+	batches  *batchProvider
 	rec      *history.Recorder
 	// onArrival maps a call's id to a context.CancelFunc, which is called when the mock has read the request.
 	onArrival sync.Map
@@ -54,6 +55,8 @@ func listen() (*provider, error) {
 	for _, target := range model.SpenderTargets {
 		p.mock.Handle("/"+target.Name+"/", http.StripPrefix("/"+target.Name, p.handlerOf(greedyConfig(target))))
 	}
+	p.batches = newBatchProvider(p.key)
+	p.mock.Handle("/"+model.BatchPool+"/", http.StripPrefix("/"+model.BatchPool, p.batches.handler()))
 	return p, nil
 }
 

@@ -55,6 +55,8 @@ type Run struct {
 	HashesCompared int `json:"hashes_compared"`
 	// Alerts holds the messages that the policy's webhook got, in order.
 	Alerts []AlertMessage `json:"alerts,omitempty"`
+	// Batches went through the gateway. They are not among the history's Calls.
+	Batches []Batch `json:"batches,omitempty"`
 	// Stalls are when the harness itself was kept from running, as on a machine that is overloaded.
 	Stalls []Stall `json:"stalls,omitempty"`
 	// Incidents are things that must never happen, such as a node that exits unasked.

@@ -81,7 +81,7 @@ func GatewayAgents() []string {
 	others := []string{
 		CoTenant, Interferer, ErrorAgent, FalseSettler, FalseUsageAgent, UnrefutedReporter, RefutedReporter, Flooder + "*",
 	}
-	return slices.Concat(HonestAgents, SpenderAgents, others)
+	return slices.Concat(HonestAgents, SpenderAgents, BatchAgents, others)
 }
 
 // IsGatewayAgent reports whether a name belongs to the gateway workload.

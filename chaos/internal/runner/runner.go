@@ -69,6 +69,7 @@ func Record(ctx context.Context, cfg Config) (*history.History, error) {
 		AlertURL: webhook.url, OneName: cfg.OneName,
 	})
 	env := append(gateway.Env(), alertSecretSetting(), hook.ClockShiftVariable+"="+shift.String())
+	env = append(env, "QUORATE_GATEWAY_POLL_INTERVAL=200ms") // So that batches are settled within a run.
 	bed, err := cfg.newTestbed(load.Policy(), env)
 	if err != nil {
 		return nil, err
@@ -109,6 +110,7 @@ func (r *run) applyLoad(ctx context.Context, steps []faults.Step) {
 	busy.Go(func() { r.gateway.Run(loaded) })
 	if !r.hasReleasedNodes() {
 		busy.Go(func() { r.gateway.Interfere(loaded) })
+		busy.Go(func() { r.gateway.MakeBatches(loaded) })
 	}
 	if r.Spenders {
 		r.record.SpenderKinds = gatewayload.SpenderKinds()

@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/quorate/quorate/api/client"
@@ -24,11 +25,14 @@ func (r *run) finishGatewayCalls(ctx context.Context) {
 			Node: exit.Node, At: r.recorder.At(exit.At), Clean: exit.Clean,
 		})
 	}
+	r.record.Batches = r.gateway.Batches()
 	defer r.gateway.Close()
 	if len(r.bed.UnexpectedExits()) > 0 || withTimeout(ctx, r.bed.AwaitReady) != nil {
 		return
 	}
-	owed := check.SettlesOwed(&history.History{Run: r.record, Ops: r.recorder.Ops(), Calls: r.recorder.Calls()})
+	h := &history.History{Run: r.record, Ops: r.recorder.Ops(), Calls: r.recorder.Calls()}
+	owed := check.SettlesOwed(h)
+	maps.Copy(owed, check.BatchesOwed(h))
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	err := nodes.Await(ctx, func(ctx context.Context) error { return r.findOpenCall(ctx, owed) })

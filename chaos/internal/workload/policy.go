@@ -51,6 +51,7 @@ func (l *Load) initialPolicy() *model.Policy {
 	if !l.Released {
 		addBudgetTerms(p)
 		addNames(p, l.Midnight)
+		p.AddBatchers(l.ProviderURL, timezone)
 	}
 	if l.AlertURL != "" {
 		addAlerts(p, l.AlertURL)
