@@ -133,19 +133,22 @@ func TestReplicasAgreeAcrossAVersionRiseWhereverTheyRestarted(t *testing.T) {
 
 func TestACommandAsFormat1IsJustWhatItsEntryHolds(t *testing.T) {
 	for seed := range uint64(10) {
-		filled := formattest.Filled[Command]("codec", seed)
-		plain := formattest.Filled[Command]("codec", seed).Batch // Nothing but the id is left of an operation of a job.
-		for _, op := range plain.Ops {
-			op.Request.Job, op.Request.Gateway.Account, op.Report.Results = nil, "", nil
+		fill := func() Command {
+			filled := formattest.Filled[Command]("codec", seed)
+			for _, op := range filled.Batch.Ops { // With any of these, AsFormat1 makes an operation invalid.
+				op.Request.Job, op.Request.Gateway.Account, op.Report.Results = nil, "", nil
+			}
+			return filled
 		}
-		for _, command := range []Command{{Batch: filled.Batch}, {Batch: plain}, {Policy: filled.Policy}} {
+		filled := fill()
+		for _, command := range []Command{{Batch: filled.Batch}, {Policy: filled.Policy}} {
 			logged, _, err := decodeEntry((&Entry{Commands: []Command{command}}).Encode(quota.FirstVersion))
 			check(t, err)
 			if !reflect.DeepEqual(logged.Commands[0], command.AsFormat1()) {
 				t.Fatalf("seed %d: AsFormat1 must clear each field that format 1 lacks, and no other", seed)
 			}
 		}
-		if !reflect.DeepEqual(filled, formattest.Filled[Command]("codec", seed)) {
+		if !reflect.DeepEqual(filled, fill()) {
 			t.Fatal("AsFormat1 changed its caller's command")
 		}
 	}

@@ -120,7 +120,7 @@ var (
 	limitUsed = gauge("quorate_limit_used",
 		"What started and settled calls still count for.", "pool", "limit")
 	limitHeld = gauge("quorate_limit_held",
-		"What is reserved and not started.", "pool", "limit")
+		"What is reserved and not started, and the money of open jobs.", "pool", "limit")
 	limitAvailable = gauge("quorate_limit_available",
 		"What is left.", "pool", "limit")
 	limitFill = gauge("quorate_limit_fill_ratio",

@@ -41,7 +41,7 @@ type LimitHeadroom struct {
 	Limit int64
 	// Used is what started and settled calls still count against the limit.
 	Used int64
-	// Held is what is reserved for calls that have not started.
+	// Held is what is reserved for calls that have not started, and the money of batches and background responses.
 	Held int64
 	// Available is never below 0.
 	Available int64

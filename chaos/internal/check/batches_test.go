@@ -32,13 +32,13 @@ func newBatchScript() *batchScript {
 			ID: "r", State: wire.Settled, Agent: owner, Run: "run", Target: model.BatchGPT, USD: new(9 * dollar),
 			Job: &wire.Job{ProviderID: "batch_1"}, Usage: &wire.Usage{InputTokens: 10, USD: new(8 * dollar)},
 		}},
-		budget: wire.LimitHeadroom{Used: wire.Amount(8 * dollar)},
+		budget: wire.LimitHeadroom{Used: int64(8 * dollar)},
 	}
 }
 
 func (s *batchScript) stillHeld() {
 	s.listed[0].State, s.listed[0].Usage = wire.Started, nil
-	s.budget = wire.LimitHeadroom{Held: wire.Amount(9 * dollar)}
+	s.budget = wire.LimitHeadroom{Held: int64(9 * dollar)}
 }
 
 func (s *batchScript) stillRunning() {
