@@ -61,7 +61,7 @@ func addNodeRoutes(rt *router, service *node.Service, views Views) {
 	)
 	rt.add("GET /v1/reservations/{id}", agents|readers, light, ledger.reservation)
 	rt.add("GET /v1/reservations", agents|readers, costly, ledger.reservations,
-		"state", "agent", "pool", "run", labelParameter, "limit", "cursor")
+		"state", "agent", "pool", "run", "jobs", labelParameter, "limit", "cursor")
 	rt.add("GET /v1/headroom", agents|readers, costly, ledger.headroom, "pool", "consistency")
 	rt.add("POST /v1/explain", agents|readers, costly, explain.serve)
 	rt.add("GET /v1/targets", agents|readers, costly, ledger.targets)
