@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/quorate/quorate/provider/reader"
+	"github.com/quorate/quorate/provider/translate"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -27,8 +28,10 @@ func affinityKey(text string) quota.AffinityKey {
 }
 
 func affinityKeys(texts []string) (keys []quota.AffinityKey) {
-	for _, text := range texts[:min(len(texts), quota.MaxAffinityKeys)] {
-		keys = append(keys, affinityKey(text))
+	for _, text := range texts {
+		if len(keys) < quota.MaxAffinityKeys && !translate.IsWrapped(text) { // What a translation has made ties to nobody.
+			keys = append(keys, affinityKey(text))
+		}
 	}
 	return keys
 }

@@ -39,6 +39,8 @@ type call struct {
 	account quota.Account
 	// job is nil unless the call is a background response that is not streamed.
 	job *quota.JobRequest
+	// mixesSignatures says that the thinking in the request may come from a model that its target would not accept.
+	mixesSignatures bool
 }
 
 func (c *call) ctx() context.Context { return c.caller.r.Context() }
@@ -188,6 +190,7 @@ func (c *call) offers(request quota.Request, from translate.API) (offers []quota
 		if from != "" {
 			reach.Outline(reach.FindForeign(state.Ledger, state.Ledger.Candidates(&request), from)).AddTo(request.Gateway)
 		}
+		c.noteMixedSignatures(state.Ledger)
 		offers, refusal = state.Ledger.Offers(&request)
 	})
 	if err == nil && refusal != nil {

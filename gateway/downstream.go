@@ -32,6 +32,8 @@ type downstream struct {
 	request *provider.Request
 	// translated is nil unless the current attempt is translated.
 	translated *translatedRequest
+	// refusedSignatures marks those of the request's thinking that the current attempt's target would refuse.
+	refusedSignatures map[string]bool
 
 	// held accounts for the call's memory and connections. replyBytes is how much of that memory is the current reply's.
 	held       *inflight.Request
@@ -123,7 +125,7 @@ func (d *downstream) discardBody(limit int64) {
 func (d *downstream) dropBody() {
 	d.held.ReleaseBody()
 	d.dropTranslated()
-	d.request = nil
+	d.request, d.refusedSignatures = nil, nil
 }
 
 // countReply records the reply's memory. It reports false if that has grown, and put the API key over its limit.

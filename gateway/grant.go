@@ -109,7 +109,7 @@ func (a *attempt) announceOmitted() {
 // maxOmitted bounds the names in a header, each of which must be a plainName.
 const maxOmitted = 32
 
-var plainName = regexp.MustCompile(`^[\w.:/-]{1,64}$`)
+var plainName = regexp.MustCompile(`^[\w.:/-]{1,96}$`)
 
 // isLower compares two output limits, of which nil is none.
 func isLower(a, b *int64) bool { return a != nil && (b == nil || *a < *b) }

@@ -50,6 +50,7 @@ func (c *call) serveMetered() error {
 		parsed.Serving = state.Ledger.Compiled().ModelsOf(parsed.Model)
 		budgets = state.Ledger.Policy().Budgets
 		m.foreign = c.findForeign(state.Ledger)
+		c.noteMixedSignatures(state.Ledger)
 		return true
 	})
 	if err == nil {
@@ -60,6 +61,7 @@ func (c *call) serveMetered() error {
 	}
 	m.request = c.estimate()
 	m.plan.AddTo(m.request.Gateway)
+	m.followSignatures()
 	if c.options.reservation == "" { // A reservation keeps its own labels.
 		m.request.Labels, err = c.statedLabels(budgets)
 	}
@@ -238,6 +240,9 @@ func (m *meteredCall) findTarget(grant *quota.Reservation) (to grantedTarget, er
 }
 
 func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Target) (*attempt, error) {
+	if err := m.findRefusedSignatures(target, grant.Model, grant.ID); err != nil {
+		return nil, err
+	}
 	held, parsed := grant.Estimate, m.caller.outbound()
 	a, err := m.gateway.forwarder.newAttempt(m.caller, m.options.request.Agent, target, provider.Changes{
 		Model: grant.Model, Ceiling: m.imposedLimit(held), StreamUsage: true,
@@ -248,6 +253,7 @@ func (m *meteredCall) prepareAttempt(grant *quota.Reservation, target *quota.Tar
 		return nil, err
 	}
 	a.announceOmitted()
+	m.trackSignatures(a, grant)
 	a.sent = node.RequestOf(grant)
 	a.sent.ServiceTier, a.sent.Grounded, a.sent.ImageModel = parsed.ServiceTier, parsed.Grounded, parsed.ImageModel
 	a.announcesCost = grant.Priced

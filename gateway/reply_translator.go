@@ -31,10 +31,14 @@ func (a *attempt) newReplyTranslator() *replyTranslator {
 
 // bytes returns about how much memory the translator takes. It accepts nil.
 func (t *replyTranslator) bytes() int {
-	if t == nil {
+	switch {
+	case t == nil:
 		return 0
+	case t.stream != nil:
+		return t.stream.Bytes()
+	default:
+		return cap(t.whole)
 	}
-	return cap(t.whole)
 }
 
 // translate takes what check has returned, and returns the same in the caller's API. plain is the chunk, decompressed.
@@ -64,7 +68,6 @@ func (c *replyCopier) translateEvents(events []byte, endErr error) (out []byte, 
 	if err != nil || endErr == nil || c.defect != provider.NoDefect || c.hidesError() || !c.isWhole(endErr) {
 		return out, err
 	}
-	out = append([]byte(nil), out...) // The stream may use its buffer again.
 	last, err := stream.End()
 	return append(out, last...), err
 }

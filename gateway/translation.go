@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
@@ -126,10 +127,15 @@ func (m *meteredCall) translateFor(grant *quota.Reservation, target *quota.Targe
 // adaptToTranslation tells a new attempt that it is translated. An attempt that is not loses the reasoning which
 // earlier translations have given its caller.
 func (a *attempt) adaptToTranslation(model string) {
-	if t := a.caller.translated; t != nil {
-		a.translation, a.hideUsage = t.Translation, false // The translator needs the usage, and knows whether to show it.
-	} else if api := reach.FamilyOf(a.op); api != "" && a.op.NeedsModel() {
-		translate.DropForeignState(a.caller.request, reach.Describe(a.target, model, api), a.body)
+	d := a.caller
+	switch api := reach.FamilyOf(a.op); {
+	case d.translated != nil:
+		// The translator needs the stream's usage, and knows whether to show it.
+		a.translation, a.hideUsage = d.translated.Translation, false
+	case d.refusedSignatures != nil:
+		translate.DropThinking(d.request, a.body, d.refusedSignatures)
+	case api != "" && a.op.NeedsModel():
+		translate.DropForeignState(d.request, reach.Describe(a.target, model, api), a.body)
 	}
 }
 
@@ -153,6 +159,7 @@ func (d *downstream) translate(way translate.Target) error {
 	if err != nil { // The plan has made the same translation without an error.
 		return errors.Join(errors.New("a translation could not be repeated"), err)
 	}
+	t.Created = time.Now().Unix()
 	t.bytes, t.Body = cap(t.Body), nil // The reply's translator must not keep the prompt alive.
 	if err := d.held.Acquire(t.bytes); err != nil {
 		return err

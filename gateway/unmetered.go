@@ -28,6 +28,9 @@ func (c *call) serveUnmetered() error {
 	if offer.Translated {
 		return c.answerCount()
 	}
+	if err := c.findRefusedSignatures(offer.Target, offer.Model, ""); err != nil {
+		return err
+	}
 	c.caller.w.Header().Set(targetHeader, offer.Target.Name)
 	var changes provider.Changes
 	if c.caller.request.Model != "" {

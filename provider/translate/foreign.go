@@ -20,7 +20,7 @@ func DropForeignState(r *provider.Request, t Target, body *jsonedit.Body) {
 	}
 	switch t.API {
 	case Messages:
-		dropThinking(r, body)
+		DropThinking(r, body, nil)
 	case Responses, Chat: // A target that speaks both may be described by either.
 		removeItems(body, r.Root.Members["input"], func(item gjson.Result) bool {
 			return IsWrapped(item.Get("encrypted_content").Str)
@@ -31,10 +31,13 @@ func DropForeignState(r *provider.Request, t Target, body *jsonedit.Body) {
 // IsWrapped reports whether reasoning state comes from a translation, and not from the provider of its API.
 func IsWrapped(state string) bool { return strings.HasPrefix(state, neutral.StatePrefix) }
 
-func isForeignBlock(block gjson.Result) bool { return IsWrapped(block.Get("signature").Str) }
-
-// dropThinking removes foreign blocks of thinking, and the messages that hold nothing else.
-func dropThinking(r *provider.Request, body *jsonedit.Body) {
+// DropThinking is [DropForeignState] for a request to Messages that also loses the thinking with some other signatures.
+// A message that holds nothing else goes too.
+func DropThinking(r *provider.Request, body *jsonedit.Body, signatures map[string]bool) {
+	isForeignBlock := func(block gjson.Result) bool {
+		signature := block.Get("signature").Str
+		return IsWrapped(signature) || signatures[signature] && block.Get("type").Str == "thinking"
+	}
 	// turnIsForeign says that another model has taken part in the current loop of tool calls.
 	turnIsForeign := false
 	removeItems(body, r.Root.Get("messages"), func(message gjson.Result) bool {
