@@ -40,7 +40,7 @@ func (c *call) findRefusedSignatures(target *quota.Target, model, grantID string
 		return nil
 	}
 	signatures = signatures[:min(len(signatures), maxCheckedSignatures)]
-	return c.gateway.node.Reads.Cached(c.ctx(), func(state *fsc.State) bool {
+	return c.gateway.node.Reads.Cached(c.ctx(), func(state *fsm.State) bool {
 		for _, signature := range signatures {
 			refused[signature] = state.Ledger.OriginOf(affinityKey(signature)) != ""
 		}
