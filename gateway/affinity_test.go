@@ -38,6 +38,11 @@ func TestFollowUpsFromAnotherNodeStayOnTheirTarget(t *testing.T) {
 		}
 	}
 
+	// A translation and its estimate reach the leader from any node.
+	for _, url := range r.urls {
+		contains(t, r.ok(url+messagesURL, chat("b", `,"max_tokens":99`)).body, `"stop_reason"`)
+	}
+
 	// A caller can use the id as soon as it sees it, long before its call settles.
 	stall := script(mock.Script{Stall: true, After: 1})
 	response := r.begin(http.MethodPost, responsesURL, respond("b", `,"input":"hi"`+streamed), stall...)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/quorate/quorate/node"
+	"github.com/quorate/quorate/policy"
 	"github.com/quorate/quorate/provider/mock"
 	"github.com/quorate/quorate/quota"
 )
@@ -218,6 +220,27 @@ func TestATranslatedCallTakesOverAReservationAndWaitsItsTurn(t *testing.T) {
 	equal(t, gjson.Get(got.body, "usage.completion_tokens").Int(), 5000)
 	equal(t, gjson.Get((<-queued).body, "usage.output_tokens").Int(), 50)
 	equal(t, r.spent(), claude.billed())
+}
+
+func TestAWaitingCallFollowsAChangeOfItsTargetsAPI(t *testing.T) {
+	t.Parallel()
+	config := mock.Listed(mock.GPT41)
+	config.ChatOnly = true
+	u := listenAs(t, config)
+	r := open(t, targets(u.listed("a", oneSlot)))
+	holder := r.submit(quota.Op{Verb: quota.Reserve, Request: &quota.Request{Agent: "other", Route: "a"}})
+	queued := make(chan answer)
+	go func() { queued <- r.send(ask{api: "responses", route: "a"}) }()
+	eventually(t, "a call waits", func() bool { return r.queued() == 1 })
+
+	file, err := policy.Parse("test.yaml", []byte(targets(u.listed("a", oneSlot, "api: chat"))))
+	check(t, err)
+	_, err = r.nodes[0].Policies.Set(t.Context(), file, node.PolicyEdit{})
+	check(t, err)
+	r.submit(quota.Op{Verb: quota.Release, ID: holder.ID})
+	equal(t, gjson.Get((<-queued).body, "status").Str, "completed")
+	equal(t, r.history(), "a:released a:released a:ok")
+	equal(t, u.calls(), 1)
 }
 
 func TestASilentTranslatedStreamIsPingedAndOutlivesItsCallerUnderABudget(t *testing.T) {

@@ -44,8 +44,8 @@ func (l linter) run(parser Parser) {
 	}
 	l.checkRouteMatches(prices.list)
 	l.checkRegions()
-	l.checkReach(parser.LedgerVersion != quota.FirstVersion)
 	l.checkShares()
+	l.checkReach(parser.LedgerVersion != quota.FirstVersion)
 }
 
 func (l linter) extendedTargets() map[string]bool {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/quorate/quorate/policy/reach"
 	"github.com/quorate/quorate/provider/translate"
@@ -30,8 +31,8 @@ func (l linter) checkReach(translates bool) {
 		for _, name := range slices.Concat(route.Tiers...) {
 			targets = append(targets, byName[name])
 		}
-		for _, gap := range reach.Gaps(route.Name, targets, translates) {
-			l.warnf(l.routes.byName[route.Name].at, "%s", gap)
+		if gaps := reach.Gaps(route.Name, targets, translates); len(gaps) > 0 {
+			l.warnf(l.routes.byName[route.Name].at, "%s", strings.Join(gaps, "; also, "))
 		}
 	}
 }

@@ -75,7 +75,9 @@ routes: {smart: {tiers: `
 		}
 	}
 	old, err := policy.Parser{LedgerVersion: quota.FirstVersion}.Parse("p.yaml", []byte(targets+"[[claude], [gpt]]}}"))
-	if err != nil || len(old.Warnings) != 2 || !strings.Contains(old.Warnings[0].Message, "until every node is upgraded") {
-		t.Errorf("got %+v and %v in mid-upgrade", old, err)
+	if err != nil {
+		t.Fatal(err)
 	}
+	wantOne(t, "in mid-upgrade", old.Warnings, `calls in the anthropic format never use target "gpt"`)
+	wantOne(t, "in mid-upgrade", old.Warnings, `also, calls in the openai format never use target "claude"`)
 }
