@@ -334,7 +334,7 @@ func TestALedgerOfVersion1GivesALimitOnlyToARequestWithoutOne(t *testing.T) {
 		{false, quota.Estimate{MaxOutputTokens: 900}, 900},
 		{true, quota.Estimate{MaxOutputTokens: 900}, 0}, // A caller's own reservation may hold less than its request.
 	} {
-		m := &meteredCall{request: quota.Request{
+		m := &meteredCall{sent: &quota.Request{
 			Gateway: &quota.GatewayRequest{OpenEnded: !c.hasLimit}, Bounds: &billing.Bounds{Adjustable: true},
 		}}
 		equal(t, m.imposedLimit(c.held), c.want)
