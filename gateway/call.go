@@ -193,10 +193,14 @@ func (c *call) offers(request quota.Request, from translate.API) (offers []quota
 		c.noteMixedSignatures(state.Ledger)
 		offers, refusal = state.Ledger.Offers(&request)
 	})
-	if err == nil && refusal != nil {
-		return offers, refusal
+	switch {
+	case err != nil: // A key is found to be revoked only after the read, whose offers must then not be used.
+		return nil, err
+	case refusal != nil:
+		return nil, refusal
+	default:
+		return offers, nil
 	}
-	return offers, err
 }
 
 // listModels answers from the policy, where a model is a route or a target that the agent may ask for.
