@@ -24,7 +24,7 @@ func TestARefusalSaysWhyAndWhenToRetry(t *testing.T) {
 	seconds, _ := strconv.Atoi(a.header.Get("Retry-After"))
 	equal(t, seconds > 3500 && seconds <= 3700, true)
 	equal(t, a.header.Get("X-Should-Retry"), "false")
-	r.expectRefusal(r.post(chatURL, chat("b", "")), http.StatusNotFound, "not_found", "does not translate")
+	r.expectRefusal(r.send(ask{api: "embeddings", route: "b"}), http.StatusNotFound, "not_found", "does not translate")
 }
 
 func TestBadInputGetsAClearErrorAndReachesNobody(t *testing.T) {

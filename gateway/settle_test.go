@@ -119,7 +119,7 @@ func TestOneRequestMayTakeOverAnEarlierReservation(t *testing.T) {
 	mine := []string{reservationHeader, "mine"}
 	r.expectRefusal(r.post(chatURL, chat("a", ""), append(mine, "Quorate-Agent", "other")...),
 		http.StatusForbidden, "forbidden", "not that of")
-	r.expectRefusal(r.post(messagesURL, chat("a", ""), mine...), http.StatusBadRequest, "invalid", "anthropic format")
+	r.expectRefusal(r.send(ask{api: "gemini", route: "a"}, mine...), http.StatusBadRequest, "invalid", "gemini format")
 	r.expectRefusal(r.post(chatURL, chat("a", ""), reservationHeader, "none"),
 		http.StatusNotFound, "not_found", "no reservation")
 
