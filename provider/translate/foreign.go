@@ -25,6 +25,18 @@ func DropForeignState(r *provider.Request, t Target, body *jsonedit.Body) {
 		removeItems(body, r.Root.Members["input"], func(item gjson.Result) bool {
 			return IsWrapped(item.Get("encrypted_content").Str)
 		})
+		dropSignatures(r, body)
+	}
+}
+
+// dropSignatures removes the state that the tool calls of a chat have been given.
+func dropSignatures(r *provider.Request, body *jsonedit.Body) {
+	for message := range r.Root.Get("messages").Values() {
+		for call := range message.Get("tool_calls").Values() {
+			if call.IsObject() && IsWrapped(call.Get("extra_content.google.thought_signature").Str) {
+				body.Remove(call, func(name string) bool { return name == "extra_content" })
+			}
+		}
 	}
 }
 

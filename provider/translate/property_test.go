@@ -100,8 +100,10 @@ func in(t testing.TB, api API, request string) string {
 	return string(to(t, Messages, request, ownTargets[api]).Body)
 }
 
-// meaning returns the value of a request without its cache marks, which a translation may add.
+// meaning returns the value of a request without what a translation may add: cache marks, and the effort without which
+// a chat at OpenAI takes no tools.
 func meaning(body string) (value any) {
+	body = strings.Replace(body, `,"reasoning":{"effort":"none"}`, "", 1)
 	body = strings.ReplaceAll(body, `,"cache_control":{"type":"ephemeral"}`, "")
 	body = strings.ReplaceAll(body, `,"prompt_cache_breakpoint":{"mode":"explicit"}`, "")
 	decoder := json.NewDecoder(strings.NewReader(body))

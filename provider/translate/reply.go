@@ -38,7 +38,9 @@ type Translation struct {
 
 func (t *Translation) newBuilder() *neutral.Builder {
 	return &neutral.Builder{
-		Reply: neutral.Reply{ID: fmt.Sprint(t.requestHash, t.Created), Model: t.model, Created: t.Created},
+		Reply: neutral.Reply{
+			ID: fmt.Sprint(t.requestHash, t.Created), RequestHash: t.requestHash, Model: t.model, Created: t.Created,
+		},
 		Style: t.style, Issuer: t.issuer, Tools: t.tools, Used: maps.Clone(t.callIDs),
 	}
 }

@@ -149,9 +149,6 @@ func TestGeminiGetsItsSignatureBackOnTheFirstOfParallelCalls(t *testing.T) {
 		request := ask(api, readTool[api])
 		request = continued(api, request, answer(t, api, request, gemini3, script))
 		signature := fmt.Sprintf("[%q]", mock.ThoughtSignature(""))
-		if api == Chat { // It has no place for a signature.
-			signature = standIn
-		}
 		want(t, accepted(t, api, request, gemini3), path, signature)
 		want(t, to(t, api, request, gemini3.at("vertex", gemini3.Model)).Body, path, standIn)
 	}

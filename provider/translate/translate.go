@@ -170,6 +170,9 @@ func (r *Request) To(t Target) (*Translation, error) {
 	if t.API == Messages {
 		header.Set("Anthropic-Version", messages.Version)
 	}
+	if draft.Beta != "" {
+		header.Set("Anthropic-Beta", draft.Beta)
+	}
 	slices.Sort(draft.Hints)
 	return &Translation{
 		Operation: op, Body: draft.Bytes, Header: header, Query: query, Omitted: draft.Hints,

@@ -69,8 +69,10 @@ func (e *encoder) Begin(r *neutral.Reply) {
 
 func (e *encoder) Open(_ int, part *neutral.Part) {
 	if part.Kind == neutral.Call {
-		const call = `{"tool_calls":[{"index":$,"id":$,"type":"function","function":{"name":$,"arguments":""}}]}`
-		e.chunk("", call, e.calls, part.ID, part.Name)
+		var call neutral.Writer
+		call.Put(`"index":$,"id":$,"type":"function","function":{"name":$,"arguments":""}`, e.calls, part.ID, part.Name)
+		putSignature(&call, part)
+		e.chunk("", `{"tool_calls":[{$}]}`, neutral.Value(call.Bytes))
 	}
 }
 

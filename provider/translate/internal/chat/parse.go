@@ -17,7 +17,7 @@ func Parse(root neutral.Value) (*neutral.Request, error) {
 	var p parser
 	body := p.Object(root, "the request")
 	gpt.ReadCommon(&p.Parser, body)
-	p.Style.HideReasoning = true // The API has no place for it.
+	p.Style.HideReasoning, p.Style.SignCalls = true, true // The API has no place for reasoning.
 	p.MaxOutput = cmp.Or(body.Count("max_completion_tokens"), body.Count("max_tokens"))
 	p.ReadSampling(body, "temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 	p.ReadStop(body.Take("stop"))
@@ -119,14 +119,26 @@ func (p *parser) readAnswer(message neutral.Object) (parts []neutral.Part) {
 		call := p.Object(item, "a tool call")
 		details, isCustom := p.readKind(call)
 		tool := neutral.ToolName{Name: details.Required("name"), Custom: isCustom}
+		parts = append(parts, p.readSignature(call)...)
 		parts = append(parts, neutral.NewCall(call.String("id"), tool, details.Text("arguments")+details.Text("input")))
 		details.Skip("parsed_arguments")
 		details.Done()
 		call.Skip("index")
-		call.Hints("extra_content") // Google's own Chat endpoint keeps a thought signature there.
 		call.Done()
 	}
 	return parts
+}
+
+// readSignature returns the state that putSignature has given to a call, as the reasoning before it.
+func (p *parser) readSignature(call neutral.Object) []neutral.Part {
+	signature := call.Peek("extra_content").Get("google").Get("thought_signature")
+	state := neutral.Unwrap(neutral.Text(signature.Escaped()))
+	if state.Issuer == "" {
+		call.Hints("extra_content")
+		return nil
+	}
+	call.Skip("extra_content")
+	return []neutral.Part{{Kind: neutral.Thought, State: state}}
 }
 
 func (p *parser) readPart(o neutral.Object) []neutral.Part {

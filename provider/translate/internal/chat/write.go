@@ -15,6 +15,9 @@ const (
 	// mistralIDBytes is the one length that Mistral takes for the id of a tool call.
 	mistralIDBytes = 9
 	claudeMark     = `"cache_control":{"type":"ephemeral"}`
+	// From these versions on, a chat at OpenAI takes tools only without an effort; then only with the effort none; and
+	// then not at all, since a model may refuse none.
+	firstToolsWithoutEffort, firstToolsWithNone, firstWithoutTools = 504, 506, 600
 )
 
 type writer struct{ *gpt.Draft }
@@ -32,6 +35,7 @@ func Write(d *neutral.Draft) {
 			w.Put(claudeMark)
 		}
 	}
+	w.limitEffort()
 	w.putSettings()
 	w.putTools()
 	w.Put(`"messages":[`)
@@ -39,6 +43,23 @@ func Write(d *neutral.Draft) {
 	w.Put(`]`)
 	w.PutCacheKey()
 	w.Put(`}`)
+}
+
+// limitEffort lowers the effort to what OpenAI allows in a chat, which is less than in a response.
+func (w writer) limitEffort() {
+	if !w.AtOpenAI() || !w.Reasons {
+		return
+	}
+	w.Effort = min(w.Effort, neutral.ExtraHigh)
+	if len(w.Tools) == 0 || w.Version < firstToolsWithoutEffort || w.Effort == neutral.NoEffort {
+		return
+	}
+	w.RefuseIf(w.Version >= firstWithoutTools, "tools in a chat with this model")
+	w.OmitIf(w.Reasoning.IsStated(), "reasoning")
+	w.Effort = 0
+	if w.Version >= firstToolsWithNone {
+		w.Effort = neutral.NoEffort
+	}
 }
 
 func (w writer) putSettings() {
@@ -99,7 +120,7 @@ func (w writer) putTools() {
 func (w writer) conversation() []neutral.Message {
 	// The chat templates of many open models refuse a system message that is not the first.
 	stays := func(int) bool { return w.IsOpenAIs() || w.Provider == "azure" }
-	return neutral.AttachMedia(neutral.SystemAsUser(neutral.Filter(w.Messages, w.Readable), stays))
+	return neutral.AttachMedia(neutral.SystemAsUser(w.Readable(w.Messages), stays))
 }
 
 func (w writer) putMessages() {
@@ -182,9 +203,28 @@ func (w writer) putAnswer(parts []neutral.Part) {
 	} else {
 		w.Put(`"content":null`)
 	}
+	if len(thoughts) == 0 && len(calls) > 0 && w.requiresReasoning() {
+		thoughts = []neutral.Text{" "} // An empty text may count as missing.
+	}
 	w.Optional(wantedBack, neutral.Join(thoughts, ""))
 	putCalls(&w.Writer, calls)
 	w.Put(`}`)
+}
+
+// requiresReasoning reports whether the server may refuse a tool call without its reasoning, even another model's. The
+// providers that only host these models refuse the member instead, or do without it.
+func (w writer) requiresReasoning() bool {
+	model := strings.ToLower(w.Model)
+	isHost := slices.Contains([]string{"azure", "bedrock", "groq", "openrouter"}, w.Provider)
+	return !isHost && (strings.Contains(model, "deepseek") || strings.Contains(model, "kimi"))
+}
+
+// putSignature writes the state of a reply's call, if it has any. Google's own Chat endpoint uses the same member, so
+// many clients send it back.
+func putSignature(w *neutral.Writer, call *neutral.Part) {
+	if call.State.Payload != "" {
+		w.Put(`"extra_content":{"google":{"thought_signature":$}}`, call.State.Wrap())
+	}
 }
 
 // putCalls writes the tool calls of a message, if it has any.
@@ -195,10 +235,12 @@ func putCalls(w *neutral.Writer, calls []neutral.Part) {
 	w.Put(`"tool_calls":[`)
 	for _, call := range calls {
 		if call.Custom {
-			w.Put(`{"id":$,"type":"custom","custom":{"name":$,"input":$}}`, call.ID, call.Name, call.Text)
+			w.Put(`{"id":$,"type":"custom","custom":{"name":$,"input":$}`, call.ID, call.Name, call.Text)
 		} else {
-			w.Put(`{"id":$,"type":"function","function":{"name":$,"arguments":$}}`, call.ID, call.Name, call.Text)
+			w.Put(`{"id":$,"type":"function","function":{"name":$,"arguments":$}`, call.ID, call.Name, call.Text)
 		}
+		putSignature(w, &call)
+		w.Put(`}`)
 	}
 	w.Put(`]`)
 }

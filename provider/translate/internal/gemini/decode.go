@@ -62,10 +62,9 @@ func (d *decoder) readPart(part gjson.Result) {
 	text, call := neutral.TextOf(part.Get("text")), part.Get("functionCall")
 	switch {
 	case call.IsObject():
-		d.Think("", d.signature)
-		d.signature = ""
 		d.calls++
-		d.Call(d.calls, call.Get("id").Str, call.Get("name").Str)
+		d.SignedCall(d.calls, call.Get("id").Str, call.Get("name").Str, d.signature)
+		d.signature = ""
 		if args := call.Get("args"); args.IsObject() {
 			d.Argue(d.calls, neutral.Escape(args.Raw))
 		}

@@ -143,8 +143,8 @@ func (w writer) putTools() {
 
 // conversation returns the messages as they are sent.
 func (w writer) conversation() []neutral.Message {
-	messages := neutral.SystemAsUser(neutral.Filter(w.Messages, w.Readable), nil)
-	// A signature is sent with the call that follows it, so a turn that has nothing else is left out.
+	messages := neutral.SystemAsUser(w.Readable(w.Messages), nil)
+	// Gemini gets only the signatures of its reasoning back, each with the call that follows it.
 	messages = neutral.Filter(signCalls(messages), func(part *neutral.Part) bool { return part.Kind != neutral.Thought })
 	if w.version < firstSigning {
 		messages = neutral.AttachMedia(messages)

@@ -120,13 +120,13 @@ func (d *Draft) TakenVerbosity() neutral.Text {
 }
 
 // strictSchema returns the schema to send, and whether OpenAI is to enforce it. It can do so only if every property is
-// listed and required.
+// listed and required, and it knows every keyword.
 func (d *Draft) strictSchema(schema neutral.Value, isWanted bool) (neutral.Value, bool) {
 	if !isWanted {
 		return schema, false
 	}
 	traits := neutral.Inspect(schema)
-	if traits.Open || traits.Optional {
+	if traits.Open || traits.Optional > 0 || traits.Exotic || traits.URIs {
 		d.Omit("strict")
 		return schema, false
 	}
@@ -155,6 +155,7 @@ func (d *Draft) PutToolUse() {
 
 // PutSchema writes the members that describe the schema of the answer.
 func (d *Draft) PutSchema() {
+	d.RefuseIf(d.IsOpenAIs() && d.Format.Schema.Get("type") != `"object"`, "an output schema that is not an object's")
 	schema, isStrict := d.strictSchema(d.Format.Schema, d.Format.Strict)
 	d.Put(`"name":$`, cmp.Or(d.Format.Name, "answer"))
 	d.Optional("description", d.Format.Description)

@@ -20,6 +20,7 @@ const (
 	firstLateSystem    = 408 // Sonnet and Haiku still take none.
 	firstThinksUnasked = 500
 	firstNoForcing     = 501 // It cannot be made to call a tool, nor to stop thinking.
+	firstBound         = 501 // Its thinking is valid only after exactly the prompt that it was written for.
 )
 
 // model is what a target's model takes.

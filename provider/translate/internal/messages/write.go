@@ -10,6 +10,8 @@ import (
 const (
 	// Version is the version of the API that requests are written in.
 	Version = "2023-06-01"
+	// bindingBeta allows the member block_binding.
+	bindingBeta = "thinking-binding-controls-2026-08-01"
 	// defaultMaxTokens is sent to a model of unknown limit, if the caller has set none.
 	defaultMaxTokens = 8192
 	leastBudget      = 1024
@@ -24,6 +26,7 @@ type writer struct {
 	model
 	// marksLeft is how many more of the caller's cache marks are carried.
 	marksLeft int
+	enforced  enforced
 }
 
 // Write writes the body of a request.
@@ -53,7 +56,7 @@ func withoutBlanks(parts []neutral.Part) []neutral.Part {
 
 // conversation returns the messages as they are sent. Results are the start of a message of the user's.
 func (w *writer) conversation() (messages []neutral.Message) {
-	kept := neutral.Filter(w.Messages, func(part *neutral.Part) bool { return w.Readable(part) && isNotBlank(part) })
+	kept := w.Readable(neutral.Filter(w.Messages, isNotBlank))
 	// A system message must follow the user's turn, and come before the assistant's.
 	stays := func(i int) bool {
 		return w.takesLateSystem() && i > 0 && kept[i-1].Role != neutral.Assistant &&
@@ -63,9 +66,24 @@ func (w *writer) conversation() (messages []neutral.Message) {
 		if m.Role == neutral.Results {
 			m.Role = neutral.User
 		}
+		m.Parts = endingInCalls(m.Parts)
 		messages = neutral.AppendMessage(messages, m)
 	}
 	return w.OpenedByUser(messages)
+}
+
+// endingInCalls moves what another model has said after its tool calls to before them. Claude would take the calls for
+// unanswered.
+func endingInCalls(parts []neutral.Part) []neutral.Part {
+	isCall := func(part neutral.Part) bool { return part.Kind == neutral.Call }
+	first, end := slices.IndexFunc(parts, isCall), len(parts)
+	if first < 0 {
+		return parts
+	}
+	for !isCall(parts[end-1]) {
+		end--
+	}
+	return slices.Concat(parts[:first], parts[end:], parts[first:end])
 }
 
 // putThinking returns the effort to ask for, or 0, and whether thinking is on.
@@ -73,6 +91,8 @@ func (w *writer) putThinking(messages []neutral.Message, maxTokens int64) (effor
 	wanted, isForced := w.Reasoning, w.Choice == neutral.Required
 	w.RefuseIf(isForced && w.version >= firstNoForcing, "a forced tool call")
 	switch {
+	case w.bindsThinking():
+		return w.putAdaptive(), true
 	case !wanted.IsStated():
 	case wanted.Effort == neutral.NoEffort && w.alwaysThinks():
 		return neutral.Low, true
@@ -93,8 +113,16 @@ func (w *writer) putThinking(messages []neutral.Message, maxTokens int64) (effor
 	return 0, false
 }
 
+// bindsThinking reports whether the model thinks unasked, will get its thinking back, and would refuse that after any
+// change to the prompt before it. Callers of other APIs change their instructions and tools in mid-conversation.
+func (w *writer) bindsThinking() bool { return w.version >= firstBound && !w.Style.HideReasoning }
+
 func (w *writer) putAdaptive() neutral.Effort {
 	w.Put(`"thinking":{"type":"adaptive"`)
+	if w.bindsThinking() {
+		w.Put(`"block_binding":{"prefix_mismatch_behavior":"drop_block"}`)
+		w.Beta = bindingBeta
+	}
 	if w.Reasoning.Summary && w.version >= firstNoSampling {
 		w.Put(`"display":"summarized"`)
 	}
@@ -133,18 +161,6 @@ func (w *writer) putOutputConfig(effort neutral.Effort) {
 		w.putFormat()
 	}
 	w.Put(`}`)
-}
-
-func (w *writer) putFormat() {
-	w.RefuseIf(!w.enforcesSchemas(), "structured output")
-	if w.Format.Schema == "" {
-		w.Refuse("JSON output without a schema")
-		return
-	}
-	traits := neutral.Inspect(w.Format.Schema)
-	w.RefuseIf(traits.Open || traits.Limits, "an output schema with bounds or unlisted properties")
-	w.OmitIf(w.Format.Description != "", "format_description")
-	w.Put(`"format":{"type":"json_schema","schema":$}`, traits.Closed)
 }
 
 func (w *writer) putSampling(thinks bool) {
@@ -237,17 +253,6 @@ func (w *writer) putTools(marksLast bool) {
 		w.Put(`"disable_parallel_tool_use":true`)
 	}
 	w.Put(`}`)
-}
-
-func (w *writer) putToolSchema(tool *neutral.Tool) {
-	if tool.Strict && w.enforcesSchemas() {
-		if traits := neutral.Inspect(tool.Schema); !traits.Open && !traits.Limits {
-			w.Put(`"input_schema":$,"strict":true`, traits.Closed)
-			return
-		}
-	}
-	w.OmitIf(tool.Strict, "strict")
-	w.Put(`"input_schema":$`, tool.Schema)
 }
 
 func (w *writer) putParts(parts []neutral.Part, marksLast bool) {

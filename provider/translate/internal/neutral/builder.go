@@ -95,11 +95,18 @@ func (b *Builder) EndThought() {
 }
 
 // Call begins a tool call, to which key refers from now on. id may be empty.
-func (b *Builder) Call(key int64, id, wireName string) {
+func (b *Builder) Call(key int64, id, wireName string) { b.SignedCall(key, id, wireName, "") }
+
+// SignedCall is Call for a target that wants a signature back with the call, unless that is empty.
+func (b *Builder) SignedCall(key int64, id, wireName string, signature Text) {
 	if wireName == "" {
 		b.Break("has a tool call without a name")
 	}
-	if !b.Admit(len(wireName)) {
+	if !b.Style.SignCalls {
+		b.Think("", signature)
+		signature = ""
+	}
+	if !b.Admit(len(wireName) + len(signature)) {
 		return
 	}
 	if b.Style.ReasonBeforeCalls && !b.hasThought {
@@ -112,6 +119,7 @@ func (b *Builder) Call(key int64, id, wireName string) {
 	}
 	call := b.add(Call)
 	call.ID, call.ToolName, call.ready = b.Used.Claim(id, b.ID), tool, true
+	call.State = State{Issuer: b.Issuer, Payload: signature}
 	if b.calls == nil {
 		b.calls = map[int64]*block{}
 	}
@@ -149,8 +157,10 @@ func (b *Builder) Finish() {
 	if b.Done {
 		return
 	}
+	// White space that is still waiting is sent only if it is the whole answer. Some servers end a tool call with it.
+	hasAnswer := slices.ContainsFunc(b.blocks, func(other *block) bool { return other.ready && other.Kind != Thought })
 	for _, waiting := range b.blocks[b.turn:] {
-		waiting.ready, waiting.complete = waiting.ready || !waiting.complete, true
+		waiting.ready, waiting.complete = waiting.ready || !waiting.complete && !hasAnswer, true
 	}
 	b.send()
 	if b.Stop <= ForTools && slices.ContainsFunc(b.Parts, func(p Part) bool { return p.Kind == Call }) {

@@ -24,6 +24,8 @@ type Draft struct {
 	Target
 	Writer
 	Notes
+	// Beta names a feature of Anthropic's API that the body uses, and that a header must ask for.
+	Beta string
 }
 
 // Ceiling returns the caller's output limit, as far as the model can reach it, or 0 if the caller has set none.
@@ -34,11 +36,22 @@ func (d *Draft) Ceiling() int64 {
 	return d.MaxOutput
 }
 
-// Readable reports whether the target can be given a part. It omits all earlier reasoning but the target's own.
-func (d *Draft) Readable(part *Part) bool {
-	isForeign := part.Kind == Thought && (part.State.Issuer != d.Issuer || part.State.Payload == "")
-	d.OmitIf(isForeign, "past_reasoning")
-	return !isForeign
+// Readable returns a copy of messages without the earlier reasoning that the target would refuse: that of any other
+// issuer, and its own if nothing followed it, as when an answer was interrupted.
+func (d *Draft) Readable(messages []Message) (out []Message) {
+	isOwn := func(part *Part) bool {
+		isForeign := part.Kind == Thought && (part.State.Issuer != d.Issuer || part.State.Payload == "")
+		d.OmitIf(isForeign, "past_reasoning")
+		return !isForeign
+	}
+	for _, m := range Filter(messages, isOwn) {
+		for len(m.Parts) > 0 && m.Parts[len(m.Parts)-1].Kind == Thought {
+			m.Parts = m.Parts[:len(m.Parts)-1]
+			d.Omit("past_reasoning")
+		}
+		out = AppendMessage(out, m)
+	}
+	return out
 }
 
 // PutSampling writes the sampling parameters that are keys of names, each under its value there, and omits the rest.

@@ -1,12 +1,16 @@
 package neutral
 
 import (
+	"strconv"
+
 	"github.com/tidwall/gjson"
 )
 
 // Reply is a model's answer.
 type Reply struct {
 	ID, Model string
+	// RequestHash is that of the caller's request.
+	RequestHash uint64
 	// Created is in seconds since 1970.
 	Created int64
 	// Parts are of the kinds Plain, Thought and Call.
@@ -18,7 +22,10 @@ type Reply struct {
 }
 
 // IDFor returns the id that the caller is given. It does not show the target's own, which the caller's API may refuse.
-func (r *Reply) IDFor(prefix string) string { return prefix + Hash(r.ID, 24) }
+// It also depends on the request, because some servers repeat their ids, and Claude Code merges replies that share one.
+func (r *Reply) IDFor(prefix string) string {
+	return prefix + Hash(r.ID+"\n"+strconv.FormatUint(r.RequestHash, 16), 24)
+}
 
 // Stop says why an answer ended.
 type Stop uint8
@@ -52,7 +59,7 @@ type Decoder interface {
 type Encoder interface {
 	Whole(*Reply)
 	Begin(*Reply)
-	// Open is given a part without its text and state, and Close the whole part.
+	// Open is given a part without its text or the state of its reasoning, and Close the whole part.
 	Open(index int, part *Part)
 	Delta(index int, part *Part, text Text)
 	Close(index int, part *Part)

@@ -47,6 +47,8 @@ type Style struct {
 	// ReasonBeforeCalls puts a part of reasoning, empty if need be, before the first tool call. Its state shows a later
 	// request that the turn was another model's.
 	ReasonBeforeCalls bool
+	// SignCalls gives a tool call the state that its target wants back with it, in an API without parts of reasoning.
+	SignCalls bool
 	// Echo holds the members of the request that the reply repeats, as compact JSON without the braces.
 	Echo Value
 }

@@ -10,6 +10,9 @@ import (
 
 const (
 	maxTools = 4096
+	// maxStatedNameBytes bounds a caller's name for a tool, with its namespace. A request states a namespace once, but
+	// it is copied for each of its tools.
+	maxStatedNameBytes = 512
 	// maxNameBytes is the length of the longest name of a tool that every API takes.
 	maxNameBytes = 64
 	// customSchema stands in for the free text that a custom tool takes.
@@ -58,6 +61,7 @@ type Tool struct {
 
 // AddTool adds a tool, or replaces an earlier definition of it.
 func (p *Parser) AddTool(tool Tool) {
+	p.RefuseIf(len(tool.Namespace)+len(tool.Name) > maxStatedNameBytes, "so long a name of a tool")
 	if tool.Custom {
 		tool.Schema = customSchema
 	}

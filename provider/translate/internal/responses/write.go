@@ -30,7 +30,7 @@ func Write(d *neutral.Draft) {
 	w.putTools()
 	w.Put(`"input":[`)
 	w.putMessage("system", w.System)
-	for _, m := range neutral.Filter(w.Messages, w.Readable) {
+	for _, m := range w.Readable(w.Messages) {
 		switch m.Role {
 		case neutral.System:
 			w.putMessage("system", m.Parts)
