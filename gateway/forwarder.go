@@ -67,7 +67,9 @@ func (f *forwarder) senderFor(ctx context.Context, target *quota.Target, model s
 	}
 	signer, err := f.credentials.Signer(ctx, source, to)
 	if err != nil {
-		f.log.Error("a target's key is missing on this node", "target", target.Name, "error", err)
+		if ctx.Err() == nil {
+			f.log.Error("a target's key is missing on this node", "target", target.Name, "error", err)
+		}
 		return nil, misconfigured("this node has no key for target %q: %v", target.Name, err)
 	}
 	if model != "" {

@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -124,6 +125,14 @@ func TestOnlyLedgerVersion2ReachesACloudOrSendsABearerToken(t *testing.T) {
 			t.Errorf("%s: version 1 says %v", keys, err)
 		}
 	}
+}
+
+func TestTheExampleOfThreeCloudsHasNoWarning(t *testing.T) {
+	text, err := os.ReadFile("../examples/clouds.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantOne(t, "the example", mustParse(t, string(text)).Warnings, "")
 }
 
 func TestAnHeirsCredentialsReplaceItsBases(t *testing.T) {

@@ -30,6 +30,7 @@ func (g google) URL(op provider.Operation, to provider.Destination) string {
 // Lacks implements [provider.Adapter].
 func (google) Lacks(r *provider.Request) string {
 	request := generation(r)
+	tools := request.Members["tools"]
 	switch tier := provider.TierName(request.Members["service_tier"].Str); {
 	case !r.Operation.NeedsModel() || !slices.Contains(verbs, r.Operation.Path):
 		return provider.FeatureOperation
@@ -37,7 +38,9 @@ func (google) Lacks(r *provider.Request) string {
 		return "cached contents of the Gemini API"
 	case tier != "" && tier != provider.StandardTier:
 		return provider.FeatureServiceTier
-	case request.Members["tools"].Get("#.fileSearch|0").Exists(), request.Members["tools"].Get("#.file_search|0").Exists():
+	case request.Get("store").Bool():
+		return "stored requests"
+	case tools.Get("#.fileSearch|0").Exists(), tools.Get("#.file_search|0").Exists():
 		return "file search"
 	case strings.Contains(r.Body, filesHost) && namesFile(request):
 		return provider.FeatureFiles
@@ -67,6 +70,9 @@ func namesFile(request jsonedit.Object) bool {
 	return false
 }
 
+// directOnly are the members that only the Gemini API has. Lacks admits them only with their defaults.
+var directOnly = []string{"serviceTier", "service_tier", "store"}
+
 // uncounted are the members of a request that Vertex refuses when it only counts the tokens.
 var uncounted = []string{"toolConfig", "tool_config", "safetySettings", "safety_settings"}
 
@@ -82,12 +88,12 @@ func (google) AdaptRequest(r *provider.Request, _ provider.Changes, h http.Heade
 			addRole(body, content)
 		}
 	}
-	if tier := request.Members["service_tier"]; tier.Exists() {
-		omitted = append(omitted, "serviceTier")
-	}
 	body.Remove(request.Result, func(name string) bool {
-		return name == "model" || name == "serviceTier" || name == "service_tier" ||
-			r.Operation.Kind == provider.TokenCount && slices.Contains(uncounted, name)
+		isHint := slices.Contains(directOnly, name)
+		if isHint && !slices.Contains(omitted, name) {
+			omitted = append(omitted, name)
+		}
+		return isHint || name == "model" || r.Operation.Kind == provider.TokenCount && slices.Contains(uncounted, name)
 	})
 	return omitted
 }
