@@ -77,7 +77,9 @@ func (f *forwarder) senderFor(ctx context.Context, target *quota.Target, model s
 	}
 	return &sender{
 		provider: to, signer: signer, transport: f.transport,
-		destination: provider.Destination{BaseURL: destination.BaseURL, Model: model, APIVersion: target.Upstream.APIVersion},
+		destination: provider.Destination{
+			BaseURL: destination.BaseURL, Model: model, APIVersion: target.Upstream.APIVersion,
+		},
 	}, nil
 }
 

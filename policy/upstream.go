@@ -20,8 +20,9 @@ const maxLocationBytes = 1024
 var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
 	urlSegment   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
-	keyPrefix    = regexp.MustCompile(`^(Bearer |sk-|bedrock-api-key-|ya29\.|(sk|gsk)_[A-Za-z0-9]{12}|AIza|(AKIA|ASIA)[A-Z0-9]{16}$)`)
-	longWord     = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
+	keyPrefix    = regexp.MustCompile(
+		`^(Bearer |sk-|bedrock-api-key-|ya29\.|(sk|gsk)_[A-Za-z0-9]{12}|AIza|(AKIA|ASIA)[A-Z0-9]{16}$)`)
+	longWord = regexp.MustCompile(`[A-Za-z0-9]{20,}`)
 )
 
 // readUpstream reads how the gateway reaches a target of provider p. No message repeats a value that may be a secret.

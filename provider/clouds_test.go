@@ -76,14 +76,16 @@ func TestRequestsTakeTheFormOfTheirCloud(t *testing.T) {
 		},
 		"an ARN is one part of the path": {
 			arn, toMessages, `{` + greeting + `,"model":"m","service_tier":"auto","speed":null,"novel":null}`,
-			"/model/" + strings.ReplaceAll(arn, "/", "%2F") + "/invoke", bedrockVersion + greeting + `}`, "service_tier speed",
+			"/model/" + strings.ReplaceAll(arn, "/", "%2F") + "/invoke",
+			bedrockVersion + greeting + `}`, "service_tier speed",
 		},
 		"a top-level breakpoint moves to a text": {
 			invokeID, toMessages, `{"model":"m",` + mark + `,` + greeting + `}`, "/model/" + invokeID + "/invoke",
 			bedrockVersion + `"messages":[{"role":"user","content":[{"type":"text","text":"Hi",` + mark + `}]}]}`, "",
 		},
 		"a top-level breakpoint passes over thinking": {
-			invokeID, toMessages, `{"messages":[{"content":[{"type":"image"},{"type":"thinking"}]}],"model":"m",` + mark + `}`,
+			invokeID, toMessages,
+			`{"messages":[{"content":[{"type":"image"},{"type":"thinking"}]}],"model":"m",` + mark + `}`,
 			"/model/" + invokeID + "/invoke",
 			bedrockVersion + `"messages":[{"content":[{"type":"image",` + mark + `},{"type":"thinking"}]}]}`, "",
 		},
@@ -108,7 +110,8 @@ func TestRequestsTakeTheFormOfTheirCloud(t *testing.T) {
 		},
 		"Vertex counts with the model in the body": {
 			claudeID, toCount, `{"model":"m"}`,
-			"/v1" + publishers + "anthropic/models/count-tokens:rawPredict", vertexVersion + `"model":"` + claudeID + `"}`, "",
+			"/v1" + publishers + "anthropic/models/count-tokens:rawPredict",
+			vertexVersion + `"model":"` + claudeID + `"}`, "",
 		},
 		"Gemini gets roles, and no service tier": {
 			geminiID, toGemini + ":generateContent", `{"contents":[{"parts":[]}],"serviceTier":"standard"}`,
@@ -136,10 +139,12 @@ func TestInvokeGetsItsOwnBetasInTheBodyAndNoSignatureOfTheCallers(t *testing.T) 
 	r, _ := requestAt(toMessages, `{"model":"m","cache_control":{"type":"ephemeral"},`+greeting+`}`)
 	header := http.Header{
 		"Anthropic-Beta":       {"oauth-2025-04-20, effort-2025-11-24", "advanced-tool-use-2025-11-20,effort-2025-11-24"},
-		"X-Amz-Security-Token": {"theirs"}, "X-Amzn-Bedrock-Service-Tier": {"priority"}, "X-Amzn-Bedrock-Trace": {"ENABLED"},
+		"X-Amz-Security-Token": {"theirs"}, "X-Amzn-Bedrock-Service-Tier": {"priority"},
+		"X-Amzn-Bedrock-Trace": {"ENABLED"},
 	}
 	_, body, omitted := adapt(cloudOf(t, invokeID), r, provider.Changes{Model: invokeID, ExtendCache: true}, header)
-	got := fmt.Sprint(gjson.Get(body, "[anthropic_beta,messages.0.content.0.cache_control.ttl]"), " ", omitted, " ", header)
+	moved := gjson.Get(body, "[anthropic_beta,messages.0.content.0.cache_control.ttl]")
+	got := fmt.Sprint(moved, " ", omitted, " ", header)
 	const want = `[["effort-2025-11-24","tool-search-tool-2025-10-19"],"1h"] ` +
 		`x-amzn-bedrock-service-tier anthropic-beta:oauth-2025-04-20 ` +
 		`map[Accept:[application/json] Content-Type:[application/json] X-Amzn-Bedrock-Trace:[ENABLED]]`
@@ -179,7 +184,8 @@ func TestWhatACloudLacksIsNamed(t *testing.T) {
 		{toGemini + ":generateContent", `"serviceTier":"flex"`, "a service tier", geminiID},
 		{toGemini + ":generateContent", `"tools":[{"googleSearch":{}},{"fileSearch":{}}]`, "file search", geminiID},
 		{
-			toGemini + ":generateContent", `"contents":[{"parts":[{"fileData":{"fileUri":"generativelanguage.googleapis.com"}}]}]`,
+			toGemini + ":generateContent",
+			`"contents":[{"parts":[{"fileData":{"fileUri":"generativelanguage.googleapis.com"}}]}]`,
 			"stored files", geminiID,
 		},
 	} {
@@ -197,7 +203,9 @@ func TestWhatACloudLacksIsNamed(t *testing.T) {
 }
 
 func TestACloudsErrorsTakeTheShapeOfTheirFormat(t *testing.T) {
-	claudeError := func(kind, rest string) string { return `{"type":"error","error":{"type":"` + kind + `",` + rest + `}}` }
+	claudeError := func(kind, rest string) string {
+		return `{"type":"error","error":{"type":"` + kind + `",` + rest + `}}`
+	}
 	const google = `"code":429,"message":"Quota","status":"RESOURCE_EXHAUSTED"`
 	own := claudeError("invalid_request_error", `"message":"prompt is too long"`)
 	for _, c := range []struct {
@@ -205,9 +213,18 @@ func TestACloudsErrorsTakeTheShapeOfTheirFormat(t *testing.T) {
 		status                int
 		exception, body, want string
 	}{
-		{invokeID, 429, "ThrottlingException:http://a", `{"message":"Wait"}`, claudeError("rate_limit_error", `"message":"Wait"`)},
-		{invokeID, 503, "", `{"__type":"a#ServiceUnavailableException","Message":"No"}`, claudeError("overloaded_error", `"message":"No"`)},
-		{invokeID, 400, "ValidationException", `{"message":"The model returned the following errors: prompt is too long"}`, own},
+		{
+			invokeID, 429, "ThrottlingException:http://a", `{"message":"Wait"}`,
+			claudeError("rate_limit_error", `"message":"Wait"`),
+		},
+		{
+			invokeID, 503, "", `{"__type":"a#ServiceUnavailableException","Message":"No"}`,
+			claudeError("overloaded_error", `"message":"No"`),
+		},
+		{
+			invokeID, 400, "ValidationException", `{"message":"The model returned the following errors: prompt is too long"}`,
+			own,
+		},
 		{
 			invokeID, 400, "ValidationException", `{"message":"Input is too long."}`,
 			claudeError("invalid_request_error", `"message":"prompt is too long: Input is too long."`),

@@ -111,7 +111,8 @@ func FindForeign(ledger *quota.Ledger, offers []quota.Offer, from translate.API)
 	}
 	for _, offer := range offers {
 		target := offer.Target
-		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format, Adapter: target.ProviderFor(offer.Model).Adapter}
+		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format}
+		foreign.Adapter = target.ProviderFor(offer.Model).Adapter
 		for _, api := range TranslatedTo(target, from) {
 			way := Describe(target, offer.Model, api)
 			listed := ledger.Sheet(target, offer.Model).MaxOutput

@@ -57,8 +57,8 @@ const (
 	maxBetaBytes    = 64
 )
 
-// directOnly lists the members that only Anthropic's own API takes. With one of its plain values, or null, a member asks
-// for nothing that a cloud would not do anyway, and can be left out.
+// directOnly lists the members that only Anthropic's own API takes. With one of its plain values, or null, a member
+// asks for nothing that a cloud would not do anyway, and can be left out.
 var directOnly = map[string]struct {
 	feature string
 	plain   []string
@@ -157,8 +157,8 @@ func (h Host) lacksType(kind string) string {
 	return ""
 }
 
-// TakeBetas removes a request's betas from its header, and returns those that the cloud takes, under its names for them.
-// Clients ask for many betas that a request does not use, and Lacks has judged what this one does use.
+// TakeBetas removes a request's betas from its header, and returns those that the cloud takes, under its names for
+// them. Clients ask for many betas that a request does not use, and Lacks has judged what this one does use.
 func (h Host) TakeBetas(header http.Header) (betas, omitted []string) {
 	for beta := range strings.SplitSeq(strings.Join(header[BetaHeader], ","), ",") {
 		beta = strings.TrimSpace(beta)

@@ -40,8 +40,8 @@ func (Cloud) Keys() []string {
 	return []string{"location", "endpoint", "profile", "role_arn", "deployment"}
 }
 
-// Complete leaves a site unreachable that has no location, and no address with an API key, which needs none. Clients can
-// still report their calls to it.
+// Complete leaves a site unreachable that has no location, and no address with an API key, which needs none. Clients
+// can still report their calls to it.
 func (Cloud) Complete(site provider.Site) (provider.Site, *provider.SiteError) {
 	hostEndpoint, hostRegion := readHost(site.BaseURL)
 	site.Location = cmp.Or(site.Location, hostRegion)

@@ -45,7 +45,7 @@ var (
 
 func TestAStreamBecomesServerSentEvents(t *testing.T) {
 	failure := func(kind, words string) string {
-		return fmt.Sprintf("event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":%q,\"message\":%q}}\n\n", kind, words)
+		return fmt.Sprintf("event: error\n"+`data: {"type":"error","error":{"type":%q,"message":%q}}`+"\n\n", kind, words)
 	}
 	exception := func(name string) string { return message(`{"message":"No"}`, ":exception-type", name) }
 	damaged := []byte(start)
@@ -54,16 +54,16 @@ func TestAStreamBecomesServerSentEvents(t *testing.T) {
 		rest, want string
 		breaks     bool
 	}{
-		"other messages are left out": {rest: message("{}", ":event-type", "novel") + chunk("{}") + start, want: startEvent},
-		"throttling":                  {rest: exception("throttlingException") + start, want: failure("rate_limit_error", "No")},
-		"no capacity":                 {rest: exception("serviceUnavailableException"), want: failure("overloaded_error", "No")},
-		"a bad request":               {rest: exception("validationException"), want: failure("invalid_request_error", "No")},
+		"other messages": {rest: message("{}", ":event-type", "novel") + chunk("{}") + start, want: startEvent},
+		"throttling":     {rest: exception("throttlingException") + start, want: failure("rate_limit_error", "No")},
+		"no capacity":    {rest: exception("serviceUnavailableException"), want: failure("overloaded_error", "No")},
+		"a bad request":  {rest: exception("validationException"), want: failure("invalid_request_error", "No")},
 		"an unknown error": {
 			rest: message("", ":error-code", "Novel", ":error-message", "No"), want: failure("api_error", "No"),
 		},
-		"a cut after a prelude": {rest: start[:preludeBytes], breaks: true},
-		"a wrong checksum":      {rest: string(damaged), breaks: true},
-		"a message too large":   {rest: tooLarge, breaks: true},
+		"a cut":               {rest: start[:preludeBytes], breaks: true},
+		"a wrong checksum":    {rest: string(damaged), breaks: true},
+		"a message too large": {rest: tooLarge, breaks: true},
 	} {
 		got, err := io.ReadAll(asEvents(iotest.HalfReader(strings.NewReader(start + c.rest))))
 		if string(got) != startEvent+c.want || (err != nil) != c.breaks || errors.Is(err, io.EOF) {

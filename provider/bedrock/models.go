@@ -11,9 +11,9 @@ import (
 	"github.com/quorate/quorate/provider/promptcache"
 )
 
-// This file holds what follows from a model's id. An id is a vendor and a name, as in anthropic.claude-sonnet-5. That of
-// an inference profile has a geography before them, and an ARN may end with either. An id may be a pattern, which ends
-// with a star.
+// This file holds what follows from a model's id. An id is a vendor and a name, as in anthropic.claude-sonnet-5. That
+// of an inference profile has a geography before them, and an ARN may end with either. An id may be a pattern, which
+// ends with a star.
 
 const geography = `(?:global|apac|us-gov|[a-z]{2})\.`
 

@@ -69,9 +69,9 @@ func (e *entry) isUsable() bool {
 	return e.secret != secret{} && (e.secret.expires.IsZero() || time.Until(e.secret.expires) > expiryMargin)
 }
 
-// get returns a secret, and a function to call if it is refused. A fetch that is due runs in the background, and one that
-// fails does no harm while the old secret lasts. Without a usable secret, get waits for the fetch, unless the last one
-// timed out: the call had better go elsewhere.
+// get returns a secret, and a function to call if it is refused. A fetch that is due runs in the background, and one
+// that fails does no harm while the old secret lasts. Without a usable secret, get waits for the fetch, unless the last
+// one timed out: the call had better go elsewhere.
 func (c *cache) get(
 	ctx context.Context, id identity, fetch func(context.Context) (secret, error),
 ) (_ secret, refused func(), _ error) {

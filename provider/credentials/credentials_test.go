@@ -84,7 +84,8 @@ func TestEachSourceOfAWSSignsAsItselfOrSaysWhyNot(t *testing.T) {
 	sts := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.FormValue("RoleArn") != role+"open" {
 			w.WriteHeader(http.StatusForbidden)
-			fmt.Fprintf(w, "<ErrorResponse><Error><Code>AccessDenied</Code><Message>%s</Message></Error></ErrorResponse>", hidden)
+			fmt.Fprint(w, "<ErrorResponse><Error><Code>AccessDenied</Code><Message>"+hidden,
+				"</Message></Error></ErrorResponse>")
 			return
 		}
 		_, credential, _ := strings.Cut(r.Header.Get("Authorization"), "Credential=")

@@ -24,8 +24,8 @@ type Cloud struct {
 // IsCloud reports whether the gateway reaches the target at a cloud.
 func (u *Upstream) IsCloud() bool { return u.Cloud != Cloud{} }
 
-// ProviderFor returns the target's provider, with the format, endpoint and rules that it has for a model. An empty model
-// stands for the target's own.
+// ProviderFor returns the target's provider, with the format, endpoint and rules that it has for a model. An empty
+// model stands for the target's own.
 func (t *Target) ProviderFor(model string) provider.Provider {
 	u := &t.Upstream
 	if !u.IsCloud() {

@@ -135,8 +135,9 @@ func checkText(file *policy.File, prices []checkedPrice) string {
 		reportZone = human.Linef("Reports count days and months in %s.", p.Zone)
 	}
 	return human.Paragraphs(limitsText(p.Pools), rulesText(p.Pools), targetsText(p.Targets), pricesText(prices),
-		upstreamsText(p.Targets), cloudsText(p.Targets), routesText(p.Routes), matchesText(matchesOf(p)), agentsText(p.Profiles), sharesText(p),
-		namedBudgetsText(p.Budgets), alertsText(p.Alerts), identityText(p.Identity), reportZone, verdict)
+		upstreamsText(p.Targets), cloudsText(p.Targets), routesText(p.Routes), matchesText(matchesOf(p)),
+		agentsText(p.Profiles), sharesText(p), namedBudgetsText(p.Budgets), alertsText(p.Alerts),
+		identityText(p.Identity), reportZone, verdict)
 }
 
 func limitsText(pools []quota.Pool) string {
