@@ -15,8 +15,8 @@ const AsSent = "as_sent"
 
 const cent = mock.Dollar / 100
 
-// prices are the list prices of Model. Keep them equal to the prices that Accounts.Policy writes.
-var prices = mock.Prices{
+// Prices are the list prices of Model. Keep them equal to the prices that Accounts.Policy writes.
+var Prices = mock.Prices{
 	Input: 300 * cent, Cached: 30 * cent, CacheWrite: 375 * cent, CacheWrite1h: 600 * cent, Output: 1500 * cent,
 }
 
@@ -32,7 +32,7 @@ func NewAccounts(count int, inputTPM int64, caching mock.Caching) Accounts {
 	accounts := Accounts{InputTPM: inputTPM}
 	for range count {
 		accounts.Mocks = append(accounts.Mocks, mock.New(mock.Config{
-			Dialect: mock.Anthropic, Model: Model, InputTPM: inputTPM, Prices: prices, Caching: &caching,
+			Dialect: mock.Anthropic, Model: Model, InputTPM: inputTPM, Prices: Prices, Caching: &caching,
 		}))
 		caching.Seed++
 	}

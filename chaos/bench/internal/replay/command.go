@@ -20,8 +20,8 @@ var virtualDefaults = map[string]string{"sessions": "300", "max-think": "1h", "w
 
 type replayOptions struct {
 	Config
-	virtual, killLeader bool
-	binary              string
+	virtual, killLeader, clouds bool
+	binary                      string
 }
 
 const help = `Replay the same coding-agent sessions twice against mock Anthropic accounts, with plain retries and
@@ -30,6 +30,12 @@ a node died unasked, or a recovery did not come or cannot be measured.
 
 With real processes, think times are cut to 1 s, so that 60 sessions fill the quota within two minutes. With
 --virtual they may last an hour, so that caches expire as they do in a working day.
+
+With --clouds it compares the sessions on Anthropic with three times as many on Anthropic, Bedrock and Vertex, both
+through Quorate and in virtual time. Each cloud has its own cache and counts by its own rules, and only Anthropic sends
+rate-limit headers. Bedrock also counts output, and the max_tokens of running calls, and at its runtime endpoint their
+cached input too. So its quota is --itpm and the mean of those in the first run, which leaves it the same room for
+uncached input. "Quota used" is uncached input as a share of --itpm for each cloud.
 
 A trace is a CSV file with a header and one call a row, up to 2,000,000. Other columns are ignored.
   session         the session's name
@@ -56,6 +62,7 @@ func Command() *cobra.Command {
 		Use: "replay", Short: "Replay coding-agent sessions with plain retries and through Quorate", Args: cobra.NoArgs,
 		Long: help,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			o.virtual = o.virtual || o.clouds
 			for name, value := range virtualDefaults {
 				if o.virtual && !cmd.Flags().Changed(name) {
 					_ = cmd.Flags().Set(name, value) // each is valid
@@ -81,6 +88,11 @@ func Command() *cobra.Command {
 	flags.StringVar(&o.CacheTTL, "cache-ttl", agentload.AsSent, "the targets' cache_ttl: as_sent, 1h or auto")
 	flags.Float64Var(&o.EvictEarly, "evict-early", 0, "the `share` of cache entries that the provider loses, from 0 to 1")
 	flags.BoolVar(&o.AgentEach, "agent-each", false, "give each session its own agent name (default: all are one agent)")
+	flags.BoolVar(&o.clouds, "clouds", false, "compare one cloud with three, in virtual time")
+	flags.StringVar(&o.Bedrock, "bedrock", "runtime", "with --clouds, Bedrock's `endpoint`: runtime or mantle")
+	flags.BoolVar(&o.Tiered, "tiered", false, "with --clouds, put Anthropic in a better tier than the other two")
+	flags.BoolVar(&o.SameQuota, "same-quota", false, "with --clouds, give Bedrock only --itpm, whatever it counts")
+	flags.BoolVar(&o.EachAlone, "each-alone", false, "with --clouds, also replay the sessions on each cloud alone")
 	for name, value := range virtualDefaults {
 		flags.Lookup(name).Usage += "; " + value + " with --virtual"
 	}
@@ -96,6 +108,13 @@ func (o replayOptions) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	Describe(out, o.Config, fleet)
+	if o.clouds {
+		scaling, err := inVirtualTime(ctx, o.Config, fleet, scale)
+		if err == nil {
+			scaling.Print(out)
+		}
+		return err
+	}
 	comparison, err := o.compare(ctx, fleet)
 	if err != nil {
 		return err
@@ -109,7 +128,7 @@ func (o replayOptions) run(ctx context.Context, out io.Writer) error {
 
 func (o replayOptions) compare(ctx context.Context, fleet agentload.Fleet) (comparison Comparison, err error) {
 	if o.virtual {
-		return Virtual(ctx, o.Config, fleet)
+		return inVirtualTime(ctx, o.Config, fleet, virtual)
 	}
 	err = build.IfUnset(ctx, &o.binary, build.Plain, func() error {
 		comparison, err = Real(ctx, o.Config, fleet, o.binary, o.killLeader)
@@ -120,6 +139,12 @@ func (o replayOptions) compare(ctx context.Context, fleet agentload.Fleet) (comp
 
 func (o replayOptions) checkMode() error {
 	switch {
+	case o.clouds && (o.killLeader || o.Accounts > 1 || o.Sessions > 1666):
+		return errors.New("--clouds takes one account at each cloud, at most 1666 --sessions, and no --kill-leader")
+	case !o.clouds && (o.Tiered || o.SameQuota || o.EachAlone):
+		return errors.New("--tiered, --same-quota and --each-alone need --clouds")
+	case bedrocks[o.Bedrock].name == "":
+		return fmt.Errorf("--bedrock %q is unknown; choose runtime or mantle", o.Bedrock)
 	case o.virtual && o.killLeader:
 		return errors.New("--kill-leader needs real processes; leave out --virtual")
 	case o.killLeader && o.Duration < time.Minute:

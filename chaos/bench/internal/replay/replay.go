@@ -2,8 +2,9 @@
 // Package agentload describes the sessions and the mock accounts. The caller adds Command to its command line.
 //
 // On both sides a client retries for ever. With plain retries, each attempt goes to an account at random. Quorate's
-// policy states the accounts' limits and prices, and has one route over them. Virtual runs the real admission code
-// on a simulated clock, and Real runs real processes.
+// policy states the accounts' limits and prices, and has one route over them. A virtual replay runs the real
+// admission code on a simulated clock, and Real runs real processes. A virtual replay can also compare one cloud with
+// three.
 package replay
 
 import (
@@ -31,6 +32,11 @@ type Config struct {
 	EvictEarly       float64
 	// AgentEach gives each concurrent session an agent name of its own.
 	AgentEach bool
+
+	// Bedrock names one of its endpoints, for a replay on three clouds. Tiered puts Anthropic in a better tier than the
+	// other two, and SameQuota gives all three the figure of InputTPM. EachAlone also runs the sessions on each cloud.
+	Bedrock                      string
+	Tiered, SameQuota, EachAlone bool
 }
 
 // Comparison holds the results of the two sides.

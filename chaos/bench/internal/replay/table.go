@@ -24,24 +24,32 @@ func Describe(out io.Writer, config Config, fleet agentload.Fleet) {
 		config.Accounts, config.InputTPM, config.CacheTTL, 100*config.EvictEarly, config.Duration, config.WarmUp)
 }
 
+type result = agentload.Result
+
+// figures are the rows of a table.
+var figures = []struct {
+	name string
+	of   func(result) string
+}{
+	{"Calls a minute", func(r result) string { return fmt.Sprintf("%.1f", r.CallsPerMinute()) }},
+	{"429s from the provider", func(r result) string { return fmt.Sprint(r.Refused) }},
+	{"  as a share of calls", func(r result) string { return fmt.Sprintf("%.2f%%", 100*r.RefusedShare()) }},
+	{"Quota used", func(r result) string { return percent(r.QuotaUsed()) }},
+	{"Input read from the cache", func(r result) string { return percent(r.HitRate()) }},
+	{"Used quota spent on rewrites", func(r result) string { return percent(r.RewriteShare()) }},
+	{"Money a call", func(r result) string { return fmt.Sprintf("$%.4f", r.DollarsPerCall()) }},
+	{"Wait of warm calls, p50", func(r result) string { return wait(r.WarmWaits, 50) }},
+	{"Wait of warm calls, p99", func(r result) string { return wait(r.WarmWaits, 99) }},
+	{"Longest wait of a cold call", func(r result) string { return wait(r.ColdWaits, 100) }},
+}
+
 // Print writes the table.
 func (c Comparison) Print(out io.Writer) {
 	const layout = "%-32s %14s %14s\n"
 	fmt.Fprintf(out, layout, "", "Plain retries", "With Quorate")
-	type result = agentload.Result
-	row := func(name string, cell func(result) string) {
-		fmt.Fprintf(out, layout, name, cell(c.Plain), cell(c.Quorate))
+	for _, figure := range figures {
+		fmt.Fprintf(out, layout, figure.name, figure.of(c.Plain), figure.of(c.Quorate))
 	}
-	row("Calls a minute", func(r result) string { return fmt.Sprintf("%.1f", r.CallsPerMinute()) })
-	row("429s from the provider", func(r result) string { return fmt.Sprint(r.Refused) })
-	row("  as a share of calls", func(r result) string { return fmt.Sprintf("%.2f%%", 100*r.RefusedShare()) })
-	row("Quota used", func(r result) string { return percent(r.QuotaUsed()) })
-	row("Input read from the cache", func(r result) string { return percent(r.HitRate()) })
-	row("Used quota spent on rewrites", func(r result) string { return percent(r.RewriteShare()) })
-	row("Money a call", func(r result) string { return fmt.Sprintf("$%.4f", r.DollarsPerCall()) })
-	row("Wait of warm calls, p50", func(r result) string { return wait(r.WarmWaits, 50) })
-	row("Wait of warm calls, p99", func(r result) string { return wait(r.WarmWaits, 99) })
-	row("Longest wait of a cold call", func(r result) string { return wait(r.ColdWaits, 100) })
 	fmt.Fprintf(out, "\nWith Quorate the sessions made %.2f times the calls.\n", c.Ratio())
 	failures := c.Quorate.Failures
 	if len(failures) > 0 {

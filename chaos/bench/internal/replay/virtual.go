@@ -14,49 +14,60 @@ import (
 	"github.com/quorate/quorate/provider/mock/agentload"
 )
 
-// Virtual runs both sides on the clock of testing/synctest, with the real leader, queue and state machine of a
-// simnode. No result depends on the machine's speed. Goroutines that wake at one instant run in any order, so
+// inVirtualTime runs a replay on the clock of testing/synctest, with the real leader, queue and state machine of
+// a simnode. No result depends on the machine's speed. Goroutines that wake at one instant run in any order, so
 // results differ a little between runs.
 //
-// Only a test can have a virtual clock, so Virtual starts one, and a process can call it only once. That test never
-// ends, because package testing would then print a verdict and exit. Real tests call virtual instead.
-func Virtual(ctx context.Context, config Config, fleet agentload.Fleet) (Comparison, error) {
+// Only a test can have a virtual clock, so inVirtualTime starts one, and a process can call it only once. That test
+// never ends, because package testing would then print a verdict and exit. Real tests call replay themselves.
+func inVirtualTime[T any](
+	ctx context.Context, config Config, fleet agentload.Fleet,
+	replay func(*testing.T, Config, agentload.Fleet) (T, error),
+) (T, error) {
+	var outcome, none T
 	testing.Init()
 	if err := flag.CommandLine.Parse(nil); err != nil {
-		return Comparison{}, err
+		return none, err
 	}
-	var comparison Comparison
 	ended := make(chan error, 1)
 	test := testing.InternalTest{Name: "replay", F: func(t *testing.T) {
 		var err error
-		comparison, err = virtual(t, config, fleet)
+		outcome, err = replay(t, config, fleet)
 		ended <- err
 		select {}
 	}}
 	go testing.Main(func(_, _ string) (bool, error) { return true, nil }, []testing.InternalTest{test}, nil, nil)
 	select {
 	case err := <-ended:
-		return comparison, err
+		return outcome, err
 	case <-ctx.Done():
-		return Comparison{}, context.Cause(ctx)
+		return none, context.Cause(ctx)
 	}
 }
 
+// virtual runs the sessions with plain retries, and then through Quorate.
 func virtual(t *testing.T, config Config, fleet agentload.Fleet) (comparison Comparison, err error) {
 	synctest.Test(t, func(t *testing.T) {
 		accounts := config.newAccounts()
 		comparison.Plain = fleet.Start(t.Context(), accounts, plainSender{accounts}).Wait()
 	})
-	synctest.Test(t, func(t *testing.T) { comparison.Quorate, err = throughLeader(t.Context(), config, fleet) })
+	synctest.Test(t, func(t *testing.T) {
+		accounts := config.newAccounts()
+		policyText := accounts.Policy(nil, config.CacheTTL)
+		comparison.Quorate, err = throughLeader(t.Context(), config, fleet, accounts, policyText, new(workload))
+	})
 	if err != nil {
 		return Comparison{}, err
 	}
 	return comparison, comparison.check()
 }
 
-func throughLeader(ctx context.Context, config Config, fleet agentload.Fleet) (agentload.Result, error) {
-	accounts := config.newAccounts()
-	file, err := policy.Parse("replay.yaml", []byte(accounts.Policy(nil, config.CacheTTL)))
+// throughLeader runs a fleet through Quorate, and adds the calls that are answered to load.
+func throughLeader(
+	ctx context.Context, config Config, fleet agentload.Fleet, accounts agentload.Accounts, policyText string,
+	load *workload,
+) (agentload.Result, error) {
+	file, err := policy.Parse("replay.yaml", []byte(policyText))
 	if err != nil {
 		return agentload.Result{}, err
 	}
@@ -66,7 +77,7 @@ func throughLeader(ctx context.Context, config Config, fleet agentload.Fleet) (a
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	result := fleet.Start(ctx, accounts, newVirtualGateway(config, node, accounts, fail)).Wait()
+	result := fleet.Start(ctx, accounts, newVirtualGateway(config, node, accounts, load, fail)).Wait()
 	return result, context.Cause(ctx)
 }
 

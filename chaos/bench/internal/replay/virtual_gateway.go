@@ -37,14 +37,15 @@ type virtualGateway struct {
 	config   Config
 	node     *simnode.Node
 	accounts map[string]*mock.Provider // by target
-	fail     func(error)               // ends the run
+	load     *workload
+	fail     func(error) // ends the run
 	ids      atomic.Int64
 }
 
 func newVirtualGateway(
-	config Config, service *simnode.Node, accounts agentload.Accounts, fail func(error),
+	config Config, service *simnode.Node, accounts agentload.Accounts, load *workload, fail func(error),
 ) *virtualGateway {
-	g := &virtualGateway{config: config, node: service, accounts: map[string]*mock.Provider{}, fail: fail}
+	g := &virtualGateway{config: config, node: service, accounts: map[string]*mock.Provider{}, load: load, fail: fail}
 	for i, upstream := range accounts.Mocks {
 		g.accounts[agentload.TargetName(i)] = upstream
 	}
@@ -68,6 +69,9 @@ func (g *virtualGateway) Send(ctx context.Context, call agentload.Call, _ uint64
 			return agentload.Attempt{Failure: string(refusal.Code), RetryAfter: refusal.RetryAfter.Duration()}
 		}
 		attempt = g.forward(ctx, call.Call, result.Reservation)
+		if attempt.Failure == "" {
+			g.load.add(call.Call, attempt.Cached)
+		}
 		if attempt.Failure == "" || ctx.Err() != nil {
 			break
 		}
