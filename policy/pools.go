@@ -47,7 +47,7 @@ func resolvePools(doc document, targets []quota.Target) (resolved []quota.Pool) 
 				Refund:       value(d.object, "refund", preset.Refund, scalar.Bool),
 				OutputWeight: value(d.object, "output_weight", outputWeight(preset, users[d.name]), scalar.OutputWeight),
 
-				CeilingOnInput: preset.CeilingOnInput,
+				CeilingOnInput: preset.CeilingOnInput, HoldCacheReads: preset.HoldCacheReads,
 			},
 			Limits:        readLimits(d, preset),
 			Slack:         value(d.object, "slack", defaultSlack, scalar.Duration(0, quota.MaxSlack)),

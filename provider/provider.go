@@ -140,6 +140,7 @@ type LimitRules struct {
 	InputOnly      bool // Output does not count against a limit on tokens.
 	HoldOutput     bool // Output counts as it is generated, so it is held for as long as the call runs.
 	Refund         bool // What a call did not use is given back when it ends.
+	HoldCacheReads bool // Free cache reads still count for as long as the call runs.
 	CeilingOnInput bool // While a call runs, its output ceiling also counts against a limit on input.
 
 	TokenBucket    bool // Limits refill continuously. Otherwise they count over a sliding window.

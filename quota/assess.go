@@ -59,6 +59,8 @@ type Need struct {
 	// Label and Name are set for the limit of a name's budget. Pool is then "LABEL:NAME".
 	Label string `codec:"14" msgpack:"-"`
 	Name  string `codec:"15" msgpack:"-"`
+	// Returned is about how much of a warm call's Amount comes back at its settle.
+	Returned int64 `codec:"16" msgpack:"-"`
 }
 
 // CacheClass ranks a call in the queue by what a prompt cache saves it.
@@ -161,6 +163,10 @@ func (l *Ledger) Assess(batch Batch, at Instant, pending *Pending) (a Assessment
 	for i := range seen.shortfalls {
 		s := &seen.shortfalls[i]
 		a.addNeed(s)
+		if a.Class == Warm && s.Limit != nil {
+			need := &a.Needs[len(a.Needs)-1]
+			need.Returned = min(need.Amount, s.Limit.Pool.Rules.Returned(s.Limit.Resource, first.Request.estimate(), a.cached))
+		}
 		if wait := d.router.checker.view.PromotedIn(&s.Shortfall, who.Profile); wait > 0 {
 			a.PromotedIn = min(cmp.Or(a.PromotedIn, wait), wait)
 		}

@@ -161,7 +161,7 @@ func (o *option) quoteLimit(m *limits.Limit, who *principal, clamp bool) {
 	switch {
 	case !who.takes(m.Resource):
 	case m.Resource == Spend && q.Price.Free(): // A free call takes no money, and so passes even a spent budget.
-	case o.Cache.LowersClaims && m.FreesCacheReads():
+	case o.Cache.LowersClaims && m.FreesCacheReads() && !rules.HoldCacheReads:
 		countsOutput := m.Resource == Tokens && !rules.InputOnly || rules.CountsCeilingOn(m.Resource)
 		output := rules.EstimatedOn(m.Resource, OutputTokens, e, 0) * base.Bit(countsOutput)
 		input := o.Cache.InputClaim(q.Estimate.InputTokens, m.LargestClaim(&who.Caller)-output, clamp)

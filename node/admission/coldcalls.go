@@ -61,8 +61,8 @@ func (c coldCalls) noteGrant(call quota.Assessment, v view) {
 		c.savings.NoteWarmGrant(v.now.Time())
 	}
 	for _, need := range call.Needs {
-		if need.Target == call.Choice {
-			c.savings.Granted(need.LimitID, call.Priority, call.Class == quota.Warm, need.Amount)
+		if need.Target == call.Choice { // What a warm call only holds for a moment earns the cold ones nothing.
+			c.savings.Granted(need.LimitID, call.Priority, call.Class == quota.Warm, need.Amount-need.Returned)
 		}
 	}
 }

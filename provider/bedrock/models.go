@@ -97,7 +97,9 @@ type Rules struct{ provider.LimitRules }
 
 var (
 	// RuntimeRules count input and max_tokens at a call's start, and uncached input and weighted output at its end.
-	RuntimeRules = Rules{provider.LimitRules{Name: Name, CountCeiling: true, FreeCacheReads: true, Refund: true}}
+	RuntimeRules = Rules{provider.LimitRules{
+		Name: Name, CountCeiling: true, FreeCacheReads: true, HoldCacheReads: true, Refund: true,
+	}}
 	// MantleRules count input and output apart. A call is admitted only if the input quota also has room for its
 	// max_tokens.
 	MantleRules = Rules{provider.LimitRules{

@@ -26,6 +26,8 @@ type Rules struct {
 	OutputWeight int64 `codec:"7" msgpack:"output_weight"`
 	// CeilingOnInput counts output against a limit on input too: as max_output_tokens until the call is settled.
 	CeilingOnInput bool `codec:"8" msgpack:"-"`
+	// HoldCacheReads counts all of a call's input until it is settled, even with FreeCacheReads.
+	HoldCacheReads bool `codec:"9" msgpack:"-"`
 }
 
 // Claimed returns the resources that a call claims of a limit on limited. A limit on all tokens gets separate claims
@@ -111,6 +113,19 @@ func (r Rules) Owed(what base.Resource, claimed int64, e base.Estimate, u *base.
 	return counted - free
 }
 
+// Returned returns about how much of a call's claims on a limit on limited is only held until its settle. cached is its
+// predicted cache hit.
+func (r Rules) Returned(limited base.Resource, e base.Estimate, cached int64) (amount int64) {
+	countsCeiling := r.CountsCeilingOn(limited) || r.CountCeiling && limited == base.Tokens
+	if countsCeiling && r.Refund && !e.OpenEnded {
+		amount = max(0, e.MaxOutputTokens-r.weighted(e.OutputTokens))
+	}
+	if r.HoldCacheReads && limited.HasInput() {
+		amount += cached
+	}
+	return amount
+}
+
 // CountedInput returns what an input counts as, given how much of it is read from a cache.
 func (r Rules) CountedInput(input, cached int64) int64 {
 	if r.FreeCacheReads {
@@ -131,7 +146,7 @@ func (r Rules) Charge(kind base.Kind, e base.Estimate, ceiling base.Money, usage
 		if usage != nil {
 			amount = r.Owed(what, amount, e, usage)
 		}
-		if r.FreeCacheReads && what.HasInput() {
+		if r.FreeCacheReads && what.HasInput() && (usage != nil || !r.HoldCacheReads) {
 			amount -= unconfirmedHit(e, usage)
 		}
 		total += amount

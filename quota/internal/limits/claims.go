@@ -94,6 +94,9 @@ func (s *Set) CorrectInput(claims []Claim, fix *Correction, now base.Instant) {
 		if !claim.Predicted { // The claim is for the whole estimated input, and may include output too.
 			expected := fix.Estimate.InputTokens
 			stated := c.Pool.Rules.Owed(base.InputTokens, expected, fix.Estimate, &fix.Usage)
+			if c.Pool.Rules.HoldCacheReads {
+				stated = fix.Usage.InputTokens
+			}
 			owed = max(0, claim.Total()-expected+stated)
 		}
 		owed = s.sharedPart(claim, fix, now, owed) // The settle will hold the rest against the key.

@@ -48,6 +48,9 @@ type account struct {
 
 // workload sums what some calls take of a quota, beyond their uncached input. It is safe for concurrent use.
 type workload struct {
+	// from is the end of the warm-up. Calls that end earlier are left out.
+	from time.Time
+
 	mu     sync.Mutex
 	output float64
 	// These are tokens times the minutes for which a window of one minute counts them while their call runs.
@@ -55,6 +58,9 @@ type workload struct {
 }
 
 func (w *workload) add(call mock.Call, cached int64) {
+	if time.Now().Before(w.from) {
+		return
+	}
 	minutes := min(call.Latency, time.Minute).Minutes()
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -54,7 +54,7 @@ func scale(t *testing.T, config Config, fleet agentload.Fleet) (s Scaling, err e
 	for _, cloud := range []seller{bedrocks[config.Bedrock], vertex} {
 		a := account{cloud, config.InputTPM}
 		if !config.SameQuota {
-			a.quota += first.allowance(cloud, config.WarmUp+config.Duration)
+			a.quota += first.allowance(cloud, config.Duration)
 		}
 		if config.EachAlone {
 			run(new(workload), a)

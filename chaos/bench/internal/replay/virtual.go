@@ -77,6 +77,7 @@ func throughLeader(
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	load.from = time.Now().Add(fleet.WarmUp)
 	result := fleet.Start(ctx, accounts, newVirtualGateway(config, node, accounts, load, fail)).Wait()
 	return result, context.Cause(ctx)
 }
