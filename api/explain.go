@@ -29,7 +29,7 @@ func (h explainHandler) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := batch.checkVersion(r.Context(), h.reads); err != nil {
 		return err
 	}
-	plan, gaps, err := h.plan(r.Context(), batch.Ops[0].Request, call)
+	plan, offers, gaps, err := h.plan(r.Context(), batch.Ops[0].Request, call)
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,12 @@ func (h explainHandler) serve(w http.ResponseWriter, r *http.Request) error {
 		Candidates:         convert.Map(e.Candidates, wireCandidate),
 		Warnings:           gaps,
 	}
-	for i := range reply.Candidates {
+	models := map[string]string{}
+	for _, offer := range offers {
+		models[offer.Target.Name] = offer.Model
+	}
+	for i, candidate := range reply.Candidates {
+		reply.Candidates[i].Model = models[candidate.Target]
 		addTranslation(&reply.Candidates[i], plan)
 	}
 	if h.overview != nil {

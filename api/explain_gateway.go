@@ -63,18 +63,18 @@ func readExplain(w http.ResponseWriter, r *http.Request) (batch opBatch, call ga
 	return batch, call, nil
 }
 
-// plan works out how the gateway would reach the targets of a reserve's route, and returns that with the route's gaps.
-// For a call to the gateway it also completes the reserve as the gateway would.
+// plan works out how the gateway would reach the targets of a reserve's route, and returns that with those targets and
+// the route's gaps. For a call to the gateway it also completes the reserve as the gateway would.
 func (h explainHandler) plan(
 	ctx context.Context, request *quota.Request, call gatewayCall,
-) (plan *reach.Plan, gaps []string, err error) {
+) (plan *reach.Plan, offers []quota.Offer, gaps []string, err error) {
 	var foreign []reach.Foreign
 	err = h.reads.Linearizable(ctx, func(state *fsm.State) {
 		if request.Route == "" {
 			return
 		}
 		ledger := state.Ledger
-		offers := ledger.Candidates(request)
+		offers = ledger.Candidates(request)
 		foreign = reach.FindForeign(ledger, offers, cmp.Or(call.api, reach.MainAPI(request.Format)))
 		targets := make([]*quota.Target, len(offers))
 		for i, offer := range offers {
@@ -86,7 +86,7 @@ func (h explainHandler) plan(
 		}
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	if call.parsed == nil {
 		plan = reach.Outline(foreign)
@@ -97,7 +97,7 @@ func (h explainHandler) plan(
 	if call.api != "" {
 		plan.AddTo(request.Gateway)
 	}
-	return plan, gaps, nil
+	return plan, offers, gaps, nil
 }
 
 // addTranslation says of a candidate how the gateway would translate a call for it, or why it could not.

@@ -43,6 +43,14 @@ func TestARoutesMatchIsChecked(t *testing.T) {
 	}
 }
 
+func TestTargetsMayShareWhatARouteMatches(t *testing.T) {
+	const accounts = `targets: {a: {match: "claude-s*", limits: {rpm: 1}}, b: {match: "claude-s*", limits: {rpm: 1}}}`
+	wantEqual(t, mustParse(t, accounts+"\nroutes: {r: {match: claude-s*, tiers: [[a, b]]}}").Warnings, nil)
+	mustParse(t, accounts+"\nroutes: {r: {match: claude*, tiers: [[a, b]]}}")
+	narrower := accounts + "\nroutes: {r: {match: claude-sonnet*, tiers: [[a, b]]}}"
+	wantOne(t, narrower, mustRefuse(t, narrower), `:1: targets "a" and "b" both match "claude-s*"`)
+}
+
 func TestVersion1KnowsNeitherARoutesMatchNorAnAlias(t *testing.T) {
 	const text = matchingTargets + "  a: {match: fast, tiers: mini}"
 	_, err := policy.Parser{LedgerVersion: quota.FirstVersion}.ParseStored("q.yaml", []byte(text))

@@ -109,9 +109,9 @@ func (p Parser) parse(name string, data []byte, diag *diagnostics) (*File, error
 		return nil, &Error{Problems: []Problem{{File: name, Line: syntaxErr.Line, Message: syntaxErr.Message}}}
 	}
 	doc := readDocument(diag, root)
-	resolved := quota.Policy{TrackSpend: true, Aliases: true, Zone: emptyForUTC(doc.zone), Targets: resolveTargets(doc)}
+	resolved := quota.Policy{TrackSpend: true, Aliases: true, Zone: emptyForUTC(doc.zone), Routes: resolveRoutes(doc)}
+	resolved.Targets = resolveTargets(doc, resolved.Routes)
 	resolved.Pools = resolvePools(doc, resolved.Targets)
-	resolved.Routes = resolveRoutes(doc)
 	pools := indexPools(resolved.Pools)
 	resolved.Profiles = resolveProfiles(doc, pools)
 	resolved.Budgets = resolveBudgets(doc)

@@ -180,7 +180,7 @@ func TestPresets(t *testing.T) {
 		{"provider: groq", bucketDays, "UTC", quota.Rules{Name: "groq", CountCeiling: true, FreeCacheReads: true}},
 		{
 			"provider: bedrock", sliding, "UTC",
-			quota.Rules{Name: "bedrock", CountCeiling: true, FreeCacheReads: true, Refund: true},
+			quota.Rules{Name: "bedrock", CountCeiling: true, FreeCacheReads: true, HoldCacheReads: true, Refund: true},
 		},
 		{"provider: openai, rules: plain", sliding, "UTC", plain},
 		{"window: bucket, refund: no", bucket, "UTC", quota.Rules{Name: "plain"}},

@@ -11,10 +11,10 @@ import (
 var defaultWeights = quota.Weights{Tokens: 600, Requests: 400}
 
 func resolveRoutes(doc document) (resolved []quota.Route) {
-	matchedBy := map[string]string{}
+	matches := routeMatches()
 	for _, d := range doc.routes.all {
 		route := quota.Route{Name: d.name, Weights: readWeights(d), Tiers: readTiers(d, doc.targets)}
-		route.Match = readMatch(doc, d, matchedBy, "routes %q and %q both match %q; keep it on one")
+		route.Match = matches.read(doc, d)
 		if len(route.Match) > quota.MaxRouteMatches {
 			d.errorf(d.node("match"), "route %q matches more than %d names; use patterns", d.name, quota.MaxRouteMatches)
 		}

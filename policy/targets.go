@@ -3,7 +3,6 @@ package policy
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/quorate/quorate/policy/internal/scalar"
 	"github.com/quorate/quorate/provider/billing"
@@ -27,8 +26,8 @@ var providerNames = func() (names []string) {
 	return names
 }()
 
-func resolveTargets(doc document) (resolved []quota.Target) {
-	matchedBy := map[string]string{}
+func resolveTargets(doc document, routes []quota.Route) (resolved []quota.Target) {
+	matches := targetMatches(routes)
 	unmetered, prices := unmeteredLists{}, writtenPrices{}
 	for _, d := range doc.targets.all {
 		target := quota.Target{
@@ -36,7 +35,7 @@ func resolveTargets(doc document) (resolved []quota.Target) {
 			Provider: d.choice("provider", providerNames...),
 			Model:    cmp.Or(d.label("model"), d.name),
 			Region:   d.label("region"),
-			Match:    readMatch(doc, d, matchedBy, bothTargetsMatch),
+			Match:    matches.read(doc, d),
 			Pools:    d.references("pools", doc.pools),
 			MaxCall:  value(d.object, "max_call", defaultMaxCall, scalar.Duration(1, quota.MaxLease)),
 			Breaker:  readBreaker(d),
@@ -59,29 +58,6 @@ func resolveTargets(doc document) (resolved []quota.Target) {
 		resolved = append(resolved, target)
 	}
 	return resolved
-}
-
-const bothTargetsMatch = "targets %q and %q both match %q; keep it on one, or make a route of that name"
-
-// readMatch returns the patterns under the "match" key of a target or a route. matchedBy maps the patterns read so far
-// to their owners, and readMatch adds to it. ifTaken is the message for a pattern that is there already.
-func readMatch(doc document, d *definition, matchedBy map[string]string, ifTaken string) (patterns []string) {
-	for _, item := range readList(doc.diagnostics, d.node("match"), "match") {
-		pattern := readPattern(doc.diagnostics, item, "a name to match")
-		if strings.Contains(pattern, ",") {
-			doc.errorf(item, "match %q has a comma; to name several, write [%s]", pattern, pattern)
-		}
-		if other, taken := matchedBy[pattern]; taken {
-			doc.errorf(item, ifTaken, other, d.name, pattern)
-		}
-		if pattern != d.name && (doc.targets.byName[pattern] != nil || doc.routes.byName[pattern] != nil) {
-			doc.warnf(item, "match %q never applies, because a route or target has that name; remove it", pattern)
-		}
-		matchedBy[pattern] = d.name
-		patterns = append(patterns, pattern)
-	}
-	slices.Sort(patterns)
-	return patterns
 }
 
 func readBreaker(target *definition) (breaker quota.Breaker) {

@@ -47,6 +47,8 @@ const (
 // Candidate is one of the targets in the reserve's route.
 type Candidate struct {
 	Target string `json:"target"`
+	// Model is what the target would be asked for.
+	Model string `json:"model,omitempty"`
 	Rating
 	// TranslatedTo is the API into which the gateway would translate the call for this target. Unsupported names what
 	// the request uses that the target cannot take.

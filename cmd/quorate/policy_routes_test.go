@@ -2,7 +2,7 @@ package main
 
 import "testing"
 
-func TestCheckAndDiffShowWhatARouteMatches(t *testing.T) {
+func TestCheckDiffAndExplainShowWhatARouteMatches(t *testing.T) {
 	const before = `
 targets:
   claude: {provider: anthropic, match: ["claude-*"], limits: {rpm: 10}}
@@ -18,5 +18,7 @@ agents: {coder: {routes: [claude]}, other: {}}
 	wantText(t, n.prints("policy", "diff", after), "route sonnet now matches claude-sonnet-*, "+
 		"ahead of target claude, spare; such calls of agent coder are refused")
 	n.prints("policy", "apply", after)
+	wantText(t, n.prints("explain", "--agent", "other", "--route", "anthropic/claude-sonnet-5[1m]"),
+		"Target claude is asked for the model claude-sonnet-5.", "Target spare is asked for the model claude-sonnet-4-6.")
 	wantText(t, n.prints("policy", "diff", writeFile(t, before)), "route sonnet no longer matches claude-sonnet-*")
 }

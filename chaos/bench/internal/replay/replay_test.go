@@ -59,6 +59,33 @@ func TestLongerCachesEndRewritesForNoMoreMoney(t *testing.T) {
 	}
 }
 
+func TestThreeCloudsMakeThreeTimesTheCalls(t *testing.T) {
+	if testing.Short() {
+		t.Skip("an hour of virtual time takes seconds of CPU")
+	}
+	config := Config{
+		Sessions: 100, InputTPM: 270_000, MaxPrompt: 130_000, MaxThink: time.Hour, Bedrock: "runtime",
+		WarmUp: 30 * time.Minute, Duration: 30 * time.Minute, Seed: 1, CacheTTL: agentload.AsSent,
+	}
+	fleet, err := config.Fleet()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := scale(t, config, fleet)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var table strings.Builder
+	s.Print(&table)
+	t.Log("\n", table.String())
+	if s.one().QuotaUsed() < 0.95 {
+		t.Error("the quota is not what limits the sessions")
+	}
+	if s.Ratio() < 2.7 || s.three().RefusedShare() > 0.005 {
+		t.Error("want 2.7 times the calls, and a 429 for at most one call in 200")
+	}
+}
+
 func TestRecoveryIsMeasuredAgainstPlainRetries(t *testing.T) {
 	const s = time.Second
 	// steady returns a result of two minutes in which a call ends at every step, except during an outage.

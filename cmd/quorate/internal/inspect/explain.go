@@ -130,9 +130,12 @@ func scoresText(candidates []wire.Candidate) string {
 	return table.String()
 }
 
-// reachText names the targets for which the call would be translated, and those that some callers cannot reach.
+// reachText names the model and the API that each target would be sent, and the targets that some callers cannot reach.
 func reachText(e wire.Explanation) (text string) {
 	for _, c := range e.Candidates {
+		if c.Model != "" && c.Model != c.Target {
+			text += human.Linef("Target %s is asked for the model %s.", c.Target, c.Model)
+		}
 		if c.TranslatedTo != "" {
 			text += human.Linef("For target %s, the call is translated to the %s API.", c.Target, c.TranslatedTo)
 		}
