@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/quorate/quorate/node/inflight"
+	"github.com/quorate/quorate/node/scratch"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/reader"
 	"github.com/quorate/quorate/quota"
@@ -23,6 +24,8 @@ const (
 	maxDescriptionBytes = 2 << 20
 	// defaultMaxSilence stands for the max_call of a target that the policy no longer has.
 	defaultMaxSilence = 10 * time.Minute
+	// maxOwnSilence keeps a provider that hangs from holding up the polls of other providers for long.
+	maxOwnSilence = time.Minute
 )
 
 // storageFormat is a format whose API stores objects.
@@ -51,9 +54,17 @@ type requestScope struct {
 type accountRequest struct {
 	method, path, query string
 	header              http.Header
+	// maxSilence, unless it is 0, replaces the target's max_call if it is shorter.
+	maxSilence time.Duration
 	// length is that of body. It is 0 if there is none, and -1 if it is not known.
 	body   io.Reader
 	length int64
+	// reopen returns the body anew, for a connection that turns out to be stale. It is nil if the body is not at hand.
+	reopen func() io.Reader
+}
+
+func (r *accountRequest) setBody(spool *scratch.Spool) {
+	r.body, r.length, r.reopen = spool.Reader(), spool.Len(), spool.Reader
 }
 
 // accountReply is a 2xx reply, whose body must be closed. Reading it fails if the provider is silent for its max_call.
@@ -125,7 +136,7 @@ func (c *accountClient) send(ctx context.Context, request accountRequest) (*acco
 		return nil, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	reply := &accountReply{attempt: a, silence: c.maxSilence()}
+	reply := &accountReply{attempt: a, silence: min(c.maxSilence(), cmp.Or(request.maxSilence, c.maxSilence()))}
 	reply.watchdog = time.AfterFunc(reply.silence, func() { cancel(errSilent) })
 	stopWatching := c.gateway.drainer.watch(ctx, cancel, reply.silence)
 	reply.end = func() {
@@ -179,7 +190,9 @@ func (c *accountClient) newAttempt(ctx context.Context, request accountRequest) 
 // open makes a request of the gateway's own.
 func (c *accountClient) open(ctx context.Context, access provider.Access, query url.Values) (*accountReply, error) {
 	method, path := c.format.Paths().Of(access)
-	return c.send(ctx, accountRequest{method: method, path: path, query: query.Encode(), header: c.scope.Header})
+	return c.send(ctx, accountRequest{
+		method: method, path: path, query: query.Encode(), header: c.scope.Header, maxSilence: maxOwnSilence,
+	})
 }
 
 // retrieve returns the provider's JSON about an object.
@@ -209,7 +222,6 @@ func (c *accountClient) list(ctx context.Context, kind provider.ObjectKind, afte
 }
 
 // attachBody gives the attempt's request its body, and returns the count of the bytes that have been taken from that.
-// The transport may open a body that is at hand again, if a connection turns out to be stale.
 func (r *accountReply) attachBody(request accountRequest) *atomic.Int64 {
 	taken, outgoing := new(atomic.Int64), r.attempt.request
 	watched := func(source io.Reader) io.ReadCloser {
@@ -219,8 +231,8 @@ func (r *accountReply) attachBody(request accountRequest) *atomic.Int64 {
 		return taken
 	}
 	outgoing.Body, outgoing.ContentLength = watched(request.body), request.length
-	if whole, isAtHand := request.body.(io.ReaderAt); isAtHand {
-		outgoing.GetBody = func() (io.ReadCloser, error) { return watched(io.NewSectionReader(whole, 0, request.length)), nil }
+	if request.reopen != nil {
+		outgoing.GetBody = func() (io.ReadCloser, error) { return watched(request.reopen()), nil }
 	}
 	return taken
 }

@@ -68,10 +68,13 @@ func (s *storageCall) createBatchFromBody() error {
 	if err != nil {
 		return err
 	}
-	defer whole.close()
-	batch := &batchReader{storageCall: s, open: func() (io.Reader, error) { return whole.reader(), nil }}
+	defer whole.Close()
+	batch := &batchReader{storageCall: s, open: func() (io.Reader, error) { return whole.Reader(), nil }}
 	if err := batch.survey(); err != nil {
 		return err
+	}
+	for _, name := range batch.names {
+		s.askForLongContext(name)
 	}
 	plans, err := batch.plans()
 	for _, plan := range plans[:min(len(plans), maxAttempts)] {
@@ -90,12 +93,12 @@ func (s *storageCall) sendRewritten(batch *batchReader, plan batchPlan) error {
 	if err != nil {
 		return err
 	}
-	defer rewritten.close()
+	defer rewritten.Close()
 	if err := batch.rewrite(plan, rewritten); err != nil {
 		return err
 	}
 	request := s.callersRequest()
-	request.body, request.length = rewritten.reader(), rewritten.size
+	request.setBody(rewritten)
 	note := jobNote{Path: batch.path, Requests: batch.requests, CustomIDs: batch.customIDs}
 	return s.holdAndSend(plan, note, request)
 }
@@ -103,7 +106,7 @@ func (s *storageCall) sendRewritten(batch *batchReader, plan batchPlan) error {
 // createBatchFromFile holds for the workload that was recorded at a file's upload. If the file has none, its requests
 // are read back from its provider.
 func (s *storageCall) createBatchFromFile(id string) error {
-	file, target, err := s.findObject(id)
+	file, target, err := s.findObject(provider.File, id)
 	if err != nil {
 		return err
 	}
@@ -126,8 +129,8 @@ func (s *storageCall) createBatchFromFile(id string) error {
 	if err != nil {
 		return err
 	}
-	defer whole.close()
-	batch := &batchReader{storageCall: s, isStored: true, open: func() (io.Reader, error) { return whole.reader(), nil }}
+	defer whole.Close()
+	batch := &batchReader{storageCall: s, isStored: true, open: func() (io.Reader, error) { return whole.Reader(), nil }}
 	if err := batch.survey(); err != nil {
 		return err
 	}
@@ -142,7 +145,8 @@ func (s *storageCall) createBatchFromFile(id string) error {
 	return s.holdAndSend(plans[0], note, s.callersRequest())
 }
 
-// holdAndSend sends a batch only once its money is held, and answers the caller only once its id is recorded.
+// holdAndSend sends a batch only once its money is held. The caller gets the provider's id even if that cannot be
+// recorded yet, since it would otherwise make the batch again.
 func (s *storageCall) holdAndSend(plan batchPlan, note jobNote, request accountRequest) error {
 	client := s.clientFor(plan[0].Target)
 	note.requestScope, note.SendTime = client.scope, client.maxSilence()

@@ -35,8 +35,8 @@ const (
 	unlistedOutput = 16_384
 )
 
-// batchReader reads the requests of a batch twice, one at a time. The survey finds what they name, from which follow the
-// plans: the accounts that could run them. The rewrite then makes them fit one plan, and adds up the most they can use.
+// batchReader reads the requests of a batch twice, one at a time. The survey finds what they name, from which follow
+// the plans: the accounts that could run them. The rewrite makes them fit one plan, and adds up the most they can use.
 type batchReader struct {
 	*storageCall
 	open func() (io.Reader, error)
@@ -161,7 +161,8 @@ func (b *batchReader) note(r *provider.Request) error {
 	case len(r.Model) > quota.MaxNameBytes:
 		return fmt.Errorf("its model's name is longer than %d bytes", quota.MaxNameBytes)
 	case len(ids) > provider.MaxReferences || len(b.references) > maxBatchReferences:
-		return fmt.Errorf("a request may name %d stored objects, and a batch %d", provider.MaxReferences, maxBatchReferences)
+		const detail = "a request may name %d stored objects, and a batch %d"
+		return fmt.Errorf(detail, provider.MaxReferences, maxBatchReferences)
 	case layout.FileMember != "" && (len(b.names) > 1 || b.path != r.Operation.Path):
 		return errors.New("its model or its url is not that of the first request; give each its own file")
 	case len(b.names) > quota.MaxJobParts:
@@ -278,8 +279,8 @@ func hasText(r io.Reader, text string) bool {
 	return string(all) == text
 }
 
-// add adds a request to the part's workload, and returns its body for the part's target. A batch may come long after its
-// file, so whatever has a price is bounded, whether or not a money limit applies at this time.
+// add adds a request to the part's workload, and returns its body for the part's target. A batch may come long after
+// its file, so whatever has a price is bounded, whether or not a money limit applies at this time.
 func (p *batchPart) add(r *provider.Request) (*jsonedit.Body, error) {
 	price := p.sheet.Price(billing.Service{})
 	changes := provider.Changes{Model: sentModel(p.Offer), BoundTools: price != nil && !price.Free()}

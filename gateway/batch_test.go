@@ -236,7 +236,8 @@ func TestABatchThatDoesNotFitIsNeverSent(t *testing.T) {
 		r.batch(v, limited("a", count))
 		equal(t, r.tryBatch(v, limited("a", count)).status, http.StatusTooManyRequests)
 		equal(t, len(v.account.OpenBatches()), 2)
-		r.ok(map[mock.Dialect]string{mock.OpenAI: chatURL, mock.Anthropic: messagesURL}[dialect], chat("a", `,"max_tokens":9`))
+		live := map[mock.Dialect]string{mock.OpenAI: chatURL, mock.Anthropic: messagesURL}[dialect]
+		r.ok(live, chat("a", `,"max_tokens":9`))
 	})
 }
 
@@ -263,7 +264,8 @@ func TestABatchInItsBodyGoesToTheFirstAccountThatCanHoldIt(t *testing.T) {
 func TestEachLineOfABatchIsChecked(t *testing.T) {
 	forEachVendor(t, func(t *testing.T, dialect mock.Dialect) {
 		v := newVendor(t, dialect)
-		r := openWith(t, 1, Config{MaxBodyBytes: 10_000}, targets(v.listed("a"), listedAt("big", string(dialect), "big", v.url))+
+		big := listedAt("big", string(dialect), "big", v.url)
+		r := openWith(t, 1, Config{MaxBodyBytes: 10_000}, targets(v.listed("a"), big)+
 			"agents: {default: {routes: [a]}, other: {}}")
 		theirs := r.upload(v, "Hello", "Quorate-Agent", "other")
 		before := v.requests.Load()
@@ -303,7 +305,8 @@ func TestABatchsFileIsRewrittenOnlyWhereItsHoldNeedsThat(t *testing.T) {
 		equal(t, r.get(filesURL+"/"+id+"/content").body, want)
 	}
 	searching := fileForm(responses(`{"model":"a","tools":[{"type":"web_search"}]}`), "batch")
-	contains(t, r.get(filesURL+"/"+idOf(r.ok(filesURL, searching, "Content-Type", form))+"/content").body, "max_tool_calls")
+	id := idOf(r.ok(filesURL, searching, "Content-Type", form))
+	contains(t, r.get(filesURL+"/"+id+"/content").body, "max_tool_calls")
 
 	for file, words := range map[string]string{
 		batchFile(chat("a", ""), chat("short", "")):  "give each its own file",
@@ -346,7 +349,8 @@ func TestResultsAreTheOwnersAndAreSettledBeforeTheyAreDeleted(t *testing.T) {
 		id := r.batch(v, limited("a", 3))
 		check(t, v.account.EndBatch(id))
 		unreadable := func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusBadGateway) }
-		v.on(http.MethodGet, map[mock.Dialect]string{mock.OpenAI: "/content", mock.Anthropic: "/results"}[dialect], unreadable)
+		results := map[mock.Dialect]string{mock.OpenAI: "/content", mock.Anthropic: "/results"}[dialect]
+		v.on(http.MethodGet, results, unreadable)
 		download, remove := r.resultsOf(v, id)
 		if dialect == mock.Anthropic {
 			equal(t, download, r.urls[0]+v.batches+"/"+id+"/results")

@@ -157,7 +157,7 @@ func (c *call) dispatch() error {
 	if err := checkOtherModels(c.gateway.node, c.caller, c.requestFor(c.caller.request.Model)); err != nil {
 		return err
 	}
-	c.askForLongContext()
+	c.askForLongContext(c.caller.request.Model)
 	if c.op.Kind == provider.Metered {
 		return c.serveMetered()
 	}
@@ -165,8 +165,8 @@ func (c *call) dispatch() error {
 }
 
 // askForLongContext turns a "[1m]" on the model's name, which no provider gets, into the headers that it stands for.
-func (c *call) askForLongContext() {
-	_, hasSuffix := provider.CutLongContext(c.caller.request.Model)
+func (c *call) askForLongContext(model string) {
+	_, hasSuffix := provider.CutLongContext(model)
 	if format, canAsk := c.op.Format.(provider.LongContextFormat); hasSuffix && canAsk {
 		format.AskForLongContext(c.caller.r.Header)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/node/inflight"
+	"github.com/quorate/quorate/node/scratch"
 	"github.com/quorate/quorate/provider/registry"
 )
 
@@ -73,8 +74,7 @@ type Gateway struct {
 	bodies     *inflight.BodyPool
 	calls      *semaphore.Weighted
 	callsByKey *inflight.Slots
-	// spoolRoom has a slot for each MiB of disk that uploads may use.
-	spoolRoom *inflight.Slots
+	spools     *scratch.Disk
 	// warm loads the tokenizer at the first call, so that a node without gateway traffic saves that memory.
 	warm sync.Once
 }
@@ -94,7 +94,7 @@ func New(service *node.Service, cfg Config) *Gateway {
 		cfg: cfg, node: service, forwarder: newForwarder(cfg, service.Auth.HoldsOwnSecret),
 		settler: newSettler(service, cfg.Logger), renewer: newRenewer(service, cfg.Lease), drainer: newDrainer(),
 		calls: semaphore.NewWeighted(maxCalls), callsByKey: inflight.NewSlots(maxCalls), quirks: newQuirks(),
-		spoolRoom: inflight.NewSlots(maxSpoolMiB),
+		spools: newSpoolDisk(service.TempDir),
 		bodies: &inflight.BodyPool{
 			Size: bodiesInMemory * largest, KeySize: (bodiesInMemory - 3) * largest, Copies: 1,
 			WaitTimeout: min(maxBodyWait, cfg.CallerTimeout/2),

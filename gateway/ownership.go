@@ -85,7 +85,7 @@ func (c *call) keepToAccountOf(ids []string) error {
 	return cmp.Or(err, refusal)
 }
 
-// offersOnAccount is offers for a route, or for all routes, on the account that the call must keep to, if it has one.
+// offersOnAccount is offers for the targets of the call's own format, on one route or on all.
 func (c *call) offersOnAccount(route string) ([]quota.Offer, error) {
 	return c.offers(c.requestFor(route), "")
 }
@@ -111,8 +111,8 @@ func (s *storageCall) targetOf(object *quota.Object) (target *quota.Target, err 
 }
 
 // targetForNewObject returns the target whose account gets an object that names no model. Of those that the agent may
-// use, it is the policy's first, whatever their health, so that one agent's objects stay together. Targets that list the
-// path under unmetered come before all others.
+// use, it is the first by name, whatever their health, so that one agent's objects stay together. Targets that list
+// the path under unmetered come before all others.
 func (s *storageCall) targetForNewObject() (*quota.Target, error) {
 	offers, err := s.offersOnAccount("")
 	if err == nil {
@@ -124,14 +124,8 @@ func (s *storageCall) targetForNewObject() (*quota.Target, error) {
 	if slices.ContainsFunc(offers, s.isListedBy) {
 		offers = slices.DeleteFunc(offers, func(o quota.Offer) bool { return !s.isListedBy(o) })
 	}
-	position := map[string]int{}
-	s.gateway.node.Reads.Stale(func(state *fsm.State) {
-		for i, target := range state.Ledger.Policy().Targets {
-			position[target.Name] = i
-		}
-	})
-	byPosition := func(a, b quota.Offer) int { return position[a.Target.Name] - position[b.Target.Name] }
-	return slices.MinFunc(offers, byPosition).Target, nil
+	byName := func(a, b quota.Offer) int { return strings.Compare(a.Target.Name, b.Target.Name) }
+	return slices.MinFunc(offers, byName).Target, nil
 }
 
 // keepToStores returns the offers whose targets can store the call's object, and that its header Quorate-Store allows.

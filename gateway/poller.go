@@ -113,7 +113,6 @@ func (p *poller) start(job *quota.Job, isScheduled bool) (done <-chan struct{}, 
 		return s.running, false
 	}
 	s.running = make(chan struct{})
-	// Only scheduled polls give up on a job, so that a caller cannot hasten that.
 	lastChance := isScheduled && s.misses >= maxMisses
 	p.tasks.Go(func() {
 		var err error
@@ -121,13 +120,13 @@ func (p *poller) start(job *quota.Job, isScheduled bool) (done <-chan struct{}, 
 			err = p.gateway.trackJob(job).poll(p.ctx, lastChance)
 			p.workers.Release(1)
 		}
-		p.finish(job, s, err)
+		p.finish(job, s, isScheduled, err)
 	})
 	return s.running, true
 }
 
-// finish schedules a job's next poll.
-func (p *poller) finish(job *quota.Job, s *pollSchedule, err error) {
+// finish ends a poll. If that was scheduled, it schedules the next.
+func (p *poller) finish(job *quota.Job, s *pollSchedule, wasScheduled bool, err error) {
 	if err != nil && p.ctx.Err() == nil {
 		p.gateway.cfg.Logger.Warn("cannot poll a job, whose money stays held", "kind", job.Kind, "id", job.ObjectID,
 			"reservation", job.ID, "agent", job.Owner.Agent, "target", job.Target.Name, "error", err)
@@ -136,6 +135,9 @@ func (p *poller) finish(job *quota.Job, s *pollSchedule, err error) {
 	defer p.mu.Unlock()
 	close(s.running)
 	s.running = nil
+	if !wasScheduled {
+		return
+	}
 	s.misses++
 	if !isMissing(err) {
 		s.misses = 0

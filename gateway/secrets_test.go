@@ -98,7 +98,7 @@ func TestKeysAndPromptsReachNoLogErrorOrDisk(t *testing.T) {
 		r.post(chatURL, chat("d", ""), "Quorate-Wait-Ms", "0"),
 		r.post(chatURL, chat("findable", ",")),
 		r.ok(chatURL, chat("findable", streamed), script(mock.Script{Cut: true, After: 1})...),
-		r.ok(responsesURL, respond("findable", `,"input":"hi","conversation":"`+prompt+`"`)),
+		r.ok(responsesURL, respond("findable", `,"input":"hi","conversation":"`+prompt+`"`)).header,
 		r.ended(), r.log.String())
 
 	stored := ""

@@ -42,6 +42,8 @@ type objectNote struct {
 	Job string `json:"job,omitempty"`
 	// Purpose is that of a file.
 	Purpose string `json:"purpose,omitempty"`
+	// Missing says that the object expires only because its provider did not have it when it was last listed.
+	Missing bool `json:"missing,omitempty"`
 }
 
 func encodeNote(note any) string {
@@ -64,10 +66,18 @@ func (c *call) asStorageCall() (*storageCall, error) {
 	if !found {
 		return nil, nil
 	}
-	if knows, err := c.knowsOwners(); !knows {
-		return nil, err
+	knows, err := c.knowsOwners()
+	if knows {
+		return &storageCall{call: c, storage: storage, access: access}, nil
 	}
-	return &storageCall{call: c, storage: storage, access: access}, nil
+	if err == nil && c.op.Kind == provider.Unmetered {
+		offers, _ := c.offersOnAccount("")
+		if len(offers) > 0 && !slices.ContainsFunc(offers, c.isListedBy) {
+			c.caller.discardBody(maxFileBytes)
+			err = unmetered("%v", quota.NeedsVersion2())
+		}
+	}
+	return nil, err
 }
 
 func (s *storageCall) serve() error {
@@ -117,10 +127,13 @@ func (s *storageCall) callersRequest() accountRequest {
 	r := s.caller.r
 	request := accountRequest{method: r.Method, path: s.op.Path, query: r.URL.RawQuery, header: r.Header.Clone()}
 	request.header.Del("Accept-Encoding")
+	request.header.Del("Idempotency-Key") // With it, a provider could give one object to two owners, or to two holds.
 	if s.upload != nil {
 		request.body, request.length = s.upload, s.upload.plain.Length
 	} else {
-		request.body, request.length = strings.NewReader(s.caller.request.Body), int64(len(s.caller.request.Body))
+		text := s.caller.request.Body
+		request.reopen = func() io.Reader { return strings.NewReader(text) }
+		request.body, request.length = request.reopen(), int64(len(text))
 	}
 	return request
 }
@@ -205,7 +218,7 @@ func describedAs(object quota.Object, described provider.Description, job string
 
 // useObject serves a request for the object in the path.
 func (s *storageCall) useObject() error {
-	object, target, err := s.findObject(s.access.ID)
+	object, target, err := s.findObject(s.access.Kind, s.access.ID)
 	if err != nil {
 		return err
 	}
@@ -221,7 +234,7 @@ func (s *storageCall) useObject() error {
 	reply, err := s.send(client, request)
 	isGone := s.access.Action == provider.Delete && (err == nil || statusOf(err) == http.StatusNotFound)
 	if isGone && object != nil {
-		_ = s.gateway.node.Objects.Forget(s.ctx(), object.Owner, object.ID) // Otherwise the next list does that.
+		_ = s.gateway.node.Objects.Forget(s.ctx(), object.Owner, object.ID) // Otherwise a list makes it expire.
 	}
 	if err != nil {
 		return err
@@ -243,18 +256,18 @@ func (s *storageCall) useObject() error {
 
 // findObject returns the caller's object, and a target that reaches it. If Quorate has never seen the id, the object is
 // nil, and the call goes on only at a target that lists its path under unmetered.
-func (s *storageCall) findObject(id string) (object *quota.Object, target *quota.Target, err error) {
+func (s *storageCall) findObject(kind provider.ObjectKind, id string) (*quota.Object, *quota.Target, error) {
 	object, isForeign, err := s.gateway.node.Objects.Find(s.ctx(), s.owner(), id)
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case isForeign:
+	case isForeign || object != nil && object.Kind != quota.ObjectKind(kind):
 		return nil, nil, s.noSuchObject(id)
 	case object != nil:
-		target, err = s.targetOf(object)
+		target, err := s.targetOf(object)
 		return object, target, err
 	}
-	if s.access.Kind == provider.Response && node.CallerOf(s.ctx()).Key.Role == fsm.RoleAdmin {
+	if kind == provider.Response && node.CallerOf(s.ctx()).Key.Role == fsm.RoleAdmin {
 		offer, err := s.pickTarget() // The ledger may have forgotten the response, and an admin may read anybody's.
 		return nil, offer.Target, err
 	}

@@ -25,8 +25,11 @@ const (
 	maxPage = 100
 	// listWorkers bounds the requests that one list has under way at providers.
 	listWorkers = 4
-	// maxEmptyPages bounds the pages that one list goes through if their providers have dropped every object.
-	maxEmptyPages = 10
+	// maxEmptyPages bounds the pages that one list goes through if their providers lack every object.
+	maxEmptyPages = 20
+	// missingLife is how long an object that would never expire keeps its owner once its provider lacks it. That may be
+	// only because a node has had the wrong key.
+	missingLife = 30 * quota.Day
 )
 
 func (s *storageCall) list() error {
@@ -38,19 +41,25 @@ func (s *storageCall) list() error {
 		return err
 	}
 	var texts []string
-	hasMore := true
+	hasMore, cursor, limit := true, cmp.Or(page.After, page.Before), page.Limit
 	for empty := 0; len(texts) == 0 && hasMore; empty++ { // An SDK takes an empty page for the end.
 		if empty == maxEmptyPages {
-			return busy("this list has met many objects that their provider has dropped, and has forgotten them")
+			return upstreamFailed("the providers lack all of the next objects of this list; check their keys")
 		}
 		var objects []quota.Object
-		objects, hasMore, err = s.findPage(page)
+		objects, hasMore, err = s.findPage(page, cursor)
 		if err == nil {
 			texts, err = s.describeAll(objects)
 		}
 		if err != nil {
 			return err
 		}
+		if hasMore {
+			cursor, page.Limit = objects[len(objects)-1].ID, maxPage
+		}
+	}
+	if len(texts) > limit {
+		texts, hasMore = texts[:limit], true
 	}
 	if page.Before != "" {
 		slices.Reverse(texts)
@@ -61,10 +70,10 @@ func (s *storageCall) list() error {
 
 // findPage returns the objects of a page, nearest to its cursor first. It leaves out those on accounts that the policy
 // no longer reaches.
-func (s *storageCall) findPage(page provider.Page) (objects []quota.Object, hasMore bool, err error) {
+func (s *storageCall) findPage(page provider.Page, cursor string) (objects []quota.Object, hasMore bool, err error) {
 	query := quota.ObjectQuery{
 		Owner: s.owner(), Kind: quota.ObjectKind(s.access.Kind), Format: s.storage.Name(), Limit: 10 * maxPage,
-		After: cmp.Or(page.After, page.Before), OldestFirst: page.OldestFirst != (page.Before != ""),
+		After: cursor, OldestFirst: page.OldestFirst != (page.Before != ""),
 	}
 	isUnwanted := func(o quota.Object) bool {
 		return page.Purpose != "" && page.Purpose != decodeNote[objectNote](o.Note).Purpose ||
@@ -93,7 +102,7 @@ func (s *storageCall) firstTargetOf(account quota.Account) (target *quota.Target
 	return target
 }
 
-// describeAll returns the JSON of each object, and forgets those that their provider no longer has. An account's own
+// describeAll returns the JSON of each object that its provider still has. An account's own
 // first page usually has them all, so only the others are asked for one by one.
 func (s *storageCall) describeAll(objects []quota.Object) ([]string, error) {
 	// The call's own context counts memory in a way that is not safe for concurrent use.
@@ -133,12 +142,26 @@ func (s *storageCall) describe(
 	if text == "" {
 		text, err = client.retrieve(ctx, s.access.Kind, object.ID)
 	}
-	switch {
-	case statusOf(err) == http.StatusNotFound:
-		return "", s.gateway.node.Objects.Forget(ctx, object.Owner, object.ID)
-	case err != nil:
-		return "", err
-	default:
-		return s.present(ctx, client, object, text)
+	isMissing := statusOf(err) == http.StatusNotFound
+	if err == nil || isMissing {
+		err = s.markMissing(ctx, *object, isMissing)
 	}
+	if err != nil || isMissing {
+		return "", err
+	}
+	return s.present(ctx, client, object, text)
+}
+
+// markMissing makes an object that its provider lacks expire, and undoes that if the provider has it again.
+func (s *storageCall) markMissing(ctx context.Context, object quota.Object, isMissing bool) error {
+	note := decodeNote[objectNote](object.Note)
+	if note.Missing == isMissing || isMissing && object.ExpiresAt != 0 {
+		return nil
+	}
+	note.Missing = isMissing
+	object.Note, object.ExpiresAt = encodeNote(note), 0
+	if isMissing {
+		s.gateway.node.Reads.Stale(func(state *fsm.State) { object.ExpiresAt = state.Ledger.Now().Add(missingLife) })
+	}
+	return s.gateway.node.Objects.Record(ctx, object)
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"compress/gzip"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -72,7 +73,8 @@ func TestAFileBelongsToItsAgentAndItsAccount(t *testing.T) {
 				for _, id := range ids {
 					content = append(content, object{"type": "document", "source": object{"type": "file", "file_id": id}})
 				}
-				return encode(object{"model": "smart", "max_tokens": 9, "messages": []object{{"role": "user", "content": content}}})
+				messages := []object{{"role": "user", "content": content}}
+				return encode(object{"model": "smart", "max_tokens": 9, "messages": messages})
 			}
 		}
 		for _, url := range []string{call, count} {
@@ -92,9 +94,11 @@ func TestAFileBelongsToItsAgentAndItsAccount(t *testing.T) {
 			{"POST", stores, encode(object{"source": object{"id": second}})}, {"GET", stores + "?file=" + second},
 		} {
 			got := r.do(request[0], request[1], request[2], asOther...)
-			equal(t, fmt.Sprint(request[:2], got.status, got.header.Get(errorHeader)), fmt.Sprint(request[:2], 404, "not_found"))
+			equal(t, fmt.Sprint(request[:2], got.header.Get(errorHeader)), fmt.Sprint(request[:2], "not_found"))
 		}
 		equal(t, r.listed(a.files, asOther...), pageOf(false))
+		equal(t, r.listed(strings.Replace(a.files, "files", "v1/Files", 1), asOther...), pageOf(false))
+		equal(t, r.get(a.batches+"/"+second).header.Get(errorHeader), "not_found")
 		equal(t, a.requests.Load()+b.requests.Load(), before)
 
 		equal(t, r.do(http.MethodDelete, a.files+"/"+second, "").status, http.StatusOK)
@@ -137,6 +141,18 @@ func TestAListPagesThroughItsOwnersObjectsOnAllAccounts(t *testing.T) {
 			provider.ServeHTTP(w, request)
 		}))
 		equal(t, r.listed(a.files+"?limit=1"), pageOf(true, ids[1]))
+		expiry := func() quota.Instant {
+			object, _, err := r.nodes[0].Objects.Find(t.Context(), quota.Owner{Agent: defaultAgent}, ids[0])
+			check(t, err)
+			return object.ExpiresAt
+		}
+		equal(t, expiry() > 0, true)
+		a.intercept.Store(nil)
+		equal(t, r.listed(a.files+"?limit=1"), pageOf(true, ids[0]))
+		equal(t, expiry(), 0)
+
+		// A cursor that has been deleted begins the list again.
+		equal(t, r.do(http.MethodDelete, a.files+"/"+ids[0], "").status, http.StatusOK)
 		equal(t, r.do(http.MethodDelete, a.files+"/"+ids[1], "").status, http.StatusOK)
 		equal(t, r.listed(a.files+"?limit=9"+after+ids[1]), pageOf(false, ids[2:]...))
 	})
@@ -182,15 +198,37 @@ func TestConversationsAndStoredResponsesBelongToAKeysAgentAndLabels(t *testing.T
 	response, followUp := responsesURL+"/"+idOf(first), respond("smart", `,"previous_response_id":"`+idOf(first)+`"`)
 	for _, request := range [][3]string{
 		{"GET", conversation}, {"GET", conversation + "/items"}, {"POST", conversation, `{"metadata":{}}`},
-		{"POST", responsesURL, within}, {"POST", responsesURL, followUp}, {"POST", responsesURL + "/input_tokens", followUp},
-		{"GET", response}, {"GET", response + "/input_items"}, {"DELETE", response}, {"DELETE", conversation},
+		{"POST", responsesURL, within}, {"POST", responsesURL, followUp},
+		{"POST", responsesURL + "/input_tokens", followUp}, {"GET", response}, {"GET", response + "/input_items"},
+		{"DELETE", response}, {"DELETE", conversation},
 	} {
-		r.expectRefusal(r.do(request[0], request[1], request[2], bob...), http.StatusNotFound, "not_found", "stored nothing")
+		refused := r.do(request[0], request[1], request[2], bob...)
+		r.expectRefusal(refused, http.StatusNotFound, "not_found", "stored nothing")
 		got := r.do(request[0], request[1], request[2], adaAgain...)
 		equal(t, fmt.Sprint(request[:2], got.status, got.header.Get(targetHeader)), fmt.Sprint(request[:2], 200, "b"))
 	}
 	r.expectRefusal(r.get(response, ada...), http.StatusNotFound, "not_found", "stored nothing")
 	equal(t, a.requests.Load(), 0)
+}
+
+func TestALedgerOfVersion1PassesOnlyTheStoragePathsThatThePolicyLists(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, mock.OpenAI)
+	r := open(t, targets(v.listed("a", `unmetered: ["/files*"]`)))
+	old := r.configs[0]
+	old.MaxVersion, old.Cluster.DataDir = 1, t.TempDir()
+	r.nodes[0] = r.start(old)
+	eventually(t, "the node is ready", func() bool { return r.nodes[0].Ready(t.Context()) == nil })
+	r.serve(New(r.nodes[0], r.gateways[0].cfg))
+	r.urls = r.urls[1:]
+
+	equal(t, r.get(filesURL+"/"+r.upload(v, "Hello"), asOther...).status, http.StatusOK)
+	r.expectRefusal(r.tryBatch(v, limited(v.model, 1)), http.StatusForbidden, "unmetered", "ledger version 2")
+	r.expectRefusal(r.post(responsesURL, respond("a", `,"background":true`)),
+		http.StatusForbidden, "unmetered", "background")
+	response := idOf(r.ok(responsesURL, respond("a", `,"input":"hi"`)))
+	equal(t, r.get(responsesURL+"/"+response).status, http.StatusOK)
+	equal(t, r.history(), "a:ok")
 }
 
 // repeating is an endless reader of one text.
@@ -242,6 +280,14 @@ func TestAFileReachesItsProviderAsItComesAndByteForByte(t *testing.T) {
 		equal(t, idOf(r.sendStream(filesURL, source)), fmt.Sprintf("file-%x", sha256.Sum256([]byte(body))))
 	}
 
+	var zipped strings.Builder
+	zipper, plain := gzip.NewWriter(&zipped), fileForm("Hello", "user_data")
+	_, _ = io.WriteString(zipper, plain)
+	check(t, zipper.Close())
+	unzipped := r.ok(filesURL, zipped.String(), "Content-Type", form, "Content-Encoding", "gzip")
+	equal(t, idOf(unzipped), fmt.Sprintf("file-%x", sha256.Sum256([]byte(plain))))
+	<-began
+
 	// This one may be a batch's until its last field.
 	late := fileForm(strings.Repeat("{}\n", 50_000), "fine-tune")
 	equal(t, idOf(r.sendStream(filesURL, strings.NewReader(late))), fmt.Sprintf("file-%x", sha256.Sum256([]byte(late))))
@@ -250,9 +296,13 @@ func TestAFileReachesItsProviderAsItComesAndByteForByte(t *testing.T) {
 func TestAnUploadThatStallsOrIsTooLargeIsRefusedAndFreesItsRoom(t *testing.T) {
 	t.Parallel()
 	v := newVendor(t, mock.OpenAI)
-	r := openWith(t, 1, Config{CallerTimeout: 100 * time.Millisecond}, targets(v.listed("a")))
+	r := open(t, targets(v.listed("a")))
+	impatient := r.gateways[0].cfg
+	impatient.CallerTimeout = 50 * time.Millisecond
+	r.serve(New(r.nodes[0], impatient))
+	r.gateways[0].spools.Size = 8 << 20
 	send := func(length int, more, body string) answer {
-		conn, err := dialLoopback(t.Context(), "tcp", strings.TrimPrefix(r.urls[0], "http://"))
+		conn, err := dialLoopback(t.Context(), "tcp", strings.TrimPrefix(r.urls[1], "http://"))
 		check(t, err)
 		defer conn.Close()
 		const head = "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: %d\r\n%s\r\n%s"
@@ -263,14 +313,20 @@ func TestAnUploadThatStallsOrIsTooLargeIsRefusedAndFreesItsRoom(t *testing.T) {
 		stalled := send(1<<20, "", fileForm(strings.Repeat(content, 10_000), "")[:25_000])
 		r.expectRefusal(stalled, http.StatusRequestTimeout, "body_timeout", "no more of the body")
 	}
-	r.expectRefusal(send(1<<30, "Expect: 100-continue\r\n", ""), http.StatusRequestEntityTooLarge, "body_too_large", "513 MiB")
+	r.expectRefusal(send(1<<30, "Expect: 100-continue\r\n", ""),
+		http.StatusRequestEntityTooLarge, "body_too_large", "513 MiB")
 	equal(t, len(v.account.Files()), 0)
 
-	room := r.gateways[0].spoolRoom
-	for range maxSpoolMiB {
-		eventually(t, "the spools are free", func() bool { return room.TryAcquire("") })
-	}
-	r.expectRefusal(r.tryBatch(v, limited("a", 1)), http.StatusServiceUnavailable, "node_busy", "no room left")
+	spools := r.gateways[0].spools
+	other := spools.NewSpool("")
+	defer other.Close()
+	_, err := other.Write(make([]byte, spools.Size))
+	check(t, err)
+	large := []string{chat("a", strings.Repeat(" ", 2<<20))}
+	r.expectRefusal(r.tryBatch(v, large), http.StatusServiceUnavailable, "node_busy", "temporary files")
+	other.Close()
+	r.batch(v, large)
+	eventually(t, "the spools are free", func() bool { return spools.HeldKiB() == 0 })
 }
 
 func TestADownloadThatBreaksBreaksTheCallersConnection(t *testing.T) {

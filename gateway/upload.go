@@ -17,8 +17,8 @@ import (
 )
 
 // A file goes to its provider byte for byte, as it comes. The exception is a batch's file, whose requests decide its
-// account and must be rewritten. It waits in a spool, as does a file that may yet turn out to be one. A file that passes
-// unread is no way round a budget, because a batch reads it from its provider.
+// account and must be rewritten. It waits in a spool, as does a file that may yet turn out to be one. A file that
+// passes unread is no way round a budget, because a batch reads it from its provider.
 
 const (
 	fileField, purposeField = "file", "purpose"
@@ -43,12 +43,12 @@ func (s *storageCall) uploadFile() error {
 	if err != nil {
 		return err
 	}
-	defer whole.close()
-	form := &uploadForm{open: whole.reader, boundary: parameters["boundary"]}
+	defer whole.Close()
+	form := &uploadForm{open: whole.Reader, boundary: parameters["boundary"]}
 	if err := form.readFields(); err != nil {
 		return handler.Problemf(wire.Invalid, "the form cannot be read: %v", err)
 	}
-	request.body, request.length = whole.reader(), whole.size
+	request.setBody(whole)
 	if form.purpose != batchPurpose {
 		return s.createObject(request)
 	}
@@ -95,20 +95,20 @@ func (s *storageCall) uploadBatchFile(form *uploadForm, request accountRequest) 
 	if err != nil {
 		return err
 	}
-	defer rewritten.close()
+	defer rewritten.Close()
 	contentType, err := form.rewrite(rewritten, func(file io.Writer) error { return batch.rewrite(plan, file) })
 	if err != nil {
 		return err
 	}
 	request.header.Set("Content-Type", contentType)
-	request.body, request.length = rewritten.reader(), rewritten.size
+	request.setBody(rewritten)
 	part := plan[0]
 	summary := &quota.FileSummary{Route: part.Route, Model: part.Model, Endpoint: batch.path, Workload: *part.workload}
 	return s.createObjectAt(s.clientFor(part.Target), request, summary)
 }
 
-// takesForeignBatches reports whether a batch's file in an unknown layout may pass unread. So it may for a provider with
-// a batch API of its own, which the policy lets pass unmetered, unless the file could name models that the agent lacks.
+// takesForeignBatches reports whether a batch's file in an unknown layout may pass unread. So it may for a provider
+// with a batch API of its own, which passes only unmetered, unless the file could name models that the agent lacks.
 func (s *storageCall) takesForeignBatches() bool {
 	target, err := s.targetForNewObject()
 	if err != nil || registry.Lookup(target.Provider).Stores {

@@ -83,8 +83,12 @@ type StoragePath struct {
 // StoragePaths are all such paths of a format.
 type StoragePaths []StoragePath
 
-// Find returns the access that a request asks for. path is as in [Operation].
+// Find returns the access that a request asks for. path is as in [Operation]. It accepts any letter case, and a
+// version that is given twice, so that no spelling which a provider may accept passes unmetered.
 func (paths StoragePaths) Find(method, path string) (Access, bool) {
+	if version, rest, _ := strings.Cut(path, "/"); strings.EqualFold(version, "v1") {
+		path = rest
+	}
 	for _, p := range paths {
 		if id, matches := p.match(path); matches && p.Method == method {
 			return Access{Kind: p.Kind, Action: p.Action, ID: id}, true
@@ -103,7 +107,7 @@ func (p StoragePath) match(path string) (id string, matches bool) {
 		switch {
 		case wanted == "{id}":
 			id = part
-		case wanted != "*" && wanted != part:
+		case wanted != "*" && !strings.EqualFold(wanted, part):
 			return "", false
 		}
 	}

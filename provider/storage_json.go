@@ -147,7 +147,8 @@ func (r *Request) References() []string {
 	byLooks := r.Operation.Kind == Unmetered
 	text := r.Root.Raw
 	// These escapes cover the letters of file_id.
-	if byLooks || strings.Contains(text, "file_id") || strings.Contains(text, `\u005`) || strings.Contains(text, `\u006`) {
+	mayBeEscaped := strings.Contains(text, `\u005`) || strings.Contains(text, `\u006`)
+	if byLooks || mayBeEscaped || strings.Contains(text, "file_id") {
 		ids.collect(jsonscan.Value(text), byLooks)
 	}
 	return slices.Sorted(maps.Keys(ids))

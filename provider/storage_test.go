@@ -114,7 +114,7 @@ func FuzzBatch(f *testing.F) {
 }
 
 func FuzzDescriptions(f *testing.F) {
-	f.Add(` {"id":"a/b","results_url":"https://x","processing_status":"ended","request_counts":{"a":1},"expires_at":1e99}`)
+	f.Add(` {"id":"a/b","results_url":"https://x","processing_status":"ended","expires_at":1e99}`)
 	f.Add(`{"custom_id":"a","response":{"status_code":200,"body":{}},"result":{"message":{}},"data":[{"id":"a"},1]}`)
 	f.Fuzz(func(t *testing.T, object string) {
 		for _, storage := range storages {
@@ -130,7 +130,8 @@ func FuzzDescriptions(f *testing.F) {
 			storage.Relink(body, `http://"gateway/`)
 			relinked, _ := body.Open()
 			objects, hasMore, _ := provider.PageObjects(object)
-			if json.NewDecoder(relinked).Decode(new(json.RawMessage)) != nil || !json.Valid(storage.WritePage(objects, hasMore)) {
+			err := json.NewDecoder(relinked).Decode(new(json.RawMessage))
+			if err != nil || !json.Valid(storage.WritePage(objects, hasMore)) {
 				t.Errorf("%q is no longer valid", object)
 			}
 		}

@@ -57,7 +57,7 @@ func (r *Reporter) CSV(
 
 	// Each period goes to a spool first, so that a slow reader holds no groups in memory.
 	text := j.newSpool()
-	defer text.close()
+	defer text.Close()
 	lines := csvLines{csv.NewWriter(text), &s.grouping, withItems}
 	send := func() error {
 		lines.out.Flush()
@@ -65,8 +65,8 @@ func (r *Reporter) CSV(
 			return err
 		}
 		j.pause()
-		_, err := io.Copy(to, text.reader())
-		text.close()
+		_, err := io.Copy(to, text.Reader())
+		text.Close()
 		return err
 	}
 	if err := lines.writeHeading(); err != nil {

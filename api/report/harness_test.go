@@ -107,10 +107,10 @@ func newReporter(t testing.TB) *Reporter {
 	r := NewReporter(t.TempDir())
 	t.Cleanup(func() {
 		for len(r.readAheads.waiting) > 0 {
-			r.readAheads.take(r.readAheads.waiting[0].id, r.readAheads.waiting[0].question).spool.close()
+			r.readAheads.take(r.readAheads.waiting[0].id, r.readAheads.waiting[0].question).spool.Close()
 		}
-		if r.disk.held.Total() != 0 || r.summing.Load() != 0 {
-			t.Errorf("%d KiB of files and %d reports are left", r.disk.held.Total(), r.summing.Load())
+		if r.disk.HeldKiB() != 0 || r.summing.Load() != 0 {
+			t.Errorf("%d KiB of files and %d reports are left", r.disk.HeldKiB(), r.summing.Load())
 		}
 	})
 	return r

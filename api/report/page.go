@@ -97,7 +97,7 @@ func (r *Reporter) Page(ctx context.Context, source *Source, q *Query, at string
 		err = ahead.sum(j, source, q, start, p)
 	}
 	if err != nil {
-		ahead.spool.close()
+		ahead.spool.Close()
 		return wire.UsageReport{}, err
 	}
 
@@ -111,7 +111,7 @@ func (r *Reporter) Page(ctx context.Context, source *Source, q *Query, at string
 	if p.next != nil && (ahead.left > 0 || !ahead.isCut) {
 		r.readAheads.put(ahead)
 	} else {
-		ahead.spool.close()
+		ahead.spool.Close()
 	}
 	return report, nil
 }

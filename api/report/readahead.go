@@ -61,7 +61,7 @@ func (a *readAhead) sum(j *job, source *Source, q *Query, start cursor, p *page)
 
 // keep stores a group, unless most are stored or there is no room. A later page then adds up the report again.
 func (a *readAhead) keep(g *group, most int) {
-	a.isCut = a.isCut || a.left == most || a.spool.len() >= readAheadBytes
+	a.isCut = a.isCut || a.left == most || a.spool.Len() >= readAheadBytes
 	if a.isCut {
 		return
 	}
@@ -104,16 +104,16 @@ type readAheadCache struct {
 func (c *readAheadCache) put(a *readAhead) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	own := slices.DeleteFunc(slices.Clone(c.waiting), func(b *readAhead) bool { return b.spool.key != a.spool.key })
+	own := slices.DeleteFunc(slices.Clone(c.waiting), func(b *readAhead) bool { return b.spool.Key() != a.spool.Key() })
 	if len(own) >= maxReadAheads/2 {
-		c.removeLocked(own[0].id, own[0].question).spool.close()
+		c.removeLocked(own[0].id, own[0].question).spool.Close()
 	} else if len(c.waiting) >= maxReadAheads {
-		c.removeLocked(c.waiting[0].id, c.waiting[0].question).spool.close()
+		c.removeLocked(c.waiting[0].id, c.waiting[0].question).spool.Close()
 	}
 	id, question := a.id, a.question
 	a.expiry = time.AfterFunc(readAheadTime, func() {
 		if expired := c.take(id, question); expired != nil {
-			expired.spool.close()
+			expired.spool.Close()
 		}
 	})
 	c.waiting = append(c.waiting, a)

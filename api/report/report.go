@@ -20,6 +20,7 @@ import (
 	"github.com/quorate/quorate/api/convert"
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/node/inflight"
+	"github.com/quorate/quorate/node/scratch"
 	"github.com/quorate/quorate/quota"
 )
 
@@ -64,7 +65,7 @@ type Reporter struct {
 	// summing counts the reports that have groups in memory, each of which may have groupBytes at most.
 	summing    atomic.Int64
 	groupBytes int
-	disk       *scratchDisk
+	disk       *scratch.Disk
 	readAheads readAheadCache
 }
 
@@ -73,7 +74,7 @@ func NewReporter(dir string) *Reporter {
 	return &Reporter{
 		pages: inflight.NewSlots(maxReports), downloads: inflight.NewSlots(maxReports),
 		readers: make(chan struct{}, maxReaders), turns: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
-		groupBytes: maxGroupBytes, disk: &scratchDisk{dir: dir, size: maxScratchBytes},
+		groupBytes: maxGroupBytes, disk: newScratchDisk(dir),
 	}
 }
 
@@ -152,7 +153,7 @@ func (j *job) groupBytes() int {
 	return min(most, 4*most/int(max(1, j.reporter.summing.Load())))
 }
 
-func (j *job) newSpool() *spool { return &spool{disk: j.reporter.disk, key: j.request.Key()} }
+func (j *job) newSpool() *spool { return &spool{Spool: j.reporter.disk.NewSpool(j.request.Key())} }
 
 // scan calls visit with each row of some days.
 func (j *job) scan(history History, days period, visit func(*quota.UsageRow) error) error {

@@ -130,7 +130,7 @@ func TestAPageOfLongNamesEndsEarly(t *testing.T) {
 
 func TestTemporaryFilesAreBoundedAndNameless(t *testing.T) {
 	r := newReporter(t)
-	r.groupBytes, r.disk.size = 10<<10, 128<<10
+	r.groupBytes, r.disk.Size = 10<<10, 128<<10
 	// The runs of all these days together would take several times the disk.
 	h := customers(100, 1, 100)
 	fill := h.fill
@@ -138,7 +138,7 @@ func TestTemporaryFilesAreBoundedAndNameless(t *testing.T) {
 		if n > 0 {
 			return fill(row, day, n)
 		}
-		if files, _ := os.ReadDir(r.disk.dir); len(files) > 0 {
+		if files, _ := os.ReadDir(r.disk.Dir); len(files) > 0 {
 			t.Errorf("a crash would leave %v", files)
 		}
 		return fill(row, day, n)

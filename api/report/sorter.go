@@ -62,7 +62,7 @@ func (s *sorter) writeRun(drain func(emit func(*group) error) error) error {
 	if err != nil {
 		return err
 	}
-	return run.moveToDisk()
+	return run.MoveToDisk()
 }
 
 // drain calls emit with each group in order, and leaves the sorter empty.
@@ -136,7 +136,7 @@ func (s *sorter) merge(emit func(*group) error) error {
 
 func (s *sorter) close() {
 	for _, run := range s.runs {
-		run.close()
+		run.Close()
 	}
 	s.runs = nil
 }

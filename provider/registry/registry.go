@@ -21,10 +21,9 @@ import (
 var providers = []provider.Provider{
 	{
 		Name: "openai", BaseURL: "https://api.openai.com/v1", KeyEnv: "OPENAI_API_KEY", StopsOnDisconnect: true,
-		Stores: true,
+		Stores: true, PreferredAPI: "responses",
 		Format: openai.Format{MaxCompletionTokens: true, StandardTier: "default"}, Endpoint: openai.Endpoint{},
-		Rules:        openai.Rules{LimitRules: limits{Name: "openai", CountCeiling: true, TokenBucket: true, RefillsDaily: true}},
-		PreferredAPI: "responses",
+		Rules: openai.Rules{LimitRules: limits{Name: "openai", CountCeiling: true, TokenBucket: true, RefillsDaily: true}},
 	},
 	{
 		Name: "azure", HasDeployments: true, StopsOnDisconnect: true,
@@ -34,8 +33,7 @@ var providers = []provider.Provider{
 	},
 	{
 		Name: "anthropic", BaseURL: "https://api.anthropic.com", KeyEnv: "ANTHROPIC_API_KEY", StopsOnDisconnect: true,
-		Stores: true,
-		Format: anthropic.Format{}, Endpoint: anthropic.Endpoint{},
+		Format: anthropic.Format{}, Endpoint: anthropic.Endpoint{}, Stores: true,
 		Rules: anthropic.Rules{
 			LimitRules: limits{Name: "anthropic", FreeCacheReads: true, HoldOutput: true, Refund: true, TokenBucket: true},
 		},

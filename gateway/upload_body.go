@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -11,8 +10,8 @@ import (
 
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
-	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/node/inflight"
+	"github.com/quorate/quorate/node/scratch"
 )
 
 // This file has the two ways in which a body that is too large for memory passes: as it comes, or by way of the disk.
@@ -22,8 +21,8 @@ const (
 	maxFileBytes = 513 << 20
 	// maxBatchBytes bounds the requests of one batch.
 	maxBatchBytes = 256 << 20
-	// A node's spools have maxSpoolMiB together, of which one key gets only its share.
-	maxSpoolMiB = 2048
+	// A node's spools have maxSpoolBytes together, of which one key gets only its share.
+	maxSpoolBytes = 4 << 30
 	// transferBytes is about what the buffers of an upload take.
 	transferBytes = 256 << 10
 )
@@ -119,62 +118,27 @@ func (b *uploadBody) close() {
 	b.err = os.ErrClosed
 }
 
-// spool is a temporary file in the node's data folder. It has no name, so it cannot outlive a crash.
-type spool struct {
-	file *os.File
-	size int64
-	// The spool has heldMiB of room, which count against key.
-	room    *inflight.Slots
-	key     string
-	heldMiB int64
+func newSpoolDisk(dir string) *scratch.Disk {
+	return &scratch.Disk{Dir: dir, Size: maxSpoolBytes, Use: "this upload", Advice: "try again or try another node"}
 }
 
-func (c *call) newSpool() (*spool, error) {
-	file, err := os.CreateTemp(c.gateway.node.TempDir, "upload-*.tmp")
-	if err != nil {
-		return nil, fmt.Errorf("making an upload's temporary file: %w", err)
-	}
-	_ = os.Remove(file.Name()) // Windows refuses this, so close tries again.
-	return &spool{file: file, room: c.gateway.spoolRoom, key: node.CallerOf(c.ctx()).ShareKey()}, nil
+// newSpool returns an empty spool, whose memory counts until the call ends.
+func (c *call) newSpool() (*scratch.Spool, error) {
+	return c.gateway.spools.NewSpool(c.caller.held.Key()), c.caller.held.Acquire(scratch.BufferBytes)
 }
 
 // spoolFrom returns a spool with all of source, which may have limit bytes.
-func (c *call) spoolFrom(source io.Reader, limit int64) (*spool, error) {
-	s, err := c.newSpool()
-	if err != nil {
-		return nil, err
+func (c *call) spoolFrom(source io.Reader, limit int64) (*scratch.Spool, error) {
+	spool, err := c.newSpool()
+	if err == nil {
+		_, err = io.Copy(spool, io.LimitReader(source, limit+1))
 	}
-	_, err = io.Copy(s, io.LimitReader(source, limit+1))
-	if err == nil && s.size > limit {
+	if err == nil && spool.Len() > limit {
 		err = tooLarge(limit)
 	}
 	if err != nil {
-		s.close()
+		spool.Close()
 		return nil, err
 	}
-	return s, nil
-}
-
-func (s *spool) Write(p []byte) (int, error) {
-	for ; s.heldMiB<<20 < s.size+int64(len(p)); s.heldMiB++ {
-		if !s.room.TryAcquire(s.key) {
-			return 0, busy("this node has no room left for this key in its %d MiB for batches on their way", maxSpoolMiB)
-		}
-	}
-	n, err := s.file.Write(p)
-	s.size += int64(n)
-	return n, err
-}
-
-// reader returns a new reader of all that has been written.
-func (s *spool) reader() io.Reader { return io.NewSectionReader(s.file, 0, s.size) }
-
-// close frees the spool. It is safe to repeat.
-func (s *spool) close() {
-	if s.file.Close() == nil {
-		_ = os.Remove(s.file.Name())
-	}
-	for ; s.heldMiB > 0; s.heldMiB-- {
-		s.room.Release(s.key)
-	}
+	return spool, nil
 }
