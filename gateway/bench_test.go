@@ -38,3 +38,31 @@ func BenchmarkCall(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkTranslation measures a call of 400 KB on a route that has only a target of its own API, on one that also has
+// a fallback of another API, and on one that must translate it.
+func BenchmarkTranslation(b *testing.B) {
+	answering := func(format string) string {
+		return serveWith(b, func(w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			canned{contentType: "application/json", body: errortest.Answer[format]}.ServeHTTP(w, r)
+		})
+	}
+	r := open(b, targets(targetAt("a", "anthropic", answering("anthropic")),
+		targetAt("b", "openai-compatible", answering("openai")))+aThenB)
+	r.client.Transport = &http.Transport{DialContext: dialLoopback}
+	defer r.client.CloseIdleConnections()
+	tokenizer.Warm()
+
+	code := strings.Repeat("\tif err := ledger.Reserve(ctx, \"planner\"); err != nil {\n\t\treturn err\n\t}\n", 11)
+	turn := fmt.Sprintf(`{"role":"user","content":%q},{"role":"assistant","content":"Read."},`, code)
+	messages := strings.Repeat(turn, 400_000/len(turn)) + `{"role":"user","content":"Go on."}`
+	for _, route := range []struct{ name, model string }{{"own", "a"}, {"fallback", "smart"}, {"translated", "b"}} {
+		body := `{"model":"` + route.model + `","max_tokens":100,"messages":[` + messages + `]}`
+		b.Run(route.name, func(b *testing.B) {
+			for b.Loop() {
+				r.ok(messagesURL, body)
+			}
+		})
+	}
+}

@@ -51,10 +51,14 @@ func readRecording(t *testing.T, path string) (requests []recordedRequest) {
 }
 
 // twoCachingAccounts returns a policy in which each model of a recording has two accounts in one tier.
-// Their limits are near enough that a cold call prefers the one that was used less.
-func twoCachingAccounts(t *testing.T, requests []recordedRequest) string {
+// Their limits are near enough that a cold call prefers the one that was used less. They serve the model
+// other in its place, unless that is empty.
+func twoCachingAccounts(t *testing.T, requests []recordedRequest, other string) string {
 	t.Helper()
 	dialect := mock.Dialect(strings.Split(requests[0].Path, "/")[1])
+	if other != "" {
+		dialect = mock.Listed(other).Dialect
+	}
 	models := map[string]bool{}
 	for _, request := range requests {
 		models[request.model()] = true
@@ -69,7 +73,7 @@ func twoCachingAccounts(t *testing.T, requests []recordedRequest) string {
 			}
 			lines = append(lines, fmt.Sprintf(
 				"  %s-%s: {provider: %s, model: %s, base_url: %q, api_key_env: KEY_%s, limits: {itpm: 50k}}\n",
-				account, model, dialect, model, url, account))
+				account, model, dialect, cmp.Or(other, model), url, account))
 		}
 		routes += fmt.Sprintf("  %s: {tiers: [[a-%s, b-%s]]}\n", model, model, model)
 	}
@@ -81,11 +85,18 @@ func TestRealClientsLaterTurnsAreWarmAndStayOnTheirAccount(t *testing.T) {
 	if len(recordings) == 0 {
 		t.Fatal("testdata/clients has no recordings")
 	}
+	type replay struct{ path, other string }
+	replays := []replay{ // These are translated.
+		{"testdata/clients/claude-code.jsonl", mock.GPT41}, {"testdata/clients/codex.jsonl", mock.Sonnet46},
+	}
 	for _, path := range recordings {
-		t.Run(filepath.Base(path), func(t *testing.T) {
+		replays = append(replays, replay{path: path})
+	}
+	for _, c := range replays {
+		t.Run(strings.TrimSpace(filepath.Base(c.path)+" "+c.other), func(t *testing.T) {
 			t.Parallel()
-			requests := readRecording(t, path)
-			r := open(t, twoCachingAccounts(t, requests))
+			requests := readRecording(t, c.path)
+			r := open(t, twoCachingAccounts(t, requests, c.other))
 			previous := map[string]quota.Reservation{} // The keys are conversations.
 			for i, request := range requests {
 				var headers []string

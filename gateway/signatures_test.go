@@ -37,7 +37,8 @@ func TestThinkingGoesOnlyWhereItsSignatureIsValid(t *testing.T) {
 	thinks := mock.Script{Thought: "Hm", Text: "Yes", Reasoning: 4}
 	claude, gpt := listenAs(t, strictly(mock.Sonnet45), thinks), listenAs(t, strictly(mock.GPTTerra), thinks)
 	other := listenAs(t, mock.Config{Dialect: mock.Anthropic, Model: "glm", Strict: true, LookAlike: true}, thinks)
-	r := open(t, targets(claude.listed("claude"), claude.listed("second"), other.listed("glm"), gpt.listed("gpt"))+`routes:
+	all := targets(claude.listed("claude"), claude.listed("second"), other.listed("glm"), gpt.listed("gpt"))
+	r := open(t, all+`routes:
   mixed: {tiers: [[claude], [glm], [gpt]]}
   elsewhere: {tiers: [[second], [claude]]}
 `)

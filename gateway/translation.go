@@ -77,7 +77,8 @@ func (m *meteredCall) planTakeover(request *quota.Request, made *quota.Reservati
 	err := m.gateway.node.Reads.Cached(m.ctx(), func(state *fsm.State) bool {
 		target := state.Ledger.Compiled().Target(made.Target)
 		if target != nil && made.Agent == request.Agent { // The ledger refuses another agent's reservation.
-			foreign = reach.FindForeign(state.Ledger, []quota.Offer{{Target: target, Model: made.Model}}, reach.FamilyOf(m.op))
+			offers := []quota.Offer{{Target: target, Model: made.Model}}
+			foreign = reach.FindForeign(state.Ledger, offers, reach.FamilyOf(m.op))
 		}
 		return true
 	})

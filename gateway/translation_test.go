@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bufio"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -173,8 +172,8 @@ agents:
 	refused := v.send(ask{api: "messages", route: "foreign", limit: 100, more: search})
 	v.expectRefusal(refused, http.StatusBadRequest, "invalid", `target \"gemini\" cannot take `)
 	contains(t, refused.body, `target \"chat\" cannot take `)
-	stored := object{"previous_response_id": "resp_1"}
-	v.expectRefusal(v.send(ask{api: "responses", route: "foreign", more: stored}), http.StatusBadRequest, "invalid", "chat")
+	stored := ask{api: "responses", route: "foreign", more: object{"previous_response_id": "resp_1"}}
+	v.expectRefusal(v.send(stored), http.StatusBadRequest, "invalid", "chat")
 	v.expectRefusal(v.post(responsesURL+"/compact", `{"model":"chat"}`), http.StatusBadRequest, "invalid", "compact")
 	v.expectRefusal(v.send(ask{api: "gemini", route: "chat"}), http.StatusNotFound, "not_found", "gemini format")
 
@@ -206,7 +205,7 @@ func TestATranslatedCallTakesOverAReservationAndWaitsItsTurn(t *testing.T) {
 	t.Parallel()
 	claude, gpt := listenAs(t, greedy(mock.Sonnet46)), listenAs(t, mock.Listed(mock.GPT41))
 	r := open(t, targets(claude.listed("a", oneSlot), gpt.listed("b")))
-	request := &quota.Request{Agent: "default", Route: "a", InputTokens: new(int64(100)), MaxOutputTokens: new(int64(5000))}
+	request := &quota.Request{Agent: "default", Route: "a", InputTokens: new(int64(100)), OutputTokens: 5000}
 	made := r.submit(quota.Op{Verb: quota.Reserve, Request: request})
 
 	stored := ask{api: "responses", route: "b", more: object{"previous_response_id": "resp_1"}}
@@ -272,9 +271,10 @@ func TestASilentTranslatedStreamIsPingedAndOutlivesItsCallerUnderABudget(t *test
 
 func TestAReplyThatIsTooLongToTranslateGoesToNobody(t *testing.T) {
 	t.Parallel()
-	long := fmt.Sprintf(`{"choices":[{"message":{"content":%q},"finish_reason":"stop"}]}`, strings.Repeat("x", maxHeldObject))
+	long := `{"choices":[{"message":{"content":"` + strings.Repeat("x", maxHeldObject) + `"},"finish_reason":"stop"}]}`
 	url := serveWith(t, canned{contentType: "application/json", body: long}.ServeHTTP)
 	r := open(t, targets(targetAt("a", "openai-compatible", url)))
-	r.expectRefusal(r.send(ask{api: "messages", route: "a", limit: 100}), http.StatusBadGateway, "upstream_failed", "reply")
+	got := r.send(ask{api: "messages", route: "a", limit: 100})
+	r.expectRefusal(got, http.StatusBadGateway, "upstream_failed", "reply")
 	equal(t, r.history(), "a:connection")
 }

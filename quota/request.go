@@ -76,7 +76,7 @@ type GatewayRequest struct {
 	Continues bool `codec:"4" msgpack:"c,omitempty"`
 	// Shape is a hash that is the same for requests which use the same features, whatever their text.
 	Shape uint64 `codec:"5,fixed" msgpack:"-"`
-	// Translations let the call go to targets that do not speak its API. Skipped rules targets out, whatever their format.
+	// Translations let the call go to targets that do not speak its API. Skipped rules out targets of any format.
 	Translations []Translation `codec:"6" msgpack:"-"`
 	Skipped      []Skip        `codec:"7" msgpack:"-"`
 	// FollowsModel says that Follows names signatures of a model's thinking, which do not belong to one account. The call

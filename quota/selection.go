@@ -100,8 +100,8 @@ func (rt *router) selectTargets(r *Request, who *principal) (sel selection, refu
 	return sel, nil
 }
 
-// follow keeps a call where the state in an earlier reply of origin is valid. Signatures of thinking restrict nothing on
-// a route without their model, because the gateway then leaves them out.
+// follow keeps a call where the state in an earlier reply of origin is valid. Signatures of thinking restrict nothing
+// on a route without their model, because the gateway then leaves them out.
 func (sel *selection) follow(origin *compiled.Target) {
 	acceptsSignatures := func(c compiled.Candidate) bool { return sharesModel(c.Target, origin) }
 	switch {

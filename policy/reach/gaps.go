@@ -55,7 +55,8 @@ func nameThose(targets []*quota.Target, test func(*quota.Target) bool) string {
 	case len(names) == 1:
 		return "target " + names[0]
 	case len(names) > maxNamedTargets:
-		return fmt.Sprintf("targets %s and %d more", strings.Join(names[:maxNamedTargets], ", "), len(names)-maxNamedTargets)
+		named := strings.Join(names[:maxNamedTargets], ", ")
+		return fmt.Sprintf("targets %s and %d more", named, len(names)-maxNamedTargets)
 	default:
 		return "targets " + strings.Join(names, ", ")
 	}

@@ -106,7 +106,7 @@ func (c *Choice) Compare(other *Choice, quoting bool) (int, Reason) {
 }
 
 // IsSecondChoice reports whether a target yields to those of its tier that speak the caller's API. A translated one
-// does, unless the call's own conversation is warm there. A prefix that it shares with others is no reason to start one.
+// does, unless the call's own conversation is warm there. A prefix that others share is no reason to start one.
 func (c *Choice) IsSecondChoice() bool { return c.IsTranslated && (!c.IsHome || !c.Cache.Warm) }
 
 // rank returns how a choice stands in one preference. Less is better.
