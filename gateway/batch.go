@@ -5,12 +5,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/fsm"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/billing"
@@ -20,8 +21,14 @@ import (
 // This file makes a batch: it holds the money, sends the batch, and binds the hold to the provider's id. From then on
 // the job is the poller's.
 
-// jobObjectLife is how long the owner of a batch or a background response is kept. Providers keep results for 30 days.
-const jobObjectLife = 90 * quota.Day
+const (
+	// The owner of a batch is kept for batchLife, and that of a background response for responseLife. Providers keep
+	// results and responses for 30 days.
+	batchLife    = 90 * quota.Day
+	responseLife = 31 * quota.Day
+	// overloadedStatus is the one server error which says that nothing was done.
+	overloadedStatus = 529
+)
 
 // jobNote is what the gateway keeps in the Note of a job, for the poller.
 type jobNote struct {
@@ -40,7 +47,7 @@ type jobNote struct {
 
 // jobObject returns the row of a job whose provider has given it an id.
 func jobObject(job *quota.Job, id string) *quota.Object {
-	object := quota.Object{ID: id, ExpiresAt: job.GrantedAt.Add(jobObjectLife), Note: encodeNote(objectNote{Job: job.ID})}
+	object := quota.Object{ID: id, ExpiresAt: job.GrantedAt.Add(batchLife), Note: encodeNote(objectNote{Job: job.ID})}
 	return job.Bind(object).Object
 }
 
@@ -55,6 +62,12 @@ func (s *storageCall) createBatch() error {
 	members, err := provider.UniqueMembers([]byte(s.caller.request.Body), member)
 	if err != nil {
 		return handler.Problemf(wire.Invalid, "the body cannot be used: %v", err)
+	}
+	for name := range s.caller.request.Root.ForEach {
+		if name.Str != member && strings.HasPrefix(strings.ToLower(name.Str), "input") {
+			return handler.Problemf(wire.Invalid, "%q would name requests that cannot be priced; give only %s",
+				handler.Clip(name.Str), member)
+		}
 	}
 	if !isObjectID(members[member].Str) {
 		return handler.Problemf(wire.Invalid, "%s is missing: give the id of a file of requests", member)
@@ -114,8 +127,11 @@ func (s *storageCall) createBatchFromFile(id string) error {
 	if file != nil && file.Summary != nil {
 		summary := file.Summary
 		note.Path = summary.Endpoint
-		offer := quota.Offer{Route: summary.Route, Model: summary.Model, Target: target}
-		return s.holdAndSend(batchPlan{{Offer: offer, workload: &summary.Workload}}, note, s.callersRequest())
+		part := &batchPart{
+			Offer:    quota.Offer{Route: summary.Route, Model: summary.Model, Target: target},
+			workload: &summary.Workload, deployment: decodeNote[objectNote](file.Note).Deployment,
+		}
+		return s.holdAndSend(batchPlan{part}, note, s.callersRequest())
 	}
 
 	s.account = quota.AccountOf(target)
@@ -183,7 +199,9 @@ func (s *storageCall) hold(plan batchPlan, note jobNote) (*quota.Job, error) {
 	hold := node.BatchHold{Request: s.requestFor(""), Account: quota.AccountOf(plan[0].Target), Note: encodeNote(note)}
 	isOpenEnded := false
 	for _, part := range plan {
-		hold.Parts = append(hold.Parts, node.BatchPart{Route: part.Route, Model: part.Model, Workload: part.workload})
+		hold.Parts = append(hold.Parts, node.BatchPart{
+			Route: part.Route, Model: part.Model, Workload: part.workload, Exclude: s.otherDeployments(part),
+		})
 		lacksLimit := func(g billing.Group) bool { return g.Bounds.OpenEnded }
 		isOpenEnded = isOpenEnded || slices.ContainsFunc(part.workload.Groups, lacksLimit)
 	}
@@ -202,17 +220,26 @@ func (s *storageCall) hold(plan batchPlan, note jobNote) (*quota.Job, error) {
 	return job, err
 }
 
+// otherDeployments names the targets that serve a part's model on its account, but that would not run its requests.
+func (s *storageCall) otherDeployments(part *batchPart) (names []string) {
+	s.gateway.node.Reads.Stale(func(state *fsm.State) {
+		for _, o := range state.Ledger.Candidates(new(s.requestFor(part.Route))) {
+			isOther := o.Model == part.Model && o.Target.Upstream.Deployment != part.deployment
+			if isOther && quota.AccountOf(o.Target) == quota.AccountOf(part.Target) {
+				names = append(names, o.Target.Name)
+			}
+		}
+	})
+	return names
+}
+
 // resolveFailedBatch gives back the hold of a batch that its provider surely has not taken. Any other stays held, for
 // the poller to look for, and the SDK is told not to send it again.
 func (s *storageCall) resolveFailedBatch(ctx context.Context, job *quota.Job, err error) {
 	failed, wasTried := errors.AsType[*sendFailure](err)
 	status := statusOf(err)
-	isRefused := !wasTried || !failed.wasSent || failed.reading.Class == provider.Auth || status/100 == 4
-	// A proxy that gives up does not stop the provider. After any other error, the provider's list has the last word.
-	if !isRefused && status != 0 && status != http.StatusBadGateway && status != http.StatusGatewayTimeout {
-		search, err := s.gateway.trackJob(job).search(ctx)
-		isRefused = err == nil && len(search.matches) == 0
-	}
+	isRefused := !wasTried || !failed.wasSent || status/100 == 4 || status == overloadedStatus ||
+		failed.reading.Class == provider.Auth
 	if isRefused {
 		s.gateway.commitJob(ctx, job.Release()...)
 	} else {

@@ -15,6 +15,7 @@ import (
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
 	"github.com/quorate/quorate/fsm"
+	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/billing"
 	"github.com/quorate/quorate/provider/catalog"
@@ -49,6 +50,7 @@ type batchReader struct {
 	path        string
 	otherModels map[string][]modelrefs.Ref
 	references  map[string]bool
+	continued   map[string]bool // those of the references that are earlier responses
 	customIDs   idDigest
 	// longestLine is the size for which memory has been counted.
 	longestLine int
@@ -66,6 +68,8 @@ type batchPlan []*batchPart
 type batchPart struct {
 	quota.Offer
 	sheet *catalog.Sheet
+	// deployment is what the requests name in place of the model, or is empty.
+	deployment string
 	// workload is set by the rewrite.
 	workload *billing.Workload
 }
@@ -75,19 +79,19 @@ func sentModel(o quota.Offer) string { return cmp.Or(o.Target.Upstream.Deploymen
 
 // eachLine parses each request. It takes turns at the processor with the node's other costly work.
 func (b *batchReader) eachLine(visit func(provider.BatchLine) error) error {
-	source, err := b.open()
+	plain, err := b.open()
 	if err != nil {
 		return err
 	}
 	defer b.caller.held.ReleaseCPU()
-	number, sinceTurn, maxLine := 0, 0, int(b.gateway.cfg.MaxBodyBytes)
+	source := &pacedSource{Reader: plain, batch: b}
+	number, maxLine := 0, int(b.gateway.cfg.MaxBodyBytes)
 	for text, err := range b.storage.SplitBatch(source, maxLine) {
 		number++
-		sinceTurn += len(text)
-		if err := b.makeRoom(len(text), sinceTurn >= costlyBodyBytes); err != nil {
-			return err
+		if source.err != nil {
+			return source.err
 		}
-		sinceTurn %= costlyBodyBytes
+		source.sinceLine = 0
 		var line provider.BatchLine
 		if err == nil {
 			line, err = b.storage.ParseLine(text)
@@ -106,19 +110,32 @@ func (b *batchReader) eachLine(visit func(provider.BatchLine) error) error {
 	return nil
 }
 
-// makeRoom counts the memory of a line and, with newTurn, waits for the processor.
-func (b *batchReader) makeRoom(lineBytes int, newTurn bool) error {
-	if lineBytes > b.longestLine {
-		if err := b.caller.held.Acquire(lineCopies * (lineBytes - b.longestLine)); err != nil {
-			return err
-		}
-		b.longestLine = lineBytes
+// pacedSource is what a batch is split from. It counts the memory of a line while that is still growing, and takes a
+// turn at the processor for each costlyBodyBytes, whatever they hold.
+type pacedSource struct {
+	io.Reader
+	batch *batchReader
+	// sinceLine and sinceTurn count the bytes that have been read since each.
+	sinceLine, sinceTurn int
+	err                  error
+}
+
+func (s *pacedSource) Read(p []byte) (int, error) {
+	caller, maxLine := s.batch.caller, int(s.batch.gateway.cfg.MaxBodyBytes)
+	if more := min(s.sinceLine, maxLine) - s.batch.longestLine; more > 0 && s.err == nil {
+		s.batch.longestLine += more
+		s.err = caller.held.Acquire(lineCopies * more)
 	}
-	if !newTurn {
-		return nil
+	if s.sinceTurn >= costlyBodyBytes && s.err == nil {
+		caller.held.ReleaseCPU()
+		s.sinceTurn, s.err = 0, cmp.Or(caller.r.Context().Err(), caller.takeTurn(costlyBodyBytes))
 	}
-	b.caller.held.ReleaseCPU()
-	return cmp.Or(b.ctx().Err(), b.caller.takeTurn(costlyBodyBytes))
+	if s.err != nil {
+		return 0, s.err
+	}
+	n, err := s.Reader.Read(p[:min(len(p), transferBytes)])
+	s.sinceLine, s.sinceTurn = s.sinceLine+n, s.sinceTurn+n
+	return n, err
 }
 
 func (b *batchReader) survey() error {
@@ -126,7 +143,7 @@ func (b *batchReader) survey() error {
 	if err != nil {
 		return err
 	}
-	b.otherModels, b.references = map[string][]modelrefs.Ref{}, map[string]bool{}
+	b.otherModels, b.references, b.continued = map[string][]modelrefs.Ref{}, map[string]bool{}, map[string]bool{}
 	err = b.eachLine(func(line provider.BatchLine) error {
 		b.requests++
 		b.customIDs.add(line.CustomID)
@@ -141,13 +158,37 @@ func (b *batchReader) survey() error {
 	case b.requests == 0:
 		return handler.Problemf(wire.Invalid, "the batch has no requests")
 	default:
-		return b.keepToAccountOf(slices.Collect(maps.Keys(b.references)))
+		return cmp.Or(b.keepToAccountOf(slices.Collect(maps.Keys(b.references))), b.checkOwnsContinued())
 	}
+}
+
+// checkOwnsContinued refuses an agent's key a response that is not known to be its own, since the ledger may have
+// forgotten that it is another's. A miss in keepToAccountOf has caught the node up.
+func (b *batchReader) checkOwnsContinued() (err error) {
+	if node.CallerOf(b.ctx()).Key.Role != fsm.RoleAgent {
+		return nil
+	}
+	b.gateway.node.Reads.Stale(func(state *fsm.State) {
+		for id := range b.continued {
+			if own, _ := state.Ledger.Object(b.owner(), id); own == nil {
+				err = b.noSuchObject(id)
+				return
+			}
+		}
+	})
+	return err
 }
 
 // note records the model and the stored objects that a request names.
 func (b *batchReader) note(r *provider.Request) error {
-	layout, ids := b.storage.BatchLayout(), r.References()
+	layout := b.storage.BatchLayout()
+	ids, err := referencesOf(r)
+	if err != nil {
+		return err
+	}
+	if id := r.Root.Members["previous_response_id"].Str; id != "" && len(id) <= provider.MaxIDBytes {
+		b.continued[strings.Clone(id)] = true
+	}
 	for _, id := range ids {
 		b.references[id] = true
 	}
@@ -160,9 +201,8 @@ func (b *batchReader) note(r *provider.Request) error {
 		return fmt.Errorf("a batch may have %d requests; split it", layout.MaxRequests)
 	case len(r.Model) > quota.MaxNameBytes:
 		return fmt.Errorf("its model's name is longer than %d bytes", quota.MaxNameBytes)
-	case len(ids) > provider.MaxReferences || len(b.references) > maxBatchReferences:
-		const detail = "a request may name %d stored objects, and a batch %d"
-		return fmt.Errorf(detail, provider.MaxReferences, maxBatchReferences)
+	case len(b.references) > maxBatchReferences:
+		return fmt.Errorf("a batch may name %d stored objects; split it", maxBatchReferences)
 	case layout.FileMember != "" && (len(b.names) > 1 || b.path != r.Operation.Path):
 		return errors.New("its model or its url is not that of the first request; give each its own file")
 	case len(b.names) > quota.MaxJobParts:
@@ -218,7 +258,7 @@ func (b *batchReader) planOn(account quota.Account, offers [][]quota.Offer) (pla
 		if i < 0 {
 			return nil
 		}
-		part := &batchPart{Offer: all[i]}
+		part := &batchPart{Offer: all[i], deployment: all[i].Target.Upstream.Deployment}
 		b.gateway.node.Reads.Stale(func(state *fsm.State) { part.sheet = state.Ledger.Sheet(part.Target, part.Model) })
 		plan = append(plan, part)
 	}
@@ -279,17 +319,22 @@ func hasText(r io.Reader, text string) bool {
 	return string(all) == text
 }
 
+// isBounded reports whether the part's requests are rewritten to keep to a hold.
+func (p *batchPart) isBounded() bool {
+	price := p.sheet.Price(billing.Service{})
+	return price != nil && !price.Free()
+}
+
 // add adds a request to the part's workload, and returns its body for the part's target. A batch may come long after
 // its file, so whatever has a price is bounded, whether or not a money limit applies at this time.
 func (p *batchPart) add(r *provider.Request) (*jsonedit.Body, error) {
-	price := p.sheet.Price(billing.Service{})
-	changes := provider.Changes{Model: sentModel(p.Offer), BoundTools: price != nil && !price.Free()}
+	changes := provider.Changes{Model: sentModel(p.Offer), BoundTools: p.isBounded()}
 	most, listed := p.Target.MaxOutputTokens, p.sheet.MaxOutput
 	switch {
 	case r.Ceiling == nil && listed > 0 && listed <= most: // The model stops sooner, and may refuse a higher limit.
 	case most > 0:
 		changes.Ceiling = most * r.Choices
-	case r.Ceiling == nil && listed == 0 && price.BillsTokens():
+	case r.Ceiling == nil && listed == 0 && p.isBounded():
 		changes.Ceiling = unlistedOutput * r.Choices
 	}
 	body := &jsonedit.Body{Text: r.Body}

@@ -261,6 +261,16 @@ func TestABatchInItsBodyGoesToTheFirstAccountThatCanHoldIt(t *testing.T) {
 	equal(t, fmt.Sprint(slices.Sorted(strings.FieldsSeq(r.history()))), "[a:ok b:ok b:ok c:ok]")
 }
 
+func TestABatchIsHeldOnTheDeploymentThatItsFileNames(t *testing.T) {
+	t.Parallel()
+	v := newVendor(t, mock.Azure)
+	r := open(t, targets(v.listed("a", "deployment: one", budgetOf(0.001)), v.listed("b", "deployment: two"))+aThenB)
+	r.expectRefusal(r.tryBatch(v, limited("smart", 5)),
+		http.StatusUnprocessableEntity, "never_fits", "batch was not sent")
+	r.expectRefusal(r.post(v.batches, `{"input_file_id":"file-1","input_blob":"https://a.example/b"}`),
+		http.StatusBadRequest, "invalid", "cannot be priced")
+}
+
 func TestEachLineOfABatchIsChecked(t *testing.T) {
 	forEachVendor(t, func(t *testing.T, dialect mock.Dialect) {
 		v := newVendor(t, dialect)
@@ -270,13 +280,14 @@ func TestEachLineOfABatchIsChecked(t *testing.T) {
 		theirs := r.upload(v, "Hello", "Quorate-Agent", "other")
 		before := v.requests.Load()
 		for line, words := range map[string]string{
-			`{"messages":[]}`:                      "request 2 of the batch cannot be used: model is missing",
-			`{"model":"a",}`:                       "request 2 of the batch cannot be used",
-			`{"model":"a","model":"big"}`:          "twice",
-			`{"model":"a","background":true}`:      "background",
-			chat("a", `,"models":["big"]`):         "names another model",
-			chat("a", `,"file_id":"`+theirs+`"`):   "has stored nothing",
-			chat("a", strings.Repeat(" ", 20_000)): "request 2 of the batch is larger",
+			`{"messages":[]}`:             "request 2 of the batch cannot be used: model is missing",
+			`{"model":"a",}`:              "request 2 of the batch cannot be used",
+			`{"model":"a","model":"big"}`: "twice",
+			`{"model":"a","conversation":{"id":"","id":"conv_1"}}`: "in doubt",
+			`{"model":"a","background":true}`:                      "background",
+			chat("a", `,"models":["big"]`):                         "names another model",
+			chat("a", `,"file_id":"`+theirs+`"`):                   "has stored nothing",
+			chat("a", strings.Repeat(" ", 20_000)):                 "request 2 of the batch is larger",
 		} {
 			got := r.tryBatch(v, []string{chat("a", ""), line})
 			equal(t, got.status/100, 4)
@@ -421,7 +432,7 @@ func TestABatchWhoseReplyIsLostIsFoundAgain(t *testing.T) {
 			r.clockAhead.Add(int64(time.Minute))
 			eventually(t, "the job has ended", func() bool { return len(r.jobs()) == 0 })
 		}
-		for _, status := range []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusInternalServerError} {
+		for _, status := range []int{http.StatusBadRequest, http.StatusUnauthorized, overloadedStatus} {
 			lose(false, status)
 			equal(t, len(r.jobs()), 0)
 		}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -35,14 +36,28 @@ func (c *call) noSuchObject(id string) error {
 		c.options.request.Agent, handler.Clip(id))
 }
 
+// referencesOf returns the ids that a request names, or an error if it has too many or leaves one in doubt.
+func referencesOf(r *provider.Request) ([]string, error) {
+	if conversation := r.Root.Members["conversation"]; conversation.IsObject() {
+		if _, err := provider.UniqueMembers([]byte(conversation.Raw), "id"); err != nil {
+			return nil, fmt.Errorf("its conversation is in doubt: %w", err)
+		}
+	}
+	ids := r.References()
+	if len(ids) > provider.MaxReferences {
+		return nil, fmt.Errorf("it names more than %d stored objects", provider.MaxReferences)
+	}
+	return ids, nil
+}
+
 // checkReferences checks the ids in a request that runs a model, counts tokens or passes unmetered.
 func (c *call) checkReferences() error {
 	if _, stores := c.op.Format.(provider.Storage); !stores {
 		return nil
 	}
-	ids := c.caller.request.References()
-	if len(ids) > provider.MaxReferences {
-		return handler.Problemf(wire.Invalid, "the request names more than %d stored objects", provider.MaxReferences)
+	ids, err := referencesOf(c.caller.request)
+	if err != nil {
+		return handler.Problemf(wire.Invalid, "the request cannot be used: %v", err)
 	}
 	if c.op.Kind == provider.Unmetered {
 		ids = append(ids, strings.Split(c.op.Path, "/")...)

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// pollWorkers bounds the jobs that one node polls or settles at once.
-	pollWorkers = 8
+	// pollWorkers bounds the jobs that one node polls or settles at once on schedule, and extraWorkers those that it does
+	// for callers. They are apart so that no caller can hold up the schedule.
+	pollWorkers  = 8
+	extraWorkers = 4
 	// The pause between two polls of a job grows from one interval to slowestPoll intervals, and after errors to
 	// slowestRetry.
 	slowestPoll  = 12
@@ -26,6 +28,7 @@ type poller struct {
 	gateway  *Gateway
 	interval time.Duration
 	workers  *semaphore.Weighted
+	extra    *semaphore.Weighted
 	ctx      context.Context
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup
@@ -46,7 +49,7 @@ type pollSchedule struct {
 func newPoller(g *Gateway) *poller {
 	p := &poller{
 		gateway: g, interval: g.cfg.PollInterval, workers: semaphore.NewWeighted(pollWorkers),
-		schedules: map[string]*pollSchedule{},
+		extra: semaphore.NewWeighted(extraWorkers), schedules: map[string]*pollSchedule{},
 	}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.tasks.Go(func() {
@@ -116,9 +119,13 @@ func (p *poller) start(job *quota.Job, isScheduled bool) (done <-chan struct{}, 
 	lastChance := isScheduled && s.misses >= maxMisses
 	p.tasks.Go(func() {
 		var err error
-		if isScheduled || p.workers.Acquire(p.ctx, 1) == nil {
+		workers := p.extra
+		if isScheduled {
+			workers = p.workers
+		}
+		if isScheduled || workers.Acquire(p.ctx, 1) == nil {
 			err = p.gateway.trackJob(job).poll(p.ctx, lastChance)
-			p.workers.Release(1)
+			workers.Release(1)
 		}
 		p.finish(job, s, isScheduled, err)
 	})

@@ -42,7 +42,9 @@ type objectNote struct {
 	Job string `json:"job,omitempty"`
 	// Purpose is that of a file.
 	Purpose string `json:"purpose,omitempty"`
-	// Missing says that the object expires only because its provider did not have it when it was last listed.
+	// Deployment is what the requests in a batch's file name in place of their model.
+	Deployment string `json:"deployment,omitempty"`
+	// Missing says that the object expires only because its provider did not have it when it was last asked.
 	Missing bool `json:"missing,omitempty"`
 }
 
@@ -190,8 +192,11 @@ func (s *storageCall) createObjectAt(client *accountClient, request accountReque
 	}
 	kind := quota.ObjectKind(s.access.Kind)
 	object := node.CallerOf(s.ctx()).NewObject(kind, described.ID, s.options.request.Agent, client.target)
-	object.Summary = summary
-	if err := s.gateway.node.Objects.Record(s.ctx(), describedAs(object, described, "")); err != nil {
+	var note objectNote
+	if summary != nil {
+		object.Summary, note.Deployment = summary, client.target.Upstream.Deployment
+	}
+	if err := s.gateway.node.Objects.Record(s.ctx(), describedAs(object, described, note)); err != nil {
 		s.gateway.cfg.Logger.Warn("cannot record the owner of a new object, so nobody is told of it",
 			"agent", client.agent, "target", client.target.Name, "id", described.ID, "error", err)
 		return err
@@ -205,13 +210,14 @@ func isObjectID(id string) bool {
 	return strings.Trim(id, ".") != "" && len(id) <= quota.MaxObjectIDBytes && !strings.ContainsFunc(id, isOdd)
 }
 
-// describedAs completes an object with what its provider says of it, and with the id of its job, which may be empty.
-func describedAs(object quota.Object, described provider.Description, job string) quota.Object {
+// describedAs completes an object with what its provider says of it, and with a note.
+func describedAs(object quota.Object, described provider.Description, note objectNote) quota.Object {
 	if described.Expires.After(time.Unix(0, 0)) {
 		object.ExpiresAt = quota.Instant(described.Expires.Add(expiryMargin).UnixMilli())
 	}
-	if job != "" || described.Purpose != "" {
-		object.Note = encodeNote(objectNote{Job: job, Purpose: handler.Clip(described.Purpose)})
+	note.Purpose = handler.Clip(described.Purpose)
+	if note != (objectNote{}) {
+		object.Note = encodeNote(note)
 	}
 	return object
 }
@@ -232,9 +238,12 @@ func (s *storageCall) useObject() error {
 		request.header = s.caller.r.Header
 	}
 	reply, err := s.send(client, request)
-	isGone := s.access.Action == provider.Delete && (err == nil || statusOf(err) == http.StatusNotFound)
-	if isGone && object != nil {
-		_ = s.gateway.node.Objects.Forget(s.ctx(), object.Owner, object.ID) // Otherwise a list makes it expire.
+	switch { // If either step fails, a later list makes the object expire.
+	case s.access.Action != provider.Delete || object == nil:
+	case err == nil:
+		_ = s.gateway.node.Objects.Forget(s.ctx(), object.Owner, object.ID)
+	case statusOf(err) == http.StatusNotFound:
+		_ = s.markMissing(s.ctx(), *object, true)
 	}
 	if err != nil {
 		return err
@@ -356,7 +365,8 @@ func (c *accountClient) recordFiles(ctx context.Context, maker *quota.Object, id
 		file := quota.Object{
 			ID: id, Kind: quota.FileObject, Owner: maker.Owner, Account: maker.Account, Format: maker.Format, Key: maker.Key,
 		}
-		file = describedAs(file, c.format.Describe(provider.File, text), decodeNote[objectNote](maker.Note).Job)
+		note := objectNote{Job: decodeNote[objectNote](maker.Note).Job}
+		file = describedAs(file, c.format.Describe(provider.File, text), note)
 		if err := objects.Record(ctx, file); err != nil {
 			return err
 		}

@@ -207,6 +207,9 @@ func TestConversationsAndStoredResponsesBelongToAKeysAgentAndLabels(t *testing.T
 		got := r.do(request[0], request[1], request[2], adaAgain...)
 		equal(t, fmt.Sprint(request[:2], got.status, got.header.Get(targetHeader)), fmt.Sprint(request[:2], 200, "b"))
 	}
+	twice := respond("smart", `,"conversation":{"id":"","id":"`+id+`"}`)
+	r.expectRefusal(r.post(responsesURL, twice, bob...), http.StatusBadRequest, "invalid", "in doubt")
+	r.expectRefusal(r.tryBatch(b, []string{followUp}, bob[:2]...), http.StatusNotFound, "not_found", "stored nothing")
 	r.expectRefusal(r.get(response, ada...), http.StatusNotFound, "not_found", "stored nothing")
 	equal(t, a.requests.Load(), 0)
 }

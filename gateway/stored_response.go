@@ -76,7 +76,7 @@ func (m *meteredCall) bindResponse(a *attempt, grant *quota.Reservation, affinit
 	}
 	object := node.CallerOf(m.ctx()).NewObject(quota.ResponseObject, id, m.options.request.Agent, a.target)
 	object.Note = encodeNote(objectNote{Job: grant.ID})
-	m.gateway.node.Reads.Stale(func(state *fsm.State) { object.ExpiresAt = state.Ledger.Now().Add(jobObjectLife) })
+	m.gateway.node.Reads.Stale(func(state *fsm.State) { object.ExpiresAt = state.Ledger.Now().Add(responseLife) })
 	bind := quota.Op{Verb: quota.Extend, ID: grant.ID, Object: &object}
 	if affinity != nil {
 		bind.AffinityKeys = affinity.keys

@@ -103,7 +103,10 @@ func (s *storageCall) uploadBatchFile(form *uploadForm, request accountRequest) 
 	request.header.Set("Content-Type", contentType)
 	request.setBody(rewritten)
 	part := plan[0]
-	summary := &quota.FileSummary{Route: part.Route, Model: part.Model, Endpoint: batch.path, Workload: *part.workload}
+	var summary *quota.FileSummary
+	if part.isBounded() { // Any other file is read again for its batch, since its model may have a price by then.
+		summary = &quota.FileSummary{Route: part.Route, Model: part.Model, Endpoint: batch.path, Workload: *part.workload}
+	}
 	return s.createObjectAt(s.clientFor(part.Target), request, summary)
 }
 

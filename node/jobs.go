@@ -38,6 +38,8 @@ type BatchPart struct {
 	// Model, if set, keeps the part to the targets that serve it. Set it if the requests can no longer be changed.
 	Model    string
 	Workload *billing.Workload
+	// Exclude names the targets that serve Model under another name than the requests have.
+	Exclude []string
 }
 
 // HoldBatch holds the most that a batch can cost, for the context's caller. It takes all parts or none, and never waits
@@ -77,7 +79,7 @@ func (h *BatchHold) reserves(id string) (ops []quota.Op) {
 		r.Route, r.Model, r.Start = part.Route, part.Model, true
 		r.Session, r.Pin = "", false
 		r.InputTokens, r.OutputTokens, r.MaxOutputTokens = &input, output, &output
-		r.Gateway = &quota.GatewayRequest{Account: h.Account}
+		r.Gateway = &quota.GatewayRequest{Account: h.Account, Exclude: part.Exclude}
 		r.Job = &quota.JobRequest{Kind: quota.BatchObject, Workload: part.Workload}
 		op := quota.Op{Verb: quota.Reserve, ID: id, Request: &r}
 		if i == 0 {
