@@ -36,9 +36,15 @@ type testCluster struct {
 // startCluster returns once every node is ready. The nodes stop when the test ends.
 func startCluster(t *testing.T, size int, policyText string) *testCluster {
 	t.Helper()
+	return startClusterWithKeys(t, size, policyText, "")
+}
+
+// startClusterWithKeys is startCluster with keys on, unless adminKey is empty.
+func startClusterWithKeys(t *testing.T, size int, policyText, adminKey string) *testCluster {
+	t.Helper()
 	seed, err := policy.Parse("test.yaml", []byte(policyText))
 	check(t, err)
-	config := node.Config{Seed: seed, Logger: slog.New(slog.DiscardHandler)}
+	config := node.Config{Seed: seed, AdminKey: adminKey, Logger: slog.New(slog.DiscardHandler)}
 	config.Cluster = cluster.Config{BootstrapExpect: size}
 	if size == 1 {
 		config.Cluster.ElectionTimeout = 50 * time.Millisecond
@@ -66,7 +72,7 @@ func startCluster(t *testing.T, size int, policyText string) *testCluster {
 	for _, ready := range readiness {
 		eventually(t, "the node is ready", func() bool { return ready(t.Context()) == nil })
 	}
-	c.client = must(client.New(client.Config{Addrs: c.urls}))
+	c.client = must(client.New(client.Config{Addrs: c.urls, Key: adminKey}))
 	t.Cleanup(c.client.Close)
 	return c
 }

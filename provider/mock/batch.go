@@ -209,7 +209,7 @@ func (b *batch) answer(x *exchange, body gjson.Result) (object, *refusal) {
 		return nil, &refusal{kind: x.script.Fail}
 	}
 	q, refused := b.account.store.withStoredInput(q)
-	refused = cmp.Or(refused, q.checkOwner(p.config.Account))
+	refused = cmp.Or(refused, x.validate(q), q.checkOwner(p.config.Account))
 	if refused != nil {
 		return nil, refused
 	}

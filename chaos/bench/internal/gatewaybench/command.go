@@ -18,7 +18,7 @@ func Command() *cobra.Command {
 	parts := strings.Join(Parts, ", ")
 	cmd := &cobra.Command{
 		Use: "gateway", Args: cobra.NoArgs,
-		Short: "Measure the gateway on three nodes: added time, overload, a crash and a rolling restart",
+		Short: "Measure the gateway on three nodes: added time, overload, a crash, a rolling restart and large files",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cfg.Only != "" && !slices.Contains(Parts, cfg.Only) {
 				return fmt.Errorf("--only %q is unknown; choose one of %s", cfg.Only, parts)

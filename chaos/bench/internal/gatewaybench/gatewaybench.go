@@ -29,12 +29,12 @@ type Config struct {
 }
 
 // Parts names the measurements, in the order in which they run.
-var Parts = []string{"latency", "overload", "crash", "restart"}
+var Parts = []string{"latency", "overload", "crash", "restart", "files"}
 
 // Run takes the measurements, and prints each as it ends.
 func Run(ctx context.Context, cfg Config) error {
 	fmt.Fprintf(cfg.Out, "3 nodes, the mock and the load on %d cores\n", runtime.NumCPU())
-	for i, measure := range []func(context.Context) error{cfg.latency, cfg.overload, cfg.crash, cfg.restart} {
+	for i, measure := range []func(context.Context) error{cfg.latency, cfg.overload, cfg.crash, cfg.restart, cfg.files} {
 		if cfg.Only != "" && cfg.Only != Parts[i] {
 			continue
 		}
