@@ -92,12 +92,10 @@ func (h *BatchHold) reserves(id string) (ops []quota.Op) {
 	return ops
 }
 
-// Find returns an open job, or nil. Only a miss asks the leader.
+// Find returns an open job, or nil. It is linearizable, because a follower's copy may still have a job open, or without
+// its provider's id, after that follower itself has committed the change.
 func (j *Jobs) Find(ctx context.Context, id string) (job *quota.Job, err error) {
-	err = j.reads.Cached(ctx, func(state *fsm.State) bool {
-		job = state.Ledger.Job(id)
-		return job != nil
-	})
+	err = j.reads.Linearizable(ctx, func(state *fsm.State) { job = state.Ledger.Job(id) })
 	return job, err
 }
 
