@@ -55,16 +55,18 @@ func TestAnthropicsSDKsFetchABatchsResultsThroughTheGateway(t *testing.T) {
 	must(t, err)
 	agentKey.Store(&key.Secret)
 
-	w := newWorkspace(t)
-	for _, run := range []struct{ interpreter, script, baseURL string }{
-		{python.interpreter, "sdk_batch.py", c.url + "/anthropic"},
-		{typeScript.interpreter, "sdk_batch.ts", c.url + "/anthropic"},
-		{typeScript.interpreter, "sdk_batch.ts", c.url},
+	for name, run := range map[string]struct{ interpreter, script, baseURL string }{
+		"python":                       {python.interpreter, "sdk_batch.py", c.url + "/anthropic"},
+		"typescript":                   {typeScript.interpreter, "sdk_batch.ts", c.url + "/anthropic"},
+		"typescript at the bare paths": {typeScript.interpreter, "sdk_batch.ts", c.url},
 	} {
-		printed := w.run(nil, run.interpreter, filepath.Join(w.installed, run.script), run.baseURL, key.Secret, "claude")
-		if printed != "second re: second\nfirst re: first\n" {
-			t.Errorf("%s at %s printed %q", run.script, run.baseURL, printed)
-		}
+		t.Run(name, func(t *testing.T) {
+			w := newWorkspace(t)
+			printed := w.run(nil, run.interpreter, filepath.Join(w.installed, run.script), run.baseURL, key.Secret, "claude")
+			if printed != "second re: second\nfirst re: first\n" {
+				t.Errorf("it printed %q", printed)
+			}
+		})
 	}
 	checkUsageEqualsTheBill(t, c, config.Account.Bill())
 }

@@ -136,7 +136,7 @@ func (c customer) tryOn(t *testing.T, b belongings) map[string]int {
 	withFile := conversations.ConversationNewParams{Items: aboutFile("", b.file).Input.OfInputItemList}
 	line := fmt.Sprintf(`{"custom_id":"r","method":"POST","url":"/v1/responses","body":%s}`,
 		must(aboutFile(c.gpt, b.file).MarshalJSON()))
-	batchFile := openai.FileNewParams{File: openai.File(strings.NewReader(line), "a.jsonl", ""), Purpose: "batch"}
+	batchFile := openai.FileNewParams{File: textFile("a.jsonl", line), Purpose: "batch"}
 	inBatch := anthropicoption.WithJSONSet("requests.0.params.messages.0.content.1", storedDocument(b.anthropicFile))
 	return map[string]int{
 		"read a file":            statusOf(o.Files.Get(ctx, b.file)),
@@ -144,7 +144,6 @@ func (c customer) tryOn(t *testing.T, b belongings) map[string]int {
 		"ask about a file":       statusOf(o.Responses.New(ctx, aboutFile(c.gpt, b.file))),
 		"name a file in an item": statusOf(o.Conversations.New(ctx, withFile)),
 		"name a file in a batch": statusOf(o.Files.New(ctx, batchFile)),
-		"list from a file":       statusOf(o.Files.List(ctx, openai.FileListParams{After: openai.String(b.file)})),
 		"delete a file":          statusOf(o.Files.Delete(ctx, b.file)),
 		"add to an upload":       statusOf(o.Uploads.Parts.New(ctx, b.upload, part("a"))),
 		"cancel an upload":       statusOf(o.Uploads.Cancel(ctx, b.upload)),
@@ -189,11 +188,12 @@ func (s *storageCluster) keepOwnersApart(t *testing.T) {
 		}
 		lists := [][]string{
 			other.openAIFiles(t, openai.FileListParams{}), other.openAIBatches(t),
+			other.openAIFiles(t, openai.FileListParams{After: openai.String(b.file), Order: "asc"}),
 			other.anthropicFiles(t, anthropic.FileListParams{}),
 			other.anthropicFiles(t, anthropic.FileListParams{IDs: []string{b.anthropicFile}}),
 			other.anthropicBatches(t, anthropic.MessageBatchListParams{}),
 		}
-		wantEqual(t, "the lists of "+who, fmt.Sprint(lists), "[[] [] [] [] []]")
+		wantEqual(t, "the lists of "+who, fmt.Sprint(lists), "[[] [] [] [] [] []]")
 	}
 
 	// Nothing has changed, and the objects belong to the owner's next key too.
@@ -209,7 +209,7 @@ func (s *storageCluster) keepOwnersApart(t *testing.T) {
 func (s *storageCluster) followObjects(t *testing.T) {
 	ctx, c := t.Context(), s.customer(t, "archivist", nil)
 	openAIThere, anthropicThere := option.WithHeader("Quorate-Store", "gpt-b"), s.atAnthropic[1]
-	params := openai.FileNewParams{File: openai.File(strings.NewReader("far"), "a.txt", ""), Purpose: "user_data"}
+	params := openai.FileNewParams{File: textFile("a.txt", "far"), Purpose: "user_data"}
 	near := c.uploadToOpenAI(t, "a.txt", "near", openai.FilePurposeUserData).ID
 	far := must(c.openAI.Files.New(ctx, params, openAIThere)).ID
 	wantEqual(t, "the second account's files", s.atOpenAI[1].Files(), []string{far})

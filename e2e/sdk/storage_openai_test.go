@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,11 +15,13 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+func textFile(name, content string) io.Reader {
+	return openai.File(strings.NewReader(content), name, "text/plain")
+}
+
 func (c customer) uploadToOpenAI(t *testing.T, name, content string, purpose openai.FilePurpose) *openai.FileObject {
 	t.Helper()
-	file, err := c.openAI.Files.New(t.Context(), openai.FileNewParams{
-		File: openai.File(strings.NewReader(content), name, "text/plain"), Purpose: purpose,
-	})
+	file, err := c.openAI.Files.New(t.Context(), openai.FileNewParams{File: textFile(name, content), Purpose: purpose})
 	check(t, err)
 	return file
 }

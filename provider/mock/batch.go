@@ -218,6 +218,10 @@ func (b *batch) answer(x *exchange, body gjson.Result) (object, *refusal) {
 		return nil, badRequest("%v", err)
 	}
 	call.Tier = standardTier // whatever the line asks for
+	// OpenAI lists no price for this model's cached input in a batch, so the mock gives it no hits there.
+	if p.config.Model == GPT41 {
+		call.Cached = 0
+	}
 	cost := p.config.atBatchPrices().cost(call)
 	p.mu.Lock()
 	p.bill.add(call, cost)
@@ -235,9 +239,6 @@ func (config Config) atBatchPrices() Config {
 	}
 	l := *config.Listing
 	l.Prices, l.LongPrices = l.Prices.Scaled(batchPercent), l.LongPrices.Scaled(batchPercent)
-	if config.Model == GPT41 { // OpenAI lists no price for its cached input in a batch.
-		l.Prices.Cached = l.Prices.Input
-	}
 	config.Listing = &l
 	return config
 }

@@ -133,7 +133,7 @@ func (s *testCluster) killLeadersDuringBatches(v *batchVendor) {
 
 	v.stallResults.Store(true)
 	s.must(errors.Join(v.EndBatch(batches[0]), v.EndBatch(batches[1])))
-	s.await("both results are half read", func() bool { return v.gpt.Stats().Stalled > 0 && v.sonnet.Stats().Stalled > 0 })
+	s.await("the results are half read", func() bool { return v.gpt.Stats().Stalled > 0 && v.sonnet.Stats().Stalled > 0 })
 	expectStillHeld()
 	s.leader().Kill()
 	v.stallResults.Store(false)
@@ -150,9 +150,11 @@ func (s *testCluster) killLeadersDuringBatches(v *batchVendor) {
 	}
 }
 
-// greedyRequests are those whose cost can be the furthest above their size. Each %d is an output limit.
+// greedyRequests are those whose cost can be the furthest above their size. Each takes an output limit,
+// which one of them leaves unused, and a prompt.
 var greedyRequests = []struct{ endpoint, body string }{
-	{"/v1/chat/completions", `{"model":"greedy-gpt","max_completion_tokens":%d,"messages":[{"role":"user","content":%q}]}`},
+	{"/v1/chat/completions", `{"model":"greedy-gpt","max_completion_tokens":%d,` +
+		`"messages":[{"role":"user","content":%q}]}`},
 	{"/v1/responses", `{"model":"greedy-gpt","metadata":{"unused":"%d"},"input":%q}`},
 	{"/v1/responses", `{"model":"greedy-gpt","max_output_tokens":%d,"input":%q,"tools":[{"type":"web_search"}]}`},
 	{"", `{"model":"greedy-opus","max_tokens":%d,"inference_geo":"us","messages":[{"role":"user","content":%q}],` +

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -27,7 +26,7 @@ const (
 	linePromptBytes  = 4000
 	lineOutputTokens = 1000
 	// stepTimeout bounds one transfer with its settle. Only a hang reaches it.
-	stepTimeout = 10 * time.Minute
+	stepTimeout = 20 * time.Minute
 )
 
 const filesPolicy = `
@@ -52,8 +51,6 @@ type transfer struct {
 // their model by a route, so every request is estimated and rewritten. The leader also reads their results to settle
 // them, and must charge what the mock has billed.
 func (cfg Config) files(ctx context.Context) error {
-	table := tabwriter.NewWriter(cfg.Out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Through one node\tUp\tDown\tPeak memory: idle\tin all\tTime\tBilled and charged")
 	for _, step := range []struct {
 		name string
 		run  func(*transfer, context.Context) error
@@ -66,9 +63,9 @@ func (cfg Config) files(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
 		}
-		fmt.Fprintf(table, "%s\t%s\n", step.name, row)
+		fmt.Fprintf(cfg.Out, "%s: %s\n", step.name, row)
 	}
-	return table.Flush()
+	return nil
 }
 
 func (cfg Config) measureTransfer(
@@ -99,8 +96,9 @@ func (cfg Config) measureTransfer(
 			return err
 		}
 		peak, err := leader.PeakMemory()
-		row = fmt.Sprintf("%d MB\t%d MB\t%d MB\t%d MB\t%.0f s\t$%.6f", t.up/1e6, t.down/1e6, idle/1e6, peak/1e6,
-			time.Since(began).Seconds(), float64(t.account.Bill().NanoDollars)/mock.Dollar)
+		row = fmt.Sprintf("%d MB up and %d MB down in %.0f s; peak memory %d MB, from %d MB; $%.6f billed and charged",
+			t.up/1e6, t.down/1e6, time.Since(began).Seconds(), peak/1e6, idle/1e6,
+			float64(t.account.Bill().NanoDollars)/mock.Dollar)
 		return err
 	})
 	return row, err
