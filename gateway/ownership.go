@@ -65,7 +65,28 @@ func (c *call) checkReferences() error {
 			ids = append(ids, values...)
 		}
 	}
+	if err := c.checkContinued(); err != nil {
+		return err
+	}
 	return c.keepToAccountOf(ids)
+}
+
+// checkContinued refuses to let an agent's key continue a response that is not known to be its own. The ledger may have
+// forgotten a response's owner, and that must not open the response to every other agent.
+func (c *call) checkContinued() error {
+	id := c.caller.request.Root.Members["previous_response_id"].Str
+	if id == "" || node.CallerOf(c.ctx()).Key.Role != fsm.RoleAgent {
+		return nil
+	}
+	knowsOwners, err := c.knowsOwners()
+	if err != nil || !knowsOwners {
+		return err
+	}
+	own, _, err := c.gateway.node.Objects.Find(c.ctx(), c.owner(), id)
+	if err == nil && own == nil {
+		return c.noSuchObject(id)
+	}
+	return err
 }
 
 // keepToAccountOf refuses an id that is another owner's, and keeps the call to the account of the caller's own. An id

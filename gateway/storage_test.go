@@ -211,6 +211,8 @@ func TestConversationsAndStoredResponsesBelongToAKeysAgentAndLabels(t *testing.T
 	r.expectRefusal(r.post(responsesURL, twice, bob...), http.StatusBadRequest, "invalid", "in doubt")
 	r.expectRefusal(r.tryBatch(b, []string{followUp}, bob[:2]...), http.StatusNotFound, "not_found", "stored nothing")
 	r.expectRefusal(r.get(response, ada...), http.StatusNotFound, "not_found", "stored nothing")
+	// The ledger has now forgotten the response's owner, which must not let anybody continue it.
+	r.expectRefusal(r.do("POST", responsesURL, followUp, bob...), http.StatusNotFound, "not_found", "stored nothing")
 	equal(t, a.requests.Load(), 0)
 }
 

@@ -44,8 +44,8 @@ func (h *harness) parseOp(words []string) quota.Op {
 	return op
 }
 
-// reservesOf returns the reserves of a batch. Each part is written ROUTE:REQUESTS, where the requests are joined by a plus
-// and each is COUNTxINPUT/OUTPUT. The output may be "open". /unseen or /search may follow.
+// reservesOf returns the reserves of a batch. Each part is written ROUTE:REQUESTS, where the requests are joined by
+// a plus and each is COUNTxINPUT/OUTPUT. The output may be "open". /unseen or /search may follow.
 func reservesOf(id string, account quota.Account, parts []string, fields map[string]string) quota.Batch {
 	batch := quota.Batch{Atomic: true}
 	for i, part := range parts {

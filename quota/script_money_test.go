@@ -19,6 +19,7 @@ var testPrices = must(catalog.Parse([]byte(`{"date": "2999-01-01", "source": "th
 {"provider": "mistral", "model": "by-the-second", "prices": [{"audio_per_hour": 36}]}
 {"provider": "openai", "model": "bulk", "names": ["bulk-v2"], "context": 4000, "max_output": 500,
  "prices": [{"input": 1000, "cached_input": 100, "cache_write": 1000, "output": 10000}]}
+{"provider": "openai", "model": "vectors", "prices": [{"input": 1000, "cache_write": 1000, "output": 0}]}
 {"provider": "openai", "model": "lengthy", "prices": [{"input": 10, "cached_input": 1, "cache_write": 10, ` +
 	`"output": 100, "web_search_per_1000": 1000, "above": {"input_tokens": 200000, "input": 20, "output": 150}}]}
 {"provider": "openai", "model": "tiered", "max_output": 500, "prices": [{"input": 0, "output": 10000}, ` +

@@ -37,14 +37,15 @@ func (o offer) card(tier string, at slot) card {
 		}
 		return c
 	}
-	if standard[0].rates[output] == 0 {
+	by, isKnown := o.tierFactor(tier)
+	if standard[0].rates[output] == 0 && (!isKnown || by > one) {
 		return standard // A model that writes nothing has no faster tier.
 	}
-	if by, ok := o.tierFactor(tier); ok {
+	if isKnown {
 		return units.scaleTokens(standard, by)
 	}
 	// A tier that nobody has heard of costs as much as the dearest that is known.
-	by, _ := o.tierFactor("fast")
+	by, _ = o.tierFactor("fast")
 	cards := []card{standard, units.scaleTokens(standard, by)}
 	for _, r := range o.model.rows {
 		if r.isInForce(at) {

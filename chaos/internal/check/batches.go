@@ -198,7 +198,8 @@ func batchersTestedTheLedger(e *indexedHistory) Finding {
 			seen[foreign] = seen[foreign] || l.Agent != b.Agent && l.Status == http.StatusNotFound
 		}
 	}
-	f := Finding{Check: "batchers tested the ledger", Result: Valid, Detail: fmt.Sprintf("%d batches", len(e.Run.Batches))}
+	f := Finding{Check: "batchers tested the ledger", Result: Valid}
+	f.Detail = fmt.Sprintf("%d batches", len(e.Run.Batches))
 	for _, needed := range []string{model.Messages, model.Chat, stayedOpen, refusal, foreign} {
 		if !seen[needed] {
 			f.Result, f.Detail = Undecided, fmt.Sprintf("none of %d batches shows %q", len(e.Run.Batches), needed)

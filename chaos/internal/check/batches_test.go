@@ -46,7 +46,10 @@ func (s *batchScript) stillRunning() {
 	s.batch.Taken[0] = history.TakenBatch{ID: "batch_1"}
 }
 
-func (s *batchScript) gatewayDied() { s.exits = []history.Exit{{Node: "n1", At: millis(1)}} }
+func (s *batchScript) lostItsGateway() {
+	s.stillHeld()
+	s.exits = []history.Exit{{Node: "n1", At: millis(1)}}
+}
 
 func (s *batchScript) violation(t *testing.T) error {
 	read := reading(2000, model.BatchPool, "usd_per_month", s.budget)
@@ -75,7 +78,7 @@ func TestABatchIsHeldUntilItIsChargedItsBillAndOnlyItsOwnerSeesIt(t *testing.T) 
 		"a lost hold":     {(*batchScript).stillRunning, func(s *batchScript) { s.listed, s.budget.Held = nil, 0 }},
 		"an unseen hold":  {(*batchScript).stillRunning, func(s *batchScript) { s.budget.Held = 0 }},
 		"another's id":    {(*batchScript).stillRunning, func(s *batchScript) { s.listed[0].Job.ProviderID = "batch_2" }},
-		"never settled":   {func(s *batchScript) { s.stillHeld(); s.gatewayDied() }, func(s *batchScript) { s.exits = nil }},
+		"never settled":   {(*batchScript).lostItsGateway, func(s *batchScript) { s.exits = nil }},
 		"seen by another": {asItIs, func(s *batchScript) { s.batch.Lookups[1] = history.Lookup{Status: http.StatusOK} }},
 		"lost its owner":  {asItIs, func(s *batchScript) { s.batch.Lookups[0].Status = http.StatusNotFound }},
 	} {
