@@ -223,6 +223,8 @@ func (a *attempt) copyReply(response *http.Response, replyReader *reader.Reader,
 		return a.providerError(held)
 	case hasError && c.hidesError():
 		failed = &failure{cause: a.reportedError()}
+	case !hasError && c.translator != nil && c.translator.err != nil:
+		failed = a.untranslatable(c)
 	case !hasError && c.defect != provider.NoDefect: // With an error, an incomplete body is no defect.
 		failed = a.defective(c.defect, retryLater)
 	case hasError && errors.Is(endErr, errDefect), c.isWhole(endErr):

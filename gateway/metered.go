@@ -230,7 +230,7 @@ func (m *meteredCall) findTarget(grant *quota.Reservation) (to grantedTarget, er
 		if isUsable() {
 			to.sheet = state.Ledger.Sheet(to.target, grant.Model)
 		}
-		_, planned := m.plan.For(grant.Target)
+		_, planned := m.planOf(grant).For(grant.Target)
 		return isUsable() && to.target.Upstream.Format == m.request.AsTranslated(planned).Format
 	})
 	if err == nil && !isUsable() {

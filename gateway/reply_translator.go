@@ -15,6 +15,8 @@ type replyTranslator struct {
 	// stream is nil for a reply that is not streamed, which gathers in whole.
 	stream *translate.Stream
 	whole  []byte
+	// err says why the reply cannot be translated.
+	err error
 }
 
 // newReplyTranslator returns nil if the attempt is not translated.
@@ -52,11 +54,17 @@ func (c *replyCopier) translate(onward, plain []byte, endErr error) ([]byte, err
 	if err == nil || c.reader.Failed() || c.defect != provider.NoDefect {
 		return onward, endErr
 	}
-	c.defect = provider.Unreadable
-	if errors.Is(err, errTooLongToTranslate) {
-		c.defect = provider.Oversized
-	}
+	// Like a reply in the wrong framing, this one would come again, and says nothing about the target's health.
+	c.defect, c.translator.err = provider.Misframed, err
 	return onward, errDefect
+}
+
+// untranslatable returns the failure of a reply that is sound, but cannot be put into the caller's API.
+func (a *attempt) untranslatable(c *replyCopier) *failure {
+	failed := a.defective(c.defect, retryElsewhere)
+	why := maskKey([]byte(c.translator.err.Error()), a.key)
+	failed.cause = upstreamFailed("the reply of target %q cannot be translated: %.300s", a.target.Name, why)
+	return failed
 }
 
 func (c *replyCopier) translateEvents(events []byte, endErr error) (out []byte, err error) {
@@ -72,7 +80,7 @@ func (c *replyCopier) translateEvents(events []byte, endErr error) (out []byte, 
 	return append(out, last...), err
 }
 
-var errTooLongToTranslate = errors.New("the reply is too long to translate")
+var errTooLongToTranslate = errors.New("it is too long")
 
 func (c *replyCopier) translateWhole(plain []byte, endErr error) ([]byte, error) {
 	t := c.translator

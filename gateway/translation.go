@@ -103,13 +103,18 @@ func (m *meteredCall) planTakeover(request *quota.Request, made *quota.Reservati
 	return request.AsTranslated(estimate), nil
 }
 
+// planOf returns the plan by which a grant was quoted.
+func (m *meteredCall) planOf(grant *quota.Reservation) *reach.Plan {
+	if grant.ID == m.options.reservation && m.takeoverPlan != nil {
+		return m.takeoverPlan
+	}
+	return m.plan
+}
+
 // translateFor makes the request of an attempt under a grant, and sets m.sent to its reserve.
 func (m *meteredCall) translateFor(grant *quota.Reservation, target *quota.Target, translates bool) error {
-	plan, own := m.plan, reach.FamilyOf(m.op)
-	if grant.ID == m.options.reservation && m.takeoverPlan != nil {
-		plan = m.takeoverPlan
-	}
-	way, estimate := plan.For(grant.Target)
+	own := reach.FamilyOf(m.op)
+	way, estimate := m.planOf(grant).For(grant.Target)
 	m.sent = m.request.AsTranslated(estimate)
 	switch {
 	case target.Upstream.Format != m.sent.Format:

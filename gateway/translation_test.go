@@ -275,6 +275,6 @@ func TestAReplyThatIsTooLongToTranslateGoesToNobody(t *testing.T) {
 	url := serveWith(t, canned{contentType: "application/json", body: long}.ServeHTTP)
 	r := open(t, targets(targetAt("a", "openai-compatible", url)))
 	got := r.send(ask{api: "messages", route: "a", limit: 100})
-	r.expectRefusal(got, http.StatusBadGateway, "upstream_failed", "reply")
+	r.expectRefusal(got, http.StatusBadGateway, "upstream_failed", "cannot be translated: it is too long")
 	equal(t, r.history(), "a:connection")
 }
