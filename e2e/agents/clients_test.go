@@ -30,6 +30,7 @@ type scenario struct {
 func (s scenario) inputTPM() int64 { return cmp.Or(s.itpm, 200_000) }
 
 func TestClientsFinishATask(t *testing.T) {
+	t.Parallel()
 	const claude, gpt, gemini = "claude-sonnet-4-5", "gpt-4o", "gemini-3.8-flash"
 	for name, s := range map[string]scenario{
 		"claude-code":          {client: claudeCode},
@@ -116,7 +117,7 @@ func (s scenario) run(t *testing.T) (*provider, []call) {
 		}
 		s.checkConversationStayedWarm(t, own)
 	}
-	usage := checkUsageEqualsTheBill(t, c, p.bill())
+	usage := checkLedger(t, c, p.bill(), false)
 	if !s.storedHistory && (usage.Predictions < 3 || usage.RightPredictions != usage.Predictions) {
 		t.Errorf("%d of %d cache predictions were right, want all", usage.RightPredictions, usage.Predictions)
 	}
@@ -156,8 +157,10 @@ func (s scenario) checkConversationStayedWarm(t *testing.T, turns []turn) {
 	}
 }
 
-func checkUsageEqualsTheBill(t *testing.T, c *cluster, bill mock.Bill) (total wire.UsageTotals) {
+// checkLedger checks that the ledger equals the bill. It has failed calls, which cost nothing, only after outages.
+func checkLedger(t *testing.T, c *cluster, bill mock.Bill, outages bool) (total wire.UsageTotals) {
 	t.Helper()
+	bill = sumOf([]mock.Bill{bill})
 	bill.CacheWrite1h = 0 // A usage report shows one-hour writes only through the cost.
 	// The last settle may still be on its way.
 	eventually(t, func() error {
@@ -167,10 +170,10 @@ func checkUsageEqualsTheBill(t *testing.T, c *cluster, bill mock.Bill) (total wi
 		}
 		total = report.Total
 		usage := mock.Bill{
-			Calls: total.Calls, Input: total.InputTokens, Cached: total.CachedInputTokens, CacheWrite: total.CacheWriteTokens,
-			Output: total.OutputTokens, NanoDollars: int64(total.Cost),
+			Calls: total.Calls - total.Failed, Input: total.InputTokens, Cached: total.CachedInputTokens,
+			CacheWrite: total.CacheWriteTokens, Output: total.OutputTokens, NanoDollars: int64(total.Cost),
 		}
-		if usage != bill || total.Failed != 0 || total.Assumed != 0 {
+		if usage != bill || (total.Failed > 0) != outages || total.Assumed != 0 {
 			return fmt.Errorf("the ledger has %+v, and the provider billed %+v", total, bill)
 		}
 		return nil

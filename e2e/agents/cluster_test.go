@@ -50,6 +50,7 @@ type call struct {
 	body    []byte
 	node    string
 	status  int
+	model   string // the one that the answer names
 	arrived time.Time
 	// retryAfter is the wait that the answer asked for, or 0.
 	retryAfter time.Duration
@@ -125,6 +126,7 @@ func (c *cluster) forward(w http.ResponseWriter, r *http.Request) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.calls[index].status = reply.StatusCode
+			c.calls[index].model = reply.Header.Get("Quorate-Model")
 			c.calls[index].retryAfter, _ = time.ParseDuration(reply.Header.Get("Retry-After-Ms") + "ms")
 			if reply.StatusCode == http.StatusTooManyRequests && c.onRefusal != nil {
 				c.onRefusal()

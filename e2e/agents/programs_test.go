@@ -35,14 +35,17 @@ var claudeCode = program{
 		task.Steps[0].Call = mock.ToolCall{Name: "Bash", Input: `{"command":"cat 1.txt"}`}
 		return []conversation{{prompt: taskPrompt, Task: task}}
 	},
-	run: func(w workspace, url string) string {
-		return w.run([]string{
-			"ANTHROPIC_BASE_URL=" + url + "/anthropic",
-			"ANTHROPIC_AUTH_TOKEN=unused",
-			"ANTHROPIC_CUSTOM_HEADERS=Quorate-Agent: coder",
-			"DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1",
-		}, "node_modules/.bin/claude", "--allowedTools", "Bash(cat:*),Read,Agent", "--print", taskPrompt)
-	},
+	run: func(w workspace, url string) string { return runClaudeCode(w, url) },
+}
+
+func runClaudeCode(w workspace, url string, flags ...string) string {
+	flags = append(flags, "--allowedTools", "Bash(cat:*),Read,Agent", "--print", taskPrompt)
+	return w.run([]string{
+		"ANTHROPIC_BASE_URL=" + url + "/anthropic",
+		"ANTHROPIC_AUTH_TOKEN=unused",
+		"ANTHROPIC_CUSTOM_HEADERS=Quorate-Agent: coder",
+		"DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1",
+	}, "node_modules/.bin/claude", flags...)
 }
 
 // claudeCodeDelegating leaves the last two files to a sub-agent, which shares its parent's session header.
@@ -72,11 +75,12 @@ http_headers = { "Quorate-Agent" = "coder" }
 wire_api = "responses"
 `
 
+var codexRead = tool("exec", `text(await tools.exec_command({cmd: "cat %s"}))`)
+
 var codex = program{
 	dialect: mock.OpenAI, agent: "coder", models: []string{"gpt-6.3-astra"},
 	plan: func(w workspace) []conversation {
-		task := w.readingTask(tool("exec", `text(await tools.exec_command({cmd: "cat %s"}))`))
-		return []conversation{{prompt: taskPrompt, Task: task}}
+		return []conversation{{prompt: taskPrompt, Task: w.readingTask(codexRead)}}
 	},
 	run: func(w workspace, url string) string {
 		w.write(filepath.Join(w.home, ".codex/config.toml"), fmt.Sprintf(codexConfig, url))

@@ -82,7 +82,7 @@ func (p *provider) startAccount(t *testing.T, name string, s scenario) (baseURL 
 	p.keys = append(p.keys, "KEY_"+name+"="+key)
 	p.accounts[name] = mock.New(mock.Config{
 		Dialect: s.client.dialect, Account: mock.NewAccount(key), InputTPM: s.inputTPM(), Prices: prices,
-		Caching: &mock.Caching{}, Script: p.script,
+		Caching: &mock.Caching{}, Script: p.script, Strict: true,
 		// A client makes one call at a time, so the bill has grown by this one alone.
 		Observe: func(x mock.Exchange) {
 			p.mu.Lock()
@@ -127,9 +127,17 @@ func (p *provider) served() []turn {
 }
 
 // bill is the sum of both accounts' bills.
-func (p *provider) bill() (sum mock.Bill) {
+func (p *provider) bill() mock.Bill {
+	var bills []mock.Bill
 	for _, account := range p.accounts {
-		bill := account.Bill()
+		bills = append(bills, account.Bill())
+	}
+	return sumOf(bills)
+}
+
+// sumOf adds up the parts of bills that a usage report can show.
+func sumOf(bills []mock.Bill) (sum mock.Bill) {
+	for _, bill := range bills {
 		sum.Calls += bill.Calls
 		sum.Input += bill.Input
 		sum.Cached += bill.Cached

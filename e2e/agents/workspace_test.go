@@ -25,6 +25,8 @@ type workspace struct {
 	home, dir, installed string
 	// mustFail says that a program is to end with an error.
 	mustFail bool
+	// showErrors adds what a program prints as errors to its output, even if it succeeds.
+	showErrors bool
 }
 
 func newWorkspace(t *testing.T) workspace {
@@ -42,9 +44,13 @@ func (w workspace) write(path, text string) {
 
 // readingTask has the model read three new files. Their text is random, so only a tool that ran can return it.
 func (w workspace) readingTask(read func(path string) mock.ToolCall) mock.Task {
+	return w.readFiles(3, read)
+}
+
+func (w workspace) readFiles(count int, read func(path string) mock.ToolCall) mock.Task {
 	w.t.Helper()
-	task := mock.Task{Answer: "All three are read: " + rand.Text()}
-	for i := range 3 {
+	task := mock.Task{Answer: "All are read: " + rand.Text()}
+	for i := range count {
 		path, text := filepath.Join(w.dir, fmt.Sprint(i+1, ".txt")), rand.Text()
 		w.write(path, text+"\n")
 		task.Steps = append(task.Steps, mock.Step{Call: read(path), Result: text})
@@ -75,6 +81,9 @@ func (w workspace) run(env []string, program string, args ...string) string {
 	}
 	if err != nil {
 		w.t.Fatalf("%s, which e2e/agents/install.sh installs, failed: %v\n%s\n%s", program, err, &stdout, &stderr)
+	}
+	if w.showErrors {
+		return stdout.String() + stderr.String()
 	}
 	return stdout.String()
 }

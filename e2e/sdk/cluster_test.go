@@ -17,14 +17,23 @@ import (
 	"github.com/quorate/quorate/gateway"
 	"github.com/quorate/quorate/node"
 	"github.com/quorate/quorate/policy"
+	"github.com/quorate/quorate/provider/mock"
 )
 
 const (
 	// timeout bounds each wait for something that should happen at once.
 	timeout = 20 * time.Second
-	// keyVariable is the one environment variable that the gateways see. It holds providerKey.
+	// keyVariable is the environment variable that holds providerKey.
 	keyVariable = "PROVIDER_KEY"
 )
+
+var awsKey = mock.AWSKey{ID: "ASIAMADEUP", Secret: "made-up-secret", SessionToken: "made-up-session"}
+
+// environment is all that the gateways see of one.
+var environment = map[string]string{
+	keyVariable:         providerKey,
+	"AWS_ACCESS_KEY_ID": awsKey.ID, "AWS_SECRET_ACCESS_KEY": awsKey.Secret, "AWS_SESSION_TOKEN": awsKey.SessionToken,
+}
 
 // testCluster is a set of real nodes, each of which serves the API and the gateway on loopback.
 type testCluster struct {
@@ -61,7 +70,7 @@ func startClusterWithKeys(t *testing.T, size int, policyText, adminKey string) *
 		config.Cluster.Join = append(config.Cluster.Join, n.Cluster().Members[0].GossipAddr)
 		readiness = append(readiness, n.Ready)
 
-		getenv := func(name string) string { return map[string]string{keyVariable: providerKey}[name] }
+		getenv := func(name string) string { return environment[name] }
 		httpServer := server.New(n, server.Config{Gateway: gateway.Config{Dial: dialLoopback, Getenv: getenv}})
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)

@@ -3,4 +3,7 @@
 //
 // The SDKs call the mock in three ways: directly, which shows that the mock is a fair stand-in for a provider;
 // through the gateway; and through the Go client's transport.
+//
+// The build tag clouds adds the SDKs' clients of Bedrock and Vertex, whose requests are compared with the gateway's.
+// They take long to compile, so "make clients" runs them.
 package sdk
