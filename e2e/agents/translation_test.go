@@ -31,7 +31,7 @@ var callerAPIs = map[string]struct{ text, thought, arguments, stop, output, call
 		"usage.output_tokens", "tool_use", "end_turn",
 	},
 	"chat": {
-		"choices.0.message.content", "choices.0.message.reasoning_content",
+		"choices.0.message.content", "",
 		"choices.0.message.tool_calls.#.function.arguments", "choices.0.finish_reason", "usage.completion_tokens",
 		"tool_calls", "stop",
 	},
@@ -92,6 +92,9 @@ func checkTwoReads(t *testing.T, api, model string, conversation gjson.Result) {
 	got := []string{
 		first.Get("model").Str, first.Get(paths.thought).Str, first.Get(paths.text).Str, strings.Join(files, " "),
 		first.Get(paths.stop).Str, first.Get(paths.output).Raw, second.Get(paths.text).Str, second.Get(paths.stop).Str,
+	}
+	if api == "chat" { // It has no place for reasoning.
+		step.Thought = ""
 	}
 	want := []string{model, step.Thought, step.Text, "à.txt b.txt", paths.called, "40", twoReads.Answer, paths.ended}
 	if !slices.Equal(got, want) {
