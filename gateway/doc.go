@@ -7,7 +7,7 @@
 //  1. Make a Gateway with New, and serve the handler that Before returns.
 //  2. Call Drain, stop that server, and then call Close while the node still runs, so that the last calls settle.
 //
-// A call (call.go) is one request of an SDK. A metered call (metered.go) makes up to maxAttempts attempts, until a byte
+// A call (call.go) is one request of an SDK. A metered call (metered.go) makes a few attempts, until a byte
 // of a reply has reached the SDK. For each attempt a reserver gets a reservation, the forwarder builds the request, a
 // replyCopier passes the reply on, a reporter works out the charge, and the settler commits it.
 //

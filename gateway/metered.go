@@ -21,7 +21,9 @@ import (
 
 const (
 	defaultWait = quota.Minute
-	maxAttempts = 4
+	// After maxAttempts, a call goes only to targets that it has not tried, up to maxAttemptsOnALongRoute in all.
+	maxAttempts             = 4
+	maxAttemptsOnALongRoute = 12
 	// No retry begins later than maxWait plus retryTime after the call arrived.
 	retryTime = time.Minute
 )
@@ -71,7 +73,7 @@ func (c *call) serveMetered() error {
 	return m.serve()
 }
 
-// serve reserves, forwards and settles, in up to maxAttempts attempts. No other code retries a call.
+// serve reserves, forwards and settles, in a bounded number of attempts. No other code retries a call.
 func (m *meteredCall) serve() error {
 	wait, err := m.maxWait()
 	if err != nil {
@@ -91,13 +93,17 @@ func (m *meteredCall) serve() error {
 		if failed == nil {
 			return nil
 		}
-		if m.attempts == maxAttempts || failed.retry == noRetry || time.Now().After(deadline) {
+		if m.attempts == maxAttemptsOnALongRoute || failed.retry == noRetry || time.Now().After(deadline) {
 			return failed
 		}
 		if errors.Is(failed, errStalePlan) {
 			m.planAgain()
 		}
-		grant, err = reserver.next(m.ctx(), grant, failed, deadline)
+		if m.attempts < maxAttempts {
+			grant, err = reserver.next(m.ctx(), grant, failed, deadline)
+		} else {
+			grant, err = reserver.nextUntried(m.ctx(), grant)
+		}
 		if err != nil && !keepsPlace(err) && !isStopping(err) {
 			return failed // The provider's error is more useful to the caller than the failure to reserve a retry.
 		}

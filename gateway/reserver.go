@@ -104,6 +104,12 @@ func (r *reserver) next(
 	return r.reserve(ctx, r.excluded, r.waitLeft)
 }
 
+// nextUntried is like next, but takes only a target that the call has not tried and that has room now.
+func (r *reserver) nextUntried(ctx context.Context, last *quota.Reservation) (*quota.Reservation, error) {
+	r.tried = append(r.tried, last.Target)
+	return r.reserve(ctx, r.tried, 0)
+}
+
 // pausesFleet reports whether the ledger holds every call back after this reply, so that a retry needs no backoff.
 func pausesFleet(r provider.Reading) bool {
 	return r.Class == provider.RateLimited || r.Class == provider.Overloaded && r.RetryAfter > 0

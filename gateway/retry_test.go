@@ -42,6 +42,17 @@ func TestARouteFailsOverFromOpenAIToAzure(t *testing.T) {
 	}
 }
 
+func TestACallTriesEveryTierOfALongRouteOnce(t *testing.T) {
+	t.Parallel()
+	down, up := listen(t, mock.OpenAI, mock.Script{Fail: mock.ServerError}), listen(t, mock.OpenAI)
+	r := open(t, targets(down.target("a"), down.target("b"), down.target("c"), down.target("d"), down.target("e"),
+		up.target("f"))+"routes:\n  long: {tiers: [[a], [b], [c], [d], [e], [f]]}\n  dead: {tiers: [[a, b, c, d, e]]}\n")
+	equal(t, r.ok(chatURL, chat("long", "")).header.Get(targetHeader), "f")
+	equal(t, down.Stats().Failed, 5)
+	equal(t, r.post(chatURL, chat("dead", "")).status, http.StatusInternalServerError)
+	equal(t, down.Stats().Failed, 10)
+}
+
 func TestAProviderThatCannotBeReachedCostsNothing(t *testing.T) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -44,7 +44,7 @@ func startHost(t *testing.T, name string, config mock.Config, script func(mock.R
 	config.Prices, config.Observe = prices, h.record
 	config.Script = func(r mock.Request) mock.Script {
 		s := script(r)
-		s.Output, s.Reasoning, s.SplitSeed = 40, 10, 1
+		s.Output, s.Reasoning = 40, 10
 		return s
 	}
 	h.Provider = mock.New(config)

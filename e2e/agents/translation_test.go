@@ -93,7 +93,7 @@ func checkTwoReads(t *testing.T, api, model string, conversation gjson.Result) {
 		first.Get("model").Str, first.Get(paths.thought).Str, first.Get(paths.text).Str, strings.Join(files, " "),
 		first.Get(paths.stop).Str, first.Get(paths.output).Raw, second.Get(paths.text).Str, second.Get(paths.stop).Str,
 	}
-	if api == "chat" { // It has no place for reasoning.
+	if paths.thought == "" { // Chat has no place for reasoning.
 		step.Thought = ""
 	}
 	want := []string{model, step.Thought, step.Text, "à.txt b.txt", paths.called, "40", twoReads.Answer, paths.ended}
@@ -105,8 +105,9 @@ func checkTwoReads(t *testing.T, api, model string, conversation gjson.Result) {
 var (
 	// uniqueFields differ from call to call, so only their presence is compared.
 	uniqueFields = []string{"id", "call_id", "created", "created_at", "completed_at", "signature", "encrypted_content"}
-	// helperFields are added by the SDKs' readers of streams.
-	helperFields = []string{"parsed", "parsed_arguments", "parsed_output", "output_parsed"}
+	// ignoredFields are added by the SDKs' readers of streams, but for reasoning_content. That one is a Chat server's own
+	// addition, of which the TypeScript SDK keeps only the last piece.
+	ignoredFields = []string{"index", "parsed", "parsed_arguments", "parsed_output", "output_parsed", "reasoning_content"}
 )
 
 // normalized returns decoded JSON without nulls and without what must differ between two replies.
@@ -119,7 +120,7 @@ func normalized(value any) any {
 	case map[string]any:
 		for name, member := range value {
 			switch {
-			case member == nil || slices.Contains(helperFields, name):
+			case member == nil || slices.Contains(ignoredFields, name):
 				delete(value, name)
 			case slices.Contains(uniqueFields, name):
 				value[name] = member != ""

@@ -160,7 +160,7 @@ func TestTheGatewaySendsWhatTheCloudsSDKsSend(t *testing.T) {
 	}
 	charged := map[string]int64{}
 	for _, r := range cluster.ended() {
-		charged[r.Target] += int64(r.Usage.USD)
+		charged[r.Target] += int64(*r.Usage.USD)
 	}
 	wantEqual(t, "the ledger and the bills", charged, billed)
 }

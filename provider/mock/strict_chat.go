@@ -21,12 +21,12 @@ const (
 var (
 	openAIName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 	mistralID  = regexp.MustCompile(`^[a-zA-Z0-9]{9}$`)
-	// chatRoles holds the fields of each role's messages, and the types of their parts.
+	// chatRoles holds the fields of each role's messages, and the types of their parts. OpenAI's SDKs add "parsed".
 	chatRoles = map[string]struct{ fields, parts string }{
 		"system":    {"name", "text"},
 		"developer": {"name", "text"},
 		"user":      {"name", "text image_url input_audio file"},
-		"assistant": {"name tool_calls refusal audio function_call annotations", "text refusal"},
+		"assistant": {"name tool_calls refusal audio function_call annotations parsed", "text refusal"},
 		"tool":      {"name tool_call_id", "text"},
 	}
 )
