@@ -27,6 +27,7 @@ func thinkingTask(w workspace, turns int, read func(path string) mock.ToolCall) 
 
 // startClaudesHosts returns Anthropic, both of Bedrock's endpoints, Vertex, and a server of another model.
 func startClaudesHosts(t *testing.T, model string, task mock.Task) []*host {
+	onBedrock := "anthropic." + model + map[string]string{mock.Sonnet45: "-20250929"}[model]
 	oddIDs := func(r mock.Request) mock.Script { // Claude's hosts refuse ids like those that this server makes.
 		script := task.Script(r)
 		if script.Tool.Name != "" {
@@ -36,8 +37,8 @@ func startClaudesHosts(t *testing.T, model string, task mock.Task) []*host {
 	}
 	return []*host{
 		startHost(t, "anthropic", mock.Listed(model), task.Script),
-		startHost(t, "runtime", mock.ListedOn(mock.BedrockRuntime, awsRegion, "us.anthropic."+model), task.Script),
-		startHost(t, "mantle", mock.ListedOn(mock.BedrockMantle, awsRegion, "anthropic."+model), task.Script),
+		startHost(t, "runtime", mock.ListedOn(mock.BedrockRuntime, awsRegion, "us."+onBedrock), task.Script),
+		startHost(t, "mantle", mock.ListedOn(mock.BedrockMantle, awsRegion, onBedrock), task.Script),
 		startHost(t, "vertex", mock.ListedOn(mock.Vertex, "global", model), task.Script),
 		startHost(t, "chat", chatServer, oddIDs),
 	}

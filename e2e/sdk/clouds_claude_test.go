@@ -56,7 +56,7 @@ func vertexClient(t *testing.T, c *cloud, more ...option.RequestOption) *anthrop
 }
 
 // version has the SDK put a cloud's own version in the body, as the clouds' manuals and the gateway do. Left alone, it
-// sends that of Anthropic's API.
+// sends the latest version of Anthropic's API, which Bedrock has only for newer models.
 func version(name string) option.RequestOption { return option.WithHeader("Anthropic-Version", name) }
 
 func claudeOnMantle(t *testing.T, c *cloud, withKey bool) {
@@ -111,7 +111,7 @@ func failsWith(t *testing.T, err error, want string) {
 
 func TestBedrocksSDKMeetsTheMocksRefusals(t *testing.T) {
 	isolateFromClouds(t)
-	runtime := serveCloud(t, mock.BedrockRuntime, awsRegion, "us.anthropic."+mock.Sonnet46)
+	runtime := serveCloud(t, mock.BedrockRuntime, awsRegion, "us.anthropic."+mock.Sonnet5)
 	mantle := serveCloud(t, mock.BedrockMantle, awsRegion, "anthropic."+mock.Sonnet5)
 	ask := func(c *cloud, client *anthropic.Client) error {
 		_, err := client.Messages.New(t.Context(), messageParams(c.config.Model))

@@ -160,6 +160,9 @@ func TestTheGatewaySendsWhatTheCloudsSDKsSend(t *testing.T) {
 	}
 	charged := map[string]int64{}
 	for _, r := range cluster.ended() {
+		if r.Usage.USD == nil {
+			t.Fatalf("the catalog has no price for %s", r.Target)
+		}
 		charged[r.Target] += int64(*r.Usage.USD)
 	}
 	wantEqual(t, "the ledger and the bills", charged, billed)

@@ -74,6 +74,8 @@ func (invoke) AdaptRequest(
 ) []string {
 	header.Set("Content-Type", "application/json")
 	header.Set("Accept", "application/json")
+	// Only newer models have the later version of the API, which differs from this one only in what it forbids.
+	header.Del("Anthropic-Version")
 	body.Set(r.Root, "anthropic_version", `"bedrock-2023-05-31"`)
 	betas, omitted := invokeHost.TakeBetas(header)
 	if len(betas) > 0 {

@@ -44,7 +44,11 @@ func invokeEndpoints() map[string]*endpoint {
 	return map[string]*endpoint{"invoke": &whole, "invoke-with-response-stream": &streamed, "count-tokens": &count}
 }
 
-func unwrapInvoke(body gjson.Result, _ string) (gjson.Result, error) {
+func unwrapInvoke(body gjson.Result, model string) (gjson.Result, error) {
+	version := generation(claudeVersion, model)
+	if body.Get("anthropic_version").Str == laterVersion && version > 0 && version < 47 {
+		return body, errors.New("Invalid API version: " + laterVersion)
+	}
 	return body, checkVersionInBody(body, bedrockVersion, "model", "stream")
 }
 

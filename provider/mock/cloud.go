@@ -127,6 +127,9 @@ func (x *exchange) authenticate(r *http.Request) (err error) {
 	return err
 }
 
+// laterVersion is the version of Anthropic's API that has no parameters for sampling. Bedrock has it from Claude 4.7 on.
+const laterVersion = "2026-10-21"
+
 // checkVersionInBody checks a request for Claude whose path names the model. Anthropic's older SDKs send the cloud's
 // own version, and its newer ones send that of the direct API.
 func checkVersionInBody(body gjson.Result, cloudVersion string, forbidden ...string) error {
@@ -138,7 +141,7 @@ func checkVersionInBody(body gjson.Result, cloudVersion string, forbidden ...str
 	switch version := body.Get("anthropic_version").Str; version {
 	case "":
 		return errors.New("anthropic_version: Field required")
-	case cloudVersion, "2023-06-01":
+	case cloudVersion, "2023-06-01", laterVersion:
 		return nil
 	default:
 		return errors.New("Invalid API version: " + version)

@@ -50,6 +50,8 @@ func TestEachCloudHasItsOwnEnvelopeAndBetas(t *testing.T) {
 		{BedrockRuntime, invokePath, "", with(bedrock + `,"stream":false`), "stream: Extra inputs"},
 		{BedrockRuntime, invokePath, "", with(bedrock + `,"cache_control":{"type":"ephemeral"}`), "cache_control: Extra"},
 		{BedrockRuntime, invokePath, "", with(vertex), "Invalid API version"},
+		{BedrockRuntime, invokePath, "", with(`"anthropic_version":"2026-10-21"`), "Invalid API version"},
+		{Vertex, vertexPath, "", with(`"anthropic_version":"2026-10-21","top_k":5`), "top_k: Extra inputs"},
 		{BedrockRuntime, "/model/anthropic.claude-sonnet-4-6/count-tokens", "", count, "inputTokens"},
 		{BedrockRuntime, "/model/us.anthropic.claude-sonnet-4-6/count-tokens", "", count, "not a profile"},
 		{Vertex, vertexPath, "", with(vertex), "end_turn"},

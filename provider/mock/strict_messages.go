@@ -1,6 +1,7 @@
 package mock
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,6 +66,11 @@ func (v *validator) checkClaudeSampling() {
 	v.between("temperature", 0, 1)
 	v.between("top_p", 0, 1)
 	version := generation(claudeVersion, v.request.Model)
+	if cmp.Or(v.body.Get("anthropic_version").Str, v.request.Header.Get("Anthropic-Version")) == laterVersion {
+		for _, name := range []string{"temperature", "top_p", "top_k"} {
+			v.require(!v.has(name), v.unknownField, name)
+		}
+	}
 	warm := !v.has("temperature") || v.body.Get("temperature").Num == 1
 	v.require(version < 41 || !v.has("temperature") || !v.has("top_p"),
 		"`temperature` and `top_p` cannot both be specified for this model. Please use only one.")

@@ -44,6 +44,7 @@ func (claude) Lacks(r *provider.Request) string { return claudeHost.Lacks(r) }
 // AdaptRequest implements [provider.Adapter].
 func (claude) AdaptRequest(r *provider.Request, _ provider.Changes, h http.Header, body *jsonedit.Body) []string {
 	h.Set("Content-Type", "application/json")
+	h.Del("Anthropic-Version")
 	body.Set(r.Root, "anthropic_version", `"vertex-2023-10-16"`)
 	removed := []string{"anthropic_version"} // This is the caller's own, if it has one.
 	if r.Operation.Kind != provider.TokenCount {
