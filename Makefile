@@ -18,7 +18,7 @@ RACE_SHORT = $(shell $(GO) list ./quota/... ./policy/... ./reallocation/... ./pr
 # All simulations run the same goroutines. These have waiters, shares, headers and a fallback between them.
 RACE_SIMULATIONS = ThousandWaiters|WhatItLent|OutsideUser|ProviderThatIsDown
 # The build tags of both modules.
-TAGS = chaos,browser,compose,promtool,redis,released,prices
+TAGS = chaos,browser,compose,promtool,redis,released,prices,clouds
 CLIENTS = e2e/agents/clients
 PRICES = e2e/prices/.venv
 PRICE_SCRIPTS = provider/catalog/generate e2e/prices/usages.py
@@ -102,9 +102,11 @@ compose: ## Test docker-compose.yml, if there is a Docker engine
 peer: ## Test the Redis script that the benchmarks compare with (needs redis-server)
 	$(GO) test -tags redis ./chaos/bench/internal/redispeer/
 
+# Many of these tests wait for a client to retry, so more of them run at once than a small machine has processors.
 clients: build ## Run real coding agents and SDKs through three nodes (needs Linux; see e2e/agents/install.sh); pass flags in ARGS
 	e2e/agents/install.sh
-	cd e2e/agents && $(GO) test -count 1 -exec "$$PWD/isolate.sh" . $(ARGS)
+	cd e2e/agents && $(GO) test -count 1 -parallel 4 -exec "$$PWD/isolate.sh" . $(ARGS)
+	cd e2e && $(GO) test -count 1 -tags clouds -exec "$$PWD/agents/isolate.sh" -run 'CloudsSDKs|MocksRefusals' ./sdk
 
 prices: ## Compare the price catalog with the genai-prices package, and with what its generator makes (needs Python)
 	e2e/prices/install.sh

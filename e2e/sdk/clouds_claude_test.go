@@ -143,7 +143,7 @@ func TestVertexsSDKMeetsTheMocksRefusals(t *testing.T) {
 	client, account := vertexClient(t, c), c.config.Account
 	check(t, ask(client))
 	account.ExpireTokens()
-	failsWith(t, ask(client), "UNAUTHENTICATED")
+	failsWith(t, ask(client), "401 request had invalid authentication credentials")
 	check(t, ask(vertexClient(t, c)))
 	equal(t, account.TokensIssued(), 2)
 

@@ -127,7 +127,7 @@ func (x *exchange) authenticate(r *http.Request) (err error) {
 	return err
 }
 
-// laterVersion is the version of Anthropic's API that has no parameters for sampling. Bedrock has it from Claude 4.7 on.
+// laterVersion is the version of Anthropic's API without parameters for sampling. Bedrock has it from Claude 4.7 on.
 const laterVersion = "2026-10-21"
 
 // checkVersionInBody checks a request for Claude whose path names the model. Anthropic's older SDKs send the cloud's
