@@ -68,5 +68,5 @@ func TestAnthropicsSDKsFetchABatchsResultsThroughTheGateway(t *testing.T) {
 			}
 		})
 	}
-	checkUsageEqualsTheBill(t, c, config.Account.Bill())
+	checkLedger(t, c, config.Account.Bill(), false)
 }
