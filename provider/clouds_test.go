@@ -118,6 +118,11 @@ func TestRequestsTakeTheFormOfTheirCloud(t *testing.T) {
 			"/v1beta1" + publishers + "google/models/" + geminiID + ":generateContent",
 			`{"contents":[{"role":"user","parts":[]}]}`, "serviceTier",
 		},
+		"Gemini never runs a wrapped request, which was not priced": {
+			geminiID, toGemini + ":generateContent", `{"generateContentRequest":{"contents":[]}}`,
+			"/v1beta1" + publishers + "google/models/" + geminiID + ":generateContent",
+			`{"generateContentRequest":{"contents":[]}}`, "",
+		},
 		"Gemini counts an unwrapped request": {
 			geminiID, toGemini + ":countTokens", `{"generateContentRequest":{"model":"models/m","contents":[]}}`,
 			"/v1beta1" + publishers + "google/models/" + geminiID + ":countTokens", `{"contents":[]}`, "",
@@ -147,9 +152,45 @@ func TestInvokeGetsItsOwnBetasInTheBodyAndNoSignatureOfTheCallers(t *testing.T) 
 	got := fmt.Sprint(moved, " ", omitted, " ", header)
 	const want = `[["effort-2025-11-24","tool-search-tool-2025-10-19"],"1h"] ` +
 		`x-amzn-bedrock-service-tier anthropic-beta:oauth-2025-04-20 ` +
-		`map[Accept:[application/json] Content-Type:[application/json] X-Amzn-Bedrock-Trace:[ENABLED]]`
+		`map[Accept:[application/json] Content-Type:[application/json]]`
 	if got != want {
 		t.Errorf("\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestACallerCannotUseTheNodesRightsAtACloud(t *testing.T) {
+	file := func(uri string) string { return `{"parts":[{"file_data":{"fileUri":"` + uri + `"}}]}` }
+	const toGenerate = toGemini + ":generateContent"
+	for _, c := range []struct {
+		model, path, members string
+		isAllowed            bool
+	}{
+		{geminiID, toGenerate, `"contents":[` + file("https://example.com/a.pdf") + `]`, true},
+		{geminiID, toGenerate, `"contents":[` + file("gs://bucket/a.pdf") + `]`, false},
+		{geminiID, toGenerate, `"contents":` + file(`\u0067s://bucket/a.pdf`), false},
+		{geminiID, toGenerate, `"systemInstruction":` + file("https://storage.googleapis.com/bucket/a.pdf"), false},
+		{geminiID, toGenerate, `"contents":[{"parts":[{"functionResponse":` + file("gs://bucket/a") + `}]}]`, false},
+		{geminiID, toGenerate, `"tools":[{"retrieval":{}}]`, false},
+		{geminiID, toGenerate, `"tools":[{"googleSearch":{}},{"functionDeclarations":[]}]`, true},
+		{ossID, toChat, `"messages":[{"content":[{"image_url":{"url":"s3://bucket/a.png"}}]}]`, false},
+		{ossID, toChat, `"messages":[{"content":[{"image_url":{"url":"data:image/png;base64,AA"}}]}]`, true},
+	} {
+		r, err := requestAt(c.path, `{"model":"m",`+c.members+`}`)
+		if lacks := cloudOf(t, c.model).Lacks(r); err != nil || (lacks == "") != c.isAllowed {
+			t.Errorf("%s: %v; the cloud lacks %q", c.members, err, lacks)
+		}
+	}
+
+	paths := map[string]string{
+		invokeID: toMessages, mantleID: toMessages, claudeID: toMessages, ossID: toChat, geminiID: toGenerate,
+	}
+	for model, path := range paths {
+		r, _ := requestAt(path, `{"model":"m"}`)
+		query := []string{"X-Amz-Security-Token=theirs", "%24userProject=theirs", "$userProject=theirs"}
+		address := cloudOf(t, model).Endpoint.URL(r.Operation, provider.Destination{Model: model, Query: query})
+		if strings.Contains(address, "theirs") {
+			t.Errorf("the caller's query reaches %s", address)
+		}
 	}
 }
 

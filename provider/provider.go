@@ -14,6 +14,7 @@ import (
 	"cmp"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/quorate/quorate/provider/billing"
@@ -113,6 +114,16 @@ type Destination struct {
 	Query []string
 	// Stream says that the request asks for a stream.
 	Stream bool
+}
+
+// WithQuery returns the destination with only the named parameters of its query. A cloud may take any other for a part
+// of the credentials, and a caller could then have those refused for everybody.
+func (d Destination) WithQuery(names ...string) Destination {
+	d.Query = slices.DeleteFunc(slices.Clone(d.Query), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return !slices.Contains(names, name)
+	})
+	return d
 }
 
 // URL returns the address of an operation below root, with the destination's model and query.

@@ -27,6 +27,7 @@ func compatibleRoot(site provider.Site) string {
 
 // URL implements [provider.Endpoint].
 func (c compatible) URL(op provider.Operation, to provider.Destination) string {
+	to = to.WithQuery("include", "include[]", "include%5B%5D", "stream", "starting_after", "after", "limit", "order")
 	return to.URL(rootOf(to.BaseURL)+c.root, op)
 }
 
@@ -49,6 +50,7 @@ func (compatible) Lacks(r *provider.Request) (feature string) {
 const maxSourceDepth = 7
 
 // lacksSource looks through a request, or a part of its messages, for a file or an image that is not in the request.
+// Bedrock would read one in S3 with the node's rights, which are not the caller's.
 func lacksSource(value jsonscan.Value, depth int) (feature string) {
 	if depth > maxSourceDepth {
 		return ""
@@ -66,8 +68,8 @@ func lacksSource(value jsonscan.Value, depth int) (feature string) {
 			if member != "null" {
 				feature = provider.FeatureFiles
 			}
-		case "messages", "input", "content", "output", "file", "image_url", "file_url", "url":
-			if strings.HasSuffix(name, "url") && strings.HasPrefix(string(member), `"http`) {
+		case "messages", "input", "content", "output", "file", "image_url", "video_url", "audio_url", "file_url", "url":
+			if strings.HasSuffix(name, "url") && member.IsString() && !strings.HasPrefix(string(member), `"data:`) {
 				feature = provider.FeatureURLs
 			} else {
 				feature = lacksSource(member, depth+1)

@@ -2,6 +2,7 @@ package bedrock
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -70,22 +71,21 @@ func errorOf(op provider.Operation, exception, message string, status int) provi
 	return provider.Error{Status: status, Code: exception, Message: message}
 }
 
-// priceHeaders would choose a dearer service than the one whose price is held.
-var priceHeaders = []string{"X-Amzn-Bedrock-Service-Tier", "X-Amzn-Bedrock-Performanceconfig-Latency"}
+// priceHeaders would choose a dearer service than the one whose price is held, or a guardrail, which has fees.
+var priceHeaders = []string{
+	"X-Amzn-Bedrock-Service-Tier", "X-Amzn-Bedrock-Performanceconfig-Latency", "X-Amzn-Bedrock-Guardrailidentifier",
+}
 
-// removeHeaders removes what a caller has sent of a signature of its own, and the priceHeaders, which it returns.
+// removeHeaders leaves a caller no say in the headers that are signed, since a signature that AWS refuses stops the
+// credentials for everybody. It returns the priceHeaders among those that it removes.
 func removeHeaders(header http.Header) (omitted []string) {
-	for name := range header {
-		if strings.HasPrefix(name, "X-Amz-") {
-			delete(header, name)
-		}
-	}
 	for _, name := range priceHeaders {
 		if header[name] != nil {
-			delete(header, name)
 			omitted = append(omitted, strings.ToLower(name))
 		}
 	}
+	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, "X-Amz") })
+	header.Set("Content-Type", "application/json")
 	return omitted
 }
 

@@ -72,7 +72,6 @@ func (i invoke) Lacks(r *provider.Request) string {
 func (invoke) AdaptRequest(
 	r *provider.Request, changes provider.Changes, header http.Header, body *jsonedit.Body,
 ) []string {
-	header.Set("Content-Type", "application/json")
 	header.Set("Accept", "application/json")
 	// Only newer models have the later version of the API, which differs from this one only in what it forbids.
 	header.Del("Anthropic-Version")

@@ -23,7 +23,7 @@ var mantleHost = anthropic.Host{
 
 // URL implements [provider.Endpoint].
 func (messages) URL(op provider.Operation, to provider.Destination) string {
-	return to.URL(rootOf(to.BaseURL)+"/anthropic/v1", op)
+	return to.WithQuery("beta").URL(rootOf(to.BaseURL)+"/anthropic/v1", op)
 }
 
 // Lacks implements [provider.Adapter].

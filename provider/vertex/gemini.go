@@ -2,12 +2,14 @@ package vertex
 
 import (
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/quorate/quorate/provider"
+	"github.com/quorate/quorate/provider/internal/jsonscan"
 	"github.com/quorate/quorate/provider/jsonedit"
 )
 
@@ -24,7 +26,7 @@ func (g google) URL(op provider.Operation, to provider.Destination) string {
 		version = op.Version
 	}
 	address := g.modelURL(to.BaseURL, version, "google", to.Model) + op.Path
-	return strings.TrimSuffix(address+"?"+strings.Join(to.Query, "&"), "?")
+	return strings.TrimSuffix(address+"?"+strings.Join(to.WithQuery("alt").Query, "&"), "?")
 }
 
 // Lacks implements [provider.Adapter].
@@ -42,32 +44,57 @@ func (google) Lacks(r *provider.Request) string {
 		return "stored requests"
 	case tools.Get("#.fileSearch|0").Exists(), tools.Get("#.file_search|0").Exists():
 		return "file search"
-	case strings.Contains(r.Body, filesHost) && namesFile(request):
+	case slices.ContainsFunc(r.Tools, func(t provider.Tool) bool { return t.Prefix == "" }):
+		return "retrieval, or a tool that Quorate does not know" // It may read the project's data, at an unknown fee.
+	case namesStoredFile(jsonscan.Value(request.Raw), 0):
 		return provider.FeatureFiles
 	}
 	return ""
 }
 
-// generation returns the object that has a request's contents. A request to count tokens may wrap it.
+// generation returns the object that has a request's contents. Only a request to count tokens may wrap it, because any
+// other is priced and bounded by its outer members.
 func generation(r *provider.Request) jsonedit.Object {
-	if wrapped, _ := jsonedit.ParseObject(r.Root.Members["generate_content_request"]); wrapped.IsObject() {
+	wrapped, _ := jsonedit.ParseObject(r.Root.Members["generate_content_request"])
+	if wrapped.IsObject() && r.Operation.Kind == provider.TokenCount {
 		return wrapped
 	}
 	return r.Root
 }
 
-// filesHost serves the files that were uploaded to the Gemini API, which Vertex cannot read.
-const filesHost = "generativelanguage.googleapis.com"
+// maxFileDepth counts the members on the way to the deepest file: one in the parts of a function's response.
+const maxFileDepth = 5
 
-func namesFile(request jsonedit.Object) bool {
-	for content := range request.Get("contents").Values() {
-		for part := range content.Get("parts").Values() {
-			if strings.Contains(part.Get("fileData").Raw+part.Get("file_data").Raw, filesHost) {
-				return true
+// namesStoredFile looks through a request, or a part of it, for a file that is not on the public web. Vertex cannot read
+// those of the Gemini API, and would read those of Cloud Storage with the node's rights, which are not the caller's.
+func namesStoredFile(value jsonscan.Value, depth int) bool {
+	if depth > maxFileDepth {
+		return false
+	}
+	for item := range value.Items {
+		for name, member := range item.Members {
+			switch strings.ToLower(strings.ReplaceAll(name, "_", "")) {
+			case "fileuri":
+				if !isOnTheWeb(gjson.Parse(string(member)).Str) {
+					return true
+				}
+			case "contents", "systeminstruction", "parts", "functionresponse", "filedata":
+				if namesStoredFile(member, depth+1) {
+					return true
+				}
 			}
 		}
 	}
 	return false
+}
+
+func isOnTheWeb(uri string) bool {
+	address, err := url.Parse(uri)
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
+		return false
+	}
+	host := strings.TrimSuffix(strings.ToLower(address.Hostname()), ".")
+	return !strings.HasSuffix(host, ".googleapis.com") && !strings.HasSuffix(host, ".cloud.google.com")
 }
 
 // directOnly are the members that only the Gemini API has. Lacks admits them only with their defaults.

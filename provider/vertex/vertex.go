@@ -4,6 +4,7 @@ package vertex
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -125,11 +126,14 @@ func (endpoint) Sign(request *http.Request, key string) {
 // tierHeader would choose a dearer service than the one whose price is held.
 const tierHeader = "X-Vertex-Ai-Llm-Shared-Request-Type"
 
-// removeHeaders removes tierHeader, and returns its name if the request had it.
+// removeHeaders removes those that Google may take for a part of the credentials. It also removes tierHeader, and returns
+// its name if the request had it.
 func removeHeaders(header http.Header) (omitted []string) {
-	if header[tierHeader] == nil {
-		return nil
+	if header[tierHeader] != nil {
+		omitted = []string{strings.ToLower(tierHeader)}
 	}
-	delete(header, tierHeader)
-	return []string{strings.ToLower(tierHeader)}
+	maps.DeleteFunc(header, func(name string, _ []string) bool {
+		return name == tierHeader || strings.HasPrefix(name, "X-Goog-") && name != "X-Goog-Api-Client"
+	})
+	return omitted
 }
