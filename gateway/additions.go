@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru"
@@ -20,7 +22,8 @@ const (
 )
 
 // server is one API of one model at one address. A proxy may pass each of its models on to a different server.
-type server struct{ provider, baseURL, apiVersion, model, path string }
+// What one caller's key has found applies only to that key, since a caller has a say in the errors that it draws.
+type server struct{ callerKey, provider, baseURL, apiVersion, model, path string }
 
 // quirks remembers which additions each server refuses. It is safe for concurrent use.
 type quirks struct{ byServer *lru.Cache }
@@ -49,7 +52,8 @@ func (q quirks) remember(s server, refused provider.Additions, now time.Time) {
 // refusedAdditions sets m.server for an attempt, and returns what to leave out of its request.
 func (m *meteredCall) refusedAdditions(target *quota.Target, model string) provider.Additions {
 	u := &target.Upstream
-	m.server = server{target.Provider, u.BaseURL, u.APIVersion, model, m.caller.outbound().Operation.Path}
+	path := m.caller.outbound().Operation.Path
+	m.server = server{m.caller.held.Key(), target.Provider, u.BaseURL, u.APIVersion, model, path}
 	return m.suspected | m.gateway.quirks.refusedBy(m.server, time.Now())
 }
 
@@ -69,9 +73,23 @@ func (m *meteredCall) shouldResend(a *attempt) bool {
 	if class := failed.reading.Class; class != provider.Invalid && class != provider.ServerError {
 		return false
 	}
-	more := provider.RefusedAdditions(a.body.Written, failed.reply.body) &^ suspected
+	if u := &a.target.Upstream; u.BaseURL == "" && !u.IsCloud() { // What a provider's own address takes is known.
+		return false
+	}
+	more := provider.RefusedAdditions(slices.DeleteFunc(a.body.Written, m.mayBeQuoted), failed.reply.body) &^ suspected
 	if more != 0 {
 		m.suspected = suspected | more
 	}
 	return more != 0
+}
+
+// mayBeQuoted reports whether an error that seems to be about a member may only be quoting the caller's own request.
+func (m *meteredCall) mayBeQuoted(member string) bool {
+	switch member {
+	case "max_tokens": // The error must ask for the other name.
+		member = "max_completion_tokens"
+	case "ttl": // Many words have these letters.
+		member = `"ttl"`
+	}
+	return strings.Contains(m.caller.request.Body, member) || strings.Contains(m.caller.r.URL.RawQuery, member)
 }

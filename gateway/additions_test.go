@@ -84,6 +84,8 @@ func TestAServerThatRefusesWhatTheGatewayAddsIsServed(t *testing.T) {
 
 	// An error that only mentions the member does not stop the gateway from asking for other calls' usage.
 	equal(t, r.post(chatURL, chat("quoting", streamed+`,"colour":1`)).status, http.StatusBadRequest)
+	equal(t, r.post(chatURL, chat("quoting", streamed+`,"colour":"stream_options"`)).status, http.StatusBadRequest)
+	equal(t, quoting.refusals.Load(), 3) // The call that has the word itself is not sent again.
 	r.ok(chatURL, chat("quoting", streamed))
 	contains(t, string(quoting.last().Request.Body), "include_usage")
 }

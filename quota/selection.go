@@ -148,7 +148,7 @@ func (rt *router) rulesOut(sel *selection, c compiled.Candidate) Reason {
 		return Unsupported
 	case sel.format != "" && c.Upstream.Format != sel.format && sel.gateway.translationFor(c.Target) == nil:
 		return OtherFormat
-	case sel.model != "" && !c.Serves(sel.model):
+	case sel.model != "" && !sel.route.Serves(c.Target, sel.model):
 		return OtherModel
 	case sel.region != "" && c.Region != sel.region:
 		return OtherRegion

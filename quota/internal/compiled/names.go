@@ -35,6 +35,15 @@ func (l Lookup) ModelAt(t *Target) string {
 	}
 }
 
+// Serves reports whether a call may choose a model on a target of the route. A route with a match is only for what it
+// matches and for its targets' own models, so that an agent cannot use it to get others.
+func (r *Route) Serves(t *Target, model string) bool {
+	if r.stated == nil || len(r.stated.Match) == 0 || t.Model == model {
+		return t.Serves(model)
+	}
+	return t.Serves(model) && slices.ContainsFunc(r.stated.Match, func(p string) bool { return base.Matches(p, model) })
+}
+
 // MayUse reports whether the profile's agents may ask for a route.
 func (p *Profile) MayUse(route *Route) bool {
 	return len(p.Routes) == 0 || slices.Contains(p.Routes, route.Name)
