@@ -201,6 +201,17 @@ agents:
 	equal(t, v.spent(), v.billed())
 }
 
+func TestAResponseThatMayBeContinuedIsNotTranslatedIfItsRouteCanStoreIt(t *testing.T) {
+	t.Parallel()
+	v := openVendors(t, Config{}, mock.Listed, "routes: {mixed: {tiers: [[messages], [responses]]}}\n")
+	const url, start = "/openai/v1/responses", `{"model":"mixed","max_output_tokens":100,"input":"Hi"`
+	first := v.ok(url, start+`}`)
+	equal(t, first.header.Get(targetHeader), "responses")
+	second := v.ok(url, start+`,"previous_response_id":`+gjson.Get(first.body, "id").Raw+`}`)
+	equal(t, second.header.Get(targetHeader), "responses")
+	equal(t, v.ok(url, start+`,"store":false}`).header.Get(targetHeader), "messages")
+}
+
 func TestATranslatedCallTakesOverAReservationAndWaitsItsTurn(t *testing.T) {
 	t.Parallel()
 	claude, gpt := listenAs(t, greedy(mock.Sonnet46)), listenAs(t, mock.Listed(mock.GPT41))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/tidwall/gjson"
 
 	"github.com/quorate/quorate/provider"
 	"github.com/quorate/quorate/provider/tokenizer"
@@ -89,6 +90,12 @@ func Untranslated(request *provider.Request, targets []Foreign, feature string) 
 func NewPlan(request *provider.Request, targets []Foreign) *Plan {
 	if !slices.ContainsFunc(targets, Foreign.IsTranslated) {
 		return Untranslated(request, targets, "")
+	}
+	// The caller may go on to name this response, and a translated one is stored nowhere.
+	isResponses := translate.APIOf(request.Operation) == translate.Responses
+	mayBeStored := isResponses && request.Root.Get("store").Type != gjson.False
+	if mayBeStored && targets[0].hasUntranslatedPeer {
+		return Untranslated(request, targets, "a response that is stored, as all are without store: false")
 	}
 	neutral, err := translate.Parse(request)
 	if err != nil {

@@ -98,6 +98,8 @@ type Foreign struct {
 	Ways []translate.Target
 	// Adapter is nil unless the target is at a cloud.
 	Adapter provider.Adapter
+	// hasUntranslatedPeer says that some target of the same route takes the call untouched.
+	hasUntranslatedPeer bool
 }
 
 // IsTranslated reports whether the call must be translated for the target.
@@ -109,9 +111,10 @@ func FindForeign(ledger *quota.Ledger, offers []quota.Offer, from translate.API)
 	if ledger.Version() == quota.FirstVersion {
 		return nil
 	}
+	anySpeaks := slices.ContainsFunc(offers, func(o quota.Offer) bool { return Speaks(o.Target, from) })
 	for _, offer := range offers {
 		target := offer.Target
-		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format}
+		foreign := Foreign{Name: target.Name, Format: target.Upstream.Format, hasUntranslatedPeer: anySpeaks}
 		foreign.Adapter = target.ProviderFor(offer.Model).Adapter
 		for _, api := range TranslatedTo(target, from) {
 			way := Describe(target, offer.Model, api)
