@@ -138,6 +138,7 @@ replay: build ## Replay hours of coding-agent sessions in virtual time: those of
 	$(REPLAY) --cache-ttl auto --accounts 4 --itpm 200000
 	$(REPLAY) --sessions 600
 	$(REPLAY) --evict-early 0.1
+	$(REPLAY) --clouds --duration 1h
 
 replay-real: build ## Replay sessions through three real nodes for two minutes; pass flags in ARGS
 	bin/quorate-chaos replay --binary bin/quorate $(if $(TRACE),--trace "$(TRACE)") $(ARGS)
