@@ -46,7 +46,9 @@ async function inChat(model: string, streamed: boolean): Promise<unknown[]> {
       : openai.chat.completions.create(request);
   };
   const first = await ask([task]);
-  const message = first.choices[0].message;
+  // A server's own reasoning_content is not sent back, since the SDK keeps only its last piece from a stream.
+  const { role, content, tool_calls } = first.choices[0].message;
+  const message = { role, content, tool_calls };
   const results = (message.tool_calls ?? []).map(({ id }) => ({
     role: "tool" as const,
     tool_call_id: id,
