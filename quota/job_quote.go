@@ -16,7 +16,8 @@ func (rt *router) quoteBatchMoney(r *Request, who *principal, o *option) {
 	q := &o.quote
 	sheet := sheetOf(rt.prices, o.Target, q.Model, rt.checker.view.At)
 	window := cmp.Or(o.MaxInputTokens, sheet.MaxInput, billing.AssumedMaxInput)
-	modelOutput := cmp.Or(o.MaxOutputTokens, sheet.MaxOutput, billing.AssumedMaxOutput)
+	// A request that is still open-ended was stored before the target had its max_output_tokens, which cannot lower it.
+	modelOutput := cmp.Or(sheet.MaxOutput, max(o.MaxOutputTokens, billing.AssumedMaxOutput))
 	times := func(requests, each int64) int64 { return min(each, MaxTokens/requests) * requests }
 
 	var hold catalog.Hold
