@@ -89,7 +89,7 @@ var (
 		"tool", "function_call_output", "custom_tool_call_output", "tool_result", "functionResponse", "function_response",
 	}
 	labelFields = []string{
-		"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "model", "cache_control",
+		"role", "type", "id", "call_id", "tool_call_id", "tool_use_id", "status", "model", "cache_control", "index",
 	}
 )
 
