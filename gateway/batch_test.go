@@ -149,9 +149,9 @@ func (r *fixture) tryBatch(v *vendor, bodies []string, headers ...string) answer
 	return r.post(v.batches, batchOf(idOf(file)), asJSONBody(headers)...)
 }
 
-func (r *fixture) batch(v *vendor, bodies []string, headers ...string) (id string) {
+func (r *fixture) batch(v *vendor, bodies []string) (id string) {
 	r.Helper()
-	made := r.tryBatch(v, bodies, headers...)
+	made := r.tryBatch(v, bodies)
 	if made.status != http.StatusOK {
 		r.Fatalf("got %+v", made)
 	}

@@ -83,8 +83,10 @@ func TestABarePathIsTheOperationOfItsCallersFormat(t *testing.T) {
 			"POST /v1/conversations", "POST /v1/images/generations", "POST /v1/audio/speech", "POST /v1/moderations",
 			"POST /v1/rerank", "POST /v2/rerank", "POST /v1/ocr",
 		},
-		"anthropic": {"GET /v1/models", "POST /v1/files", "POST /v1/messages/batches", "GET /v1/messages/batches/b/results"},
-		"gemini":    {"GET /v1/models", "GET /v1beta/models", "POST /v1/models/m:generateContent"},
+		"anthropic": {
+			"GET /v1/models", "POST /v1/files", "POST /v1/messages/batches", "GET /v1/messages/batches/b/results",
+		},
+		"gemini": {"GET /v1/models", "GET /v1beta/models", "POST /v1/models/m:generateContent"},
 	} {
 		for _, request := range requests {
 			method, path, _ := strings.Cut(request, " ")

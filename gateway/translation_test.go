@@ -34,7 +34,7 @@ type vendors struct {
 	servers map[string]*upstream
 }
 
-func openVendors(t *testing.T, cfg Config, configure func(model string) mock.Config, more string) vendors {
+func openVendors(t *testing.T, configure func(model string) mock.Config, more string) vendors {
 	v := vendors{servers: map[string]*upstream{}}
 	var lines []string
 	for api, model := range listedModels {
@@ -48,7 +48,7 @@ func openVendors(t *testing.T, cfg Config, configure func(model string) mock.Con
 		lines = append(lines, v.servers[api].listed(api, keys...))
 		lines = append(lines, v.servers[api].listed(api+"-budget", append(keys, budgetOf(0.1))...))
 	}
-	v.fixture = openWith(t, 1, cfg, targets(lines...)+more)
+	v.fixture = openWith(t, 1, Config{}, targets(lines...)+more)
 	return v
 }
 
@@ -72,7 +72,7 @@ func (v vendors) eachPair(t *testing.T, test func(t *testing.T, from, to string)
 
 func TestEachPairOfAPIsIsAnsweredAndChargedItsBill(t *testing.T) {
 	t.Parallel()
-	v := openVendors(t, Config{}, mock.Listed, "")
+	v := openVendors(t, mock.Listed, "")
 	v.eachPair(t, func(t *testing.T, from, to string) {
 		for seed, stream := range []bool{false, true} {
 			s := mock.Script{Text: "Quince", Input: 3000, Cached: 1200, Output: 20, Gzip: true, SplitSeed: uint64(seed + 1)}
@@ -104,7 +104,7 @@ func TestEachPairOfAPIsIsAnsweredAndChargedItsBill(t *testing.T) {
 
 func TestATranslatedCallFailsInItsCallersAPI(t *testing.T) {
 	t.Parallel()
-	v := openVendors(t, Config{}, mock.Listed, "")
+	v := openVendors(t, mock.Listed, "")
 	v.eachPair(t, func(t *testing.T, from, to string) {
 		refused := v.send(ask{api: from, route: to, limit: 100}, script(mock.Script{Fail: mock.TooLong})...)
 		equal(t, refused.status, http.StatusBadRequest)
@@ -130,7 +130,7 @@ func TestATranslatedCallFailsInItsCallersAPI(t *testing.T) {
 
 func TestABudgetIsACeilingForTranslatedCalls(t *testing.T) {
 	t.Parallel()
-	v := openVendors(t, Config{}, greedy, "")
+	v := openVendors(t, greedy, "")
 	for to, request := range map[string]ask{
 		"messages":  {api: "chat"}, // Its translation must choose an output limit.
 		"chat":      {api: "responses", stream: true},
@@ -147,7 +147,7 @@ func TestABudgetIsACeilingForTranslatedCalls(t *testing.T) {
 
 func TestARouteFallsBackAcrossAPIs(t *testing.T) {
 	t.Parallel()
-	v := openVendors(t, Config{}, mock.Listed, `routes:
+	v := openVendors(t, mock.Listed, `routes:
   down: {tiers: [[messages], [gemini], [chat]]}
   level: {tiers: [[chat, responses, messages]]}
   foreign: {tiers: [[gemini], [chat]]}
@@ -203,7 +203,7 @@ agents:
 
 func TestAResponseThatMayBeContinuedIsNotTranslatedIfItsRouteCanStoreIt(t *testing.T) {
 	t.Parallel()
-	v := openVendors(t, Config{}, mock.Listed, "routes: {mixed: {tiers: [[messages], [responses]]}}\n")
+	v := openVendors(t, mock.Listed, "routes: {mixed: {tiers: [[messages], [responses]]}}\n")
 	const url, start = "/openai/v1/responses", `{"model":"mixed","max_output_tokens":100,"input":"Hi"`
 	first := v.ok(url, start+`}`)
 	equal(t, first.header.Get(targetHeader), "responses")

@@ -32,7 +32,8 @@ func (l linter) checkRouteMatches(list PriceList) {
 			unserved := slices.IndexFunc(route.Match, func(pattern string) bool { return !covers(target.Match, pattern) })
 			if unserved >= 0 && !list.sheet(*target, name, nil).ListsModel {
 				l.warnf(l.routes.byName[route.Name].node("match"), "route %q matches %q, which its target %q does not, so "+
-					"that target would be sent its own name as the model; give it a model", route.Name, route.Match[unserved], name)
+					"that target would be sent its own name as the model; give it a model",
+					route.Name, route.Match[unserved], name)
 			}
 		}
 	}

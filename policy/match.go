@@ -12,7 +12,7 @@ type matchReader struct {
 	// owners maps the patterns read so far to their targets or routes, and ifTaken is the error for a second owner.
 	owners  map[string]string
 	ifTaken string
-	// ofRoutes has the routes' patterns. What they match never goes straight to a target, so several targets may match it.
+	// ofRoutes has the routes' patterns. What they match never goes straight to a target, so several may match it.
 	ofRoutes map[string]bool
 }
 

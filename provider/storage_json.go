@@ -40,7 +40,7 @@ func JSONLines(r io.Reader, maxBytes int) iter.Seq2[[]byte, error] {
 			switch {
 			case errors.Is(err, bufio.ErrBufferFull):
 				continue
-			case err != nil && err != io.EOF: //nolint:errorlint // A wrapped EOF means that the text was cut short.
+			case err != nil && err != io.EOF: // A wrapped EOF means that the text was cut short.
 				yield(nil, err)
 			case len(line) > maxBytes:
 				more = yield(nil, ErrLongLine) && more

@@ -165,7 +165,8 @@ func (l *Ledger) Assess(batch Batch, at Instant, pending *Pending) (a Assessment
 		a.addNeed(s)
 		if a.Class == Warm && s.Limit != nil {
 			need := &a.Needs[len(a.Needs)-1]
-			need.Returned = min(need.Amount, s.Limit.Pool.Rules.Returned(s.Limit.Resource, first.Request.estimate(), a.cached))
+			returned := s.Limit.Pool.Rules.Returned(s.Limit.Resource, first.Request.estimate(), a.cached)
+			need.Returned = min(need.Amount, returned)
 		}
 		if wait := d.router.checker.view.PromotedIn(&s.Shortfall, who.Profile); wait > 0 {
 			a.PromotedIn = min(cmp.Or(a.PromotedIn, wait), wait)

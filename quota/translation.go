@@ -17,8 +17,9 @@ import (
 // none of it is logged.
 
 const (
-	// MaxTranslations bounds the distinct translations of one call, and MaxFeatureBytes the text of a Skip.
+	// MaxTranslations bounds the distinct translations of one call.
 	MaxTranslations = 32
+	// MaxFeatureBytes bounds the text of a Skip.
 	MaxFeatureBytes = 200
 	// maxNamedSkips bounds the targets that a refusal names.
 	maxNamedSkips = 8

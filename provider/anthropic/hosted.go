@@ -37,6 +37,8 @@ var CommonBetas = []string{
 	"fine-grained-tool-streaming-2025-05-14", "tool-examples-2025-10-29", "effort-2025-11-24",
 }
 
+// These are the betas that the clouds treat differently. A request that uses the feature of one of the last three skips
+// a cloud that lacks its beta.
 const (
 	// ToolSearchBeta is the clouds' name for the part of AdvancedToolsBeta that they have.
 	ToolSearchBeta    = "tool-search-tool-2025-10-19"
@@ -44,11 +46,13 @@ const (
 	// PerTurnBeta is Claude Code's name for PerMessageBeta, which lets a message change the effort.
 	PerTurnBeta    = "per-turn-control-2026-07-01"
 	PerMessageBeta = "mid-conversation-output-config-2026-07-01"
-	// A request that uses one of these features skips a cloud that lacks its beta.
+
 	ToolChangesBeta = "mid-conversation-tool-changes-2026-07-01"
 	CompactionBeta  = "compact-2026-09-04"
 	TaskBudgetsBeta = "task-budgets-2026-03-13"
+)
 
+const (
 	// BetaHeader lists a request's betas.
 	BetaHeader = "Anthropic-Beta"
 

@@ -25,7 +25,8 @@ var million = counts{Input: 1e6}
 
 func TestEveryProviderOfTheRegistryHasPrices(t *testing.T) {
 	for _, p := range registry.Providers() {
-		if s := Builtin().sellers[p.Name]; p.Name != "openai-compatible" && (s == nil || len(s.models)+len(s.fallback) == 0) {
+		s := Builtin().sellers[p.Name]
+		if p.Name != "openai-compatible" && (s == nil || len(s.models)+len(s.fallback) == 0) {
 			t.Errorf("%s has no prices", p.Name)
 		}
 		if s, _ := Builtin().sellerOf(Target{BaseURL: p.BaseURL}); p.BaseURL != "" && s.name != p.Name {

@@ -133,7 +133,8 @@ func (b *batch) endLines(count int, decide func(batchLine) lineResult) error {
 		b.lines = b.lines[:len(b.lines)-1]
 		result := decide(line)
 		b.counts[result.outcome]++
-		to, text := b.results, object(nil)
+		to := b.results
+		var text object
 		if b.dialect == Anthropic {
 			text = anthropicResultLine(line, result)
 		} else {

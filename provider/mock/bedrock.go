@@ -47,7 +47,7 @@ func invokeEndpoints() map[string]*endpoint {
 func unwrapInvoke(body gjson.Result, model string) (gjson.Result, error) {
 	version := generation(claudeVersion, model)
 	if body.Get("anthropic_version").Str == laterVersion && version > 0 && version < 47 {
-		return body, errors.New("Invalid API version: " + laterVersion)
+		return body, errors.New("Invalid API version: " + laterVersion) //nolint:staticcheck // These are AWS's words.
 	}
 	return body, checkVersionInBody(body, bedrockVersion, "model", "stream")
 }

@@ -73,7 +73,7 @@ func (c Cloud) serves(path string) bool {
 
 // serves reports whether the provider has a path that Handler knows.
 func (config Config) serves(path string) bool {
-	return config.Cloud.serves(path) && !(config.ChatOnly && strings.HasSuffix(path, "/responses"))
+	return config.Cloud.serves(path) && (!config.ChatOnly || !strings.HasSuffix(path, "/responses"))
 }
 
 // dialect returns the dialect in which the provider answers at a path, or to Do if path is empty. ofPath applies if

@@ -65,8 +65,8 @@ func generation(r *provider.Request) jsonedit.Object {
 // maxFileDepth counts the members on the way to the deepest file: one in the parts of a function's response.
 const maxFileDepth = 5
 
-// namesStoredFile looks through a request, or a part of it, for a file that is not on the public web. Vertex cannot read
-// those of the Gemini API, and would read those of Cloud Storage with the node's rights, which are not the caller's.
+// namesStoredFile looks through a request, or a part of it, for a file that is not on the public web. Vertex cannot
+// read those of the Gemini API, and would read those of Cloud Storage with the node's rights, and not the caller's.
 func namesStoredFile(value jsonscan.Value, depth int) bool {
 	if depth > maxFileDepth {
 		return false

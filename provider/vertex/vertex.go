@@ -126,8 +126,8 @@ func (endpoint) Sign(request *http.Request, key string) {
 // tierHeader would choose a dearer service than the one whose price is held.
 const tierHeader = "X-Vertex-Ai-Llm-Shared-Request-Type"
 
-// removeHeaders removes those that Google may take for a part of the credentials. It also removes tierHeader, and returns
-// its name if the request had it.
+// removeHeaders removes those that Google may take for a part of the credentials. It also removes tierHeader, and
+// returns its name if the request had it.
 func removeHeaders(header http.Header) (omitted []string) {
 	if header[tierHeader] != nil {
 		omitted = []string{strings.ToLower(tierHeader)}

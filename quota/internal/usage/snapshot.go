@@ -118,7 +118,7 @@ func (h *History) loadRows(p *Page) error {
 		return ErrDamaged
 	}
 	segment, row := segments[i], &h.scratch.row
-	return segment.rows.Load(p.Rows, func(key, value string) error {
+	err := segment.rows.Load(p.Rows, func(key, value string) error {
 		keyID, ok := row.decode(key, value)
 		if !ok || !row.isValid() {
 			return ErrDamaged
@@ -130,4 +130,8 @@ func (h *History) loadRows(p *Page) error {
 		}
 		return nil
 	})
+	if err != nil {
+		return ErrDamaged
+	}
+	return nil
 }

@@ -24,7 +24,7 @@ type seller struct {
 
 var (
 	anthropic = seller{"anthropic", "", agentload.Model, "provider: anthropic", "itpm"}
-	vertex    = seller{"vertex", mock.Vertex, agentload.Model, "provider: vertex, project: acme, location: global", "itpm"}
+	vertex    = seller{"vertex", mock.Vertex, agentload.Model, "provider: vertex, project: acme", "itpm"}
 	// bedrocks has Bedrock's two endpoints, by the names that --bedrock takes.
 	bedrocks = map[string]seller{
 		"runtime": {

@@ -40,7 +40,8 @@ func scale(t *testing.T, config Config, fleet agentload.Fleet) (s Scaling, err e
 		r, many := cloudRun{accounts: accounts, sessions: fleet.Slots * len(accounts)}, fleet
 		many.Slots = r.sessions
 		synctest.Test(t, func(t *testing.T) {
-			r.Result, err = throughLeader(t.Context(), config, many, config.mocksOf(accounts), config.policyOf(accounts), load)
+			mocks, policy := config.mocksOf(accounts), config.policyOf(accounts)
+			r.Result, err = throughLeader(t.Context(), config, many, mocks, policy, load)
 		})
 		if err == nil && r.Calls() == 0 {
 			err = errors.New("no call was answered; try a longer --duration or a higher --itpm")

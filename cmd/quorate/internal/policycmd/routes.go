@@ -78,7 +78,8 @@ func (e *effects) compareMatches(before, after quota.Policy) {
 	for _, route := range after.Routes {
 		current[route.Name] = route.Match
 		if added := without(route.Match, old[route.Name]); len(added) > 0 {
-			e.addf("route "+route.Name, "now matches %s%s", strings.Join(added, ", "), takeoverText(before, after, route, added))
+			takeover := takeoverText(before, after, route, added)
+			e.addf("route "+route.Name, "now matches %s%s", strings.Join(added, ", "), takeover)
 		}
 	}
 	for _, route := range before.Routes {

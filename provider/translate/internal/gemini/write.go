@@ -10,10 +10,11 @@ import (
 	"github.com/quorate/quorate/provider/translate/internal/neutral"
 )
 
+// noSignature is what Google tells callers to send with a function call that Gemini did not make.
+const noSignature neutral.Text = "skip_thought_signature_validator"
+
 const (
-	// noSignature is what Google tells callers to send with a function call that Gemini did not make.
-	noSignature neutral.Text = "skip_thought_signature_validator"
-	maxStops                 = 5
+	maxStops = 5
 	// firstThinking is the first version that thinks. firstSigning also wants its signatures back, takes a level in place
 	// of a budget, media in a function's response, and a schema for the answer together with tools.
 	firstThinking, firstSigning = 205, 300
