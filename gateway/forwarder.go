@@ -13,9 +13,9 @@ import (
 
 	"github.com/quorate/quorate/api/handler"
 	"github.com/quorate/quorate/api/wire"
+	"github.com/quorate/quorate/gateway/internal/credentials"
 	"github.com/quorate/quorate/policy"
 	"github.com/quorate/quorate/provider"
-	"github.com/quorate/quorate/provider/credentials"
 	"github.com/quorate/quorate/provider/jsonedit"
 	"github.com/quorate/quorate/quota"
 )

@@ -1,5 +1,4 @@
 // Package credentials finds what a target's requests are signed with: an API key, or the credentials of AWS or Google.
-// It alone links the clouds' libraries for that, so api/client must not import it.
 //
 // No error of this package repeats a library's own words, since those may quote a file, the output of a command or the
 // reply of a token server.
