@@ -23,7 +23,7 @@ func messageParams(model string) anthropic.MessageNewParams {
 
 // useAnthropic has a conversation with a tool call, plain and then streamed, and calls the SDK's other endpoints. The
 // model must follow the awkward script, and be the only one that the client can list.
-func useAnthropic(t *testing.T, client *anthropic.Client, model string) {
+func useAnthropic(t *testing.T, client *anthropic.Client, model string, listed []string) {
 	for _, streamed := range []bool{false, true} {
 		params := messageParams(model)
 		params.Tools = []anthropic.ToolUnionParam{{OfTool: &anthropic.ToolParam{Name: toolName}}}
@@ -47,8 +47,11 @@ func useAnthropic(t *testing.T, client *anthropic.Client, model string) {
 	equal(t, count.InputTokens, awkward.Input)
 	models, err := client.Models.List(t.Context(), anthropic.ModelListParams{})
 	check(t, err)
-	equal(t, len(models.Data), 1)
-	equal(t, models.Data[0].ID, model)
+	var ids []string
+	for _, m := range models.Data {
+		ids = append(ids, m.ID)
+	}
+	equal(t, strings.Join(ids, " "), strings.Join(listed, " "))
 }
 
 func askAnthropic(t *testing.T, c *anthropic.Client, p anthropic.MessageNewParams, streamed bool) *anthropic.Message {
@@ -66,7 +69,7 @@ func askAnthropic(t *testing.T, c *anthropic.Client, p anthropic.MessageNewParam
 func TestAnthropicSDKAcceptsTheMock(t *testing.T) {
 	u := serveMock(t, mock.Anthropic)
 	client := anthropic.NewClient(option.WithBaseURL(u.URL), option.WithAPIKey(providerKey), option.WithMaxRetries(0))
-	useAnthropic(t, &client, upstreamModel)
+	useAnthropic(t, &client, upstreamModel, []string{upstreamModel})
 
 	overloaded := option.WithHeader(mock.ScriptHeader, mock.Script{ErrorEvent: mock.Overloaded}.String())
 	err := drain(client.Messages.NewStreaming(t.Context(), messageParams(upstreamModel), overloaded), func() {})

@@ -59,13 +59,14 @@ func useEverySDK(t *testing.T, url string) {
 	useResponses(t, client, "gpt")
 	useCompletions(t, client, "gpt")
 	embedWithOpenAI(t, client, "gpt")
-	equal(t, openAIModels(t, client), "azure gpt groq mistral router")
+	const everyModel = "azure claude gemini gpt groq mistral router"
+	equal(t, openAIModels(t, client), everyModel)
 	equal(t, must(client.Models.Get(t.Context(), "gpt")).ID, "gpt")
 
 	deployment := openAIAt(url+"/azure/openai/deployments/azure", option.WithQuery("api-version", "2024-10-21"))
 	useChat(t, deployment, "ignored", false)
 	useResponses(t, openAIAt(url+"/azure/openai/v1"), "azure")
-	useAnthropic(t, anthropicAt(url), "claude")
+	useAnthropic(t, anthropicAt(url), "claude", strings.Fields(everyModel))
 	useGemini(t, geminiAt(t, url), "gemini")
 }
 
@@ -95,7 +96,7 @@ func errorOfEachSDK(t *testing.T, url, gpt, claude, gemini string) string {
 
 func TestSDKRetriesDoNotMultiplyTheAttempts(t *testing.T) {
 	t.Parallel()
-	const gatewayAttempts = 4
+	const gatewayAttempts = 12
 	text, failing := targets(), map[string]*upstream{}
 	routes := "routes:\n"
 	for name, dialect := range map[string]mock.Dialect{"a": mock.OpenAI, "b": mock.Anthropic, "c": mock.Gemini} {
@@ -127,7 +128,7 @@ func TestRefusalsComeInEachSDKsOwnType(t *testing.T) {
 	check(t, err)
 	equal(t, errorOfEachSDK(t, url, "a", "b", "c"),
 		"429 rate_limit_error, 429 rate_limit_error, 429 RESOURCE_EXHAUSTED")
-	equal(t, errorOfEachSDK(t, url, "b", "c", "none"),
+	equal(t, errorOfEachSDK(t, url, "none", "none", "a"),
 		"404 invalid_request_error, 404 not_found_error, 404 NOT_FOUND")
 }
 
