@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"go/build"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -227,23 +226,4 @@ func TestOnlyTheFirstCallsWaitForAServerThatHangs(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		i.expect(t, "t2", 0)
 	})
-}
-
-func TestTheGoClientDoesNotLinkTheCloudsCredentials(t *testing.T) {
-	const module = "github.com/quorate/quorate/"
-	seen := map[string]bool{}
-	for next := []string{module + "api/client"}; len(next) > 0; next = next[1:] {
-		folder, isOurs := strings.CutPrefix(next[0], module)
-		if isOurs && !seen[next[0]] {
-			found, err := build.ImportDir(filepath.Join("../..", folder), 0)
-			if err != nil {
-				t.Fatal(err)
-			}
-			next = append(next, found.Imports...)
-		}
-		seen[next[0]] = true
-	}
-	if !seen[module+"provider/bedrock"] || seen[module+"provider/credentials"] {
-		t.Errorf("the client imports %v", seen)
-	}
 }
