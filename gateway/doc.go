@@ -1,6 +1,6 @@
 // Package gateway is the proxy for providers' own SDKs. It estimates a call's tokens, reserves them in the ledger,
 // forwards the call, passes the reply back, and settles: it replaces the estimate with the real usage. It knows
-// providers only through package registry, and never translates between formats.
+// providers only through package registry, and translates a call only for a target of another API (translation.go).
 //
 // The caller must, in order:
 //
