@@ -66,8 +66,8 @@ func useGPT(t *testing.T, client *openai.Client, model string) {
 
 // geminiOnVertex asks for v1, as the SDK does by default of the Gemini API, because the gateway keeps that choice.
 func geminiOnVertex(t *testing.T, c *cloud, _ bool) {
-	account := must(credentials.DetectDefault(&credentials.DetectOptions{
-		CredentialsFile: c.keyFile, Scopes: []string{cloudScope}, Client: loopbackClient(t),
+	account := must(credentials.NewCredentialsFromFile(credentials.ServiceAccount, c.keyFile, &credentials.DetectOptions{
+		Scopes: []string{cloudScope}, Client: loopbackClient(t),
 	}))
 	useGeminiWithThoughts(t, must(genai.NewClient(t.Context(), &genai.ClientConfig{
 		Backend: genai.BackendVertexAI, Project: project, Location: c.config.Location, Credentials: account,

@@ -56,7 +56,7 @@ func useAnthropicFiles(t *testing.T, c customer) int64 {
 	download := func() (*http.Response, error) { return files.Download(ctx, ids[1], anthropic.FileDownloadParams{}) }
 	equal(t, statusOf(download()), http.StatusBadRequest) //nolint:bodyclose // An error has no body.
 	check(t, c.atAnthropic.AllowDownload(ids[1]))
-	equal(t, bodyOf(download()), "text 1") //nolint:bodyclose // bodyOf closes it
+	equal(t, bodyOf(download()), "text 1")
 	equal(t, must(c.askAboutFile(t, c.sonnet, ids[0])).Content[0].Text, said)
 
 	equal(t, must(files.Delete(ctx, ids[0], anthropic.FileDeleteParams{})).ID, ids[0])

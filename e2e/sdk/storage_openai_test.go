@@ -32,7 +32,7 @@ func (c customer) openAIFiles(t *testing.T, query openai.FileListParams) []strin
 }
 
 func (c customer) openAIContent(t *testing.T, fileID string) string {
-	return bodyOf(c.openAI.Files.Content(t.Context(), fileID)) //nolint:bodyclose // bodyOf closes it
+	return bodyOf(c.openAI.Files.Content(t.Context(), fileID))
 }
 
 // aboutFile returns a request for a response that reads a stored file.
