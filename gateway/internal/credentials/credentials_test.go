@@ -159,19 +159,19 @@ func TestAKeyFileOfGooglesGivesATokenAndNothingElse(t *testing.T) {
 // issuer hands out numbered tokens that last an hour.
 type issuer struct {
 	cache   *cache
-	fetches int
+	fetches atomic.Int64
 	delay   time.Duration
 	err     error
 }
 
 func (i *issuer) fetch(ctx context.Context) (secret, error) {
-	i.fetches++
+	number := i.fetches.Add(1)
 	select {
 	case <-time.After(i.delay):
 	case <-ctx.Done():
 		time.Sleep(time.Second)
 	}
-	return secret{token: fmt.Sprint("t", i.fetches), expires: time.Now().Add(time.Hour)}, i.err
+	return secret{token: fmt.Sprint("t", number), expires: time.Now().Add(time.Hour)}, i.err
 }
 
 // expect checks the token or the error that a call gets, and how long it waits. It lets a background fetch begin.
