@@ -65,7 +65,13 @@ func TestKeys(t *testing.T) {
 	p.pick("#key-filters [name=state]", "active")
 	p.says("#keys-view .pager", "25 of 31")
 	p.activate("#keys-view .pager > a")
-	p.shows("#keys-view tbody th .name", "viewer-5", "viewer-4", "viewer-3", "viewer-2", "viewer-1", "viewer-0")
+	// Keys that were made within one millisecond are in the order of their ids, so only the node knows the last six.
+	active := must(watched.client.KeyPage(t.Context(), client.KeyQuery{State: "active", NewestFirst: true}))(t).Keys
+	var oldest []string
+	for _, key := range active[25:] {
+		oldest = append(oldest, key.Name)
+	}
+	p.shows("#keys-view tbody th .name", oldest...)
 }
 
 // makesAKey fills in the form, copies the secret, and returns it.
