@@ -23,8 +23,10 @@ const (
 	// batchPace is the pause between two batches of one agent, and batchTime the longest that a provider works on one.
 	batchPace = 400 * time.Millisecond
 	batchTime = 3 * time.Second
-	// dearCeiling is an output limit whose hold is more than model.BatchBudget.
-	dearCeiling = 100_000_000
+	// dearRequests with an output limit of dearCeiling hold more than model.BatchBudget, even on the cheapest model. The
+	// gateway takes no model to write more than that, whatever a request allows.
+	dearRequests = 3
+	dearCeiling  = 10_000_000
 	// maxBatchReplyBytes bounds what is read of a reply about a batch or a file.
 	maxBatchReplyBytes = 1 << 20
 	formBoundary       = "chaos-boundary"
@@ -99,12 +101,13 @@ func (b *batcher) submit(ctx context.Context) bool {
 
 // requests returns two to six requests in a layout, each for one of the models.
 func (b *batcher) requests(layout, separator string, models ...string) string {
-	lines := make([]string, 2+b.random.IntN(5))
+	count, limit := 2+b.random.IntN(5), ceiling
+	if b.TooDear {
+		count, limit = max(count, dearRequests), dearCeiling
+	}
+	lines := make([]string, count)
 	for i := range lines {
-		limit, prompt := ceiling, strings.Repeat("Say more. ", 10+b.random.IntN(40))
-		if b.TooDear {
-			limit = dearCeiling
-		}
+		prompt := strings.Repeat("Say more. ", 10+b.random.IntN(40))
 		lines[i] = fmt.Sprintf(layout, b.ID, i, models[b.random.IntN(len(models))], limit, prompt)
 	}
 	return strings.Join(lines, separator)
