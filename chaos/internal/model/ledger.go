@@ -95,8 +95,8 @@ type Ledger struct {
 	// day counts the midnights that have passed, and dayEnds is the next.
 	day     int
 	dayEnds time.Time
-	// ignoresHolds makes the names of an idle ledger count no open call.
-	ignoresHolds bool
+	// beforeIdle is set by idle, to the ledger whose holds on names count as given back.
+	beforeIdle *Ledger
 
 	hash uint64 // of calls, accounts and changeIDs
 
@@ -199,6 +199,7 @@ func (l Ledger) with(c call) Ledger {
 
 // idle returns the ledger as if every open call gave everything back. That is the most room that waiting can bring.
 func (l Ledger) idle() Ledger {
+	l.beforeIdle = new(l)
 	l.counts, l.shares = slices.Clone(l.counts), slices.Clone(l.shares)
 	for i, t := range l.counts {
 		l.counts[i] = usageCounts{used: t.spent, spent: t.spent}
@@ -206,7 +207,6 @@ func (l Ledger) idle() Ledger {
 	for i, s := range l.shares {
 		l.shares[i].usageCounts = usageCounts{used: s.spent, spent: s.spent}
 	}
-	l.ignoresHolds = true
 	return l
 }
 

@@ -98,8 +98,10 @@ func (l Ledger) withNameCounts(before, after call) Ledger {
 func (l Ledger) nameShortages(c call, need nameAmounts) (short []shortage) {
 	for _, name := range c.reserve.Names() {
 		a := l.account(name)
-		if l.ignoresHolds {
-			a.held = nameAmounts{}
+		if l.beforeIdle != nil { // What the earlier steps of a batch hold still counts.
+			for k, givenBack := range l.beforeIdle.account(name).held {
+				a.held[k] -= givenBack
+			}
 		}
 		limits := l.limitsOf(a)
 		for k := range nameLimitCount {

@@ -173,3 +173,14 @@ func TestMidnightEndsOnlyWhatIsDaily(t *testing.T) {
 		"the day moves on": {[]Event{Midnight{}}, readOf(1, 0, 0, 0), readOf(0, 0, 0, 0)},
 	})
 }
+
+func TestAnIdleLedgerStillCountsTheEarlierStepsOfABatch(t *testing.T) {
+	l := New(namesPolicy(t), []string{Large}, midnight)
+	for _, e := range []Event{grantOf(ofAcme("spent")), settleOf(ofAcme("spent"), 200), grantOf(ofAcme("open"))} {
+		l, _ = e.Apply(l)
+	}
+	steps := []history.Step{{Request: ofAcme("a")}, {Request: ofAcme("b")}}
+	if l.grantsAll(steps[:1], true) || !l.idle().grantsAll(steps[:1], true) || l.idle().grantsAll(steps, true) {
+		t.Error("want room for one call once the open one has ended, and never for two")
+	}
+}
